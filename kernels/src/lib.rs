@@ -1,0 +1,57 @@
+//! SIMD CPU kernels for factored RBM language models: slices in, slices out.
+//!
+//! | Kernel | Entry points |
+//! | --- | --- |
+//! | The R·W projection and its backward products | [`project`], [`input_gradient`], [`weight_gradient`] |
+//! | The log1p-exp hidden product and its gradient | [`hidden_product`], [`hidden_gradient`] |
+//! | Log-sum-exp over the vocabulary | [`log_sum_exp`], [`softmax`], [`draw`], [`WordSampler`] |
+//!
+//! Each is written once and compiled for every instruction level. An [`Isa`] picks the level at run
+//! time, so a plain release build gets full speed. Kernels start no threads: split the output with
+//! [`MatMut::split_rows`] or [`MatMut::split_cols`] and run the parts on any pool.
+//!
+//! Every function is safe, and panics if its shapes disagree.
+//!
+//! ```
+//! use frbm_kernels::{Isa, MatMut, MatRef, Packed, log_sum_exp, project};
+//!
+//! let isa = Isa::best();
+//! let embeddings = MatRef::new(&[1.0, 0.0, 0.0, 1.0, 1.0, 1.0], 3, 2);
+//! let weights = Packed::new(isa, MatRef::new(&[1.0, 2.0, 3.0, 4.0], 2, 2));
+//! let mut out = [0.0; 4];
+//! project(embeddings.gather(&[2, 0]), &weights, MatMut::new(&mut out, 2, 2));
+//! assert_eq!(out, [4.0, 6.0, 1.0, 2.0]);
+//! assert!((log_sum_exp(isa, &[1000.0, 1000.0]) - 1000.693).abs() < 1e-3);
+//! ```
+
+#![warn(missing_docs)]
+
+mod draw;
+mod elementwise;
+mod hidden;
+mod isa;
+mod log_sum_exp;
+pub mod math;
+mod matrix;
+mod multiply;
+mod noise;
+mod optimizer;
+mod pack;
+pub mod peak;
+mod projection;
+pub mod reference;
+mod simd;
+mod tile;
+
+pub use draw::{QuantizedWords, WordSampler};
+pub use elementwise::{add_scaled, blend, dot, sigmoid_of_sum};
+pub use hidden::{ContextFactors, WordFactors, hidden_gain, hidden_gradient, hidden_product};
+pub use isa::{Isa, IsaError};
+pub use log_sum_exp::{LogSum, draw, log_sum_exp, softmax};
+pub use matrix::{MatMut, MatRef, Matrix, Operand};
+pub use multiply::{Right, multiply, multiply_add};
+pub use noise::{bernoulli, dropout};
+pub use optimizer::{AdamStep, MomentumStep};
+pub use pack::Packed;
+pub use projection::{input_gradient, project, weight_gradient};
+pub use rand_xoshiro::rand_core::Rng;

@@ -1,0 +1,54 @@
+//! Operations on whole rows, which join the large kernels together.
+
+use crate::{Isa, isa::dispatch, math::sigmoid_lanes, simd::Vector, tile::for_vectors};
+
+/// `out += scale · x`.
+pub fn add_scaled(isa: Isa, out: &mut [f32], scale: f32, x: &[f32]) {
+    assert_eq!(out.len(), x.len(), "the lengths differ");
+    dispatch!(isa, V => {
+        let (x, out, scale) = (&x[..out.len()], &mut *out, V::splat(scale));
+        for_vectors!(V, lanes in out.len() => {
+            let (x, out) = (V::load_or(&x[lanes.clone()], 0.0), &mut out[lanes]);
+            x.mul_add(scale, V::load_or(out, 0.0)).store_some(out)
+        })
+    })
+}
+
+/// `out = keep · out + scale · x`.
+pub fn blend(isa: Isa, out: &mut [f32], keep: f32, scale: f32, x: &[f32]) {
+    assert_eq!(out.len(), x.len(), "the lengths differ");
+    dispatch!(isa, V => {
+        let (x, out, keep, scale) = (&x[..out.len()], &mut *out, V::splat(keep), V::splat(scale));
+        for_vectors!(V, lanes in out.len() => {
+            let (x, out) = (V::load_or(&x[lanes.clone()], 0.0), &mut out[lanes]);
+            x.mul_add(scale, V::load_or(out, 0.0) * keep).store_some(out)
+        })
+    })
+}
+
+/// `out = σ(a + b)`, with the bound of [`math::sigmoid`](crate::math::sigmoid).
+pub fn sigmoid_of_sum(isa: Isa, a: &[f32], b: &[f32], out: &mut [f32]) {
+    assert!(a.len() == out.len() && b.len() == out.len(), "the lengths differ");
+    dispatch!(isa, V => {
+        let (a, b, out) = (&a[..out.len()], &b[..out.len()], &mut *out);
+        for_vectors!(V, lanes in out.len() => {
+            let sum = V::load_or(&a[lanes.clone()], 0.0) + V::load_or(&b[lanes.clone()], 0.0);
+            sigmoid_lanes(sum).store_some(&mut out[lanes])
+        })
+    })
+}
+
+/// The dot product.
+pub fn dot(isa: Isa, a: &[f32], b: &[f32]) -> f32 {
+    assert_eq!(a.len(), b.len(), "the lengths differ");
+    dispatch!(isa, V => dot_lanes::<V>(a, b))
+}
+
+#[inline(always)]
+pub(crate) fn dot_lanes<V: Vector>(a: &[f32], b: &[f32]) -> f32 {
+    let (b, mut sum) = (&b[..a.len()], V::zero());
+    for_vectors!(V, lanes in a.len() => {
+        sum = V::load_or(&a[lanes.clone()], 0.0).mul_add(V::load_or(&b[lanes], 0.0), sum)
+    });
+    sum.reduce_add()
+}

@@ -1,0 +1,131 @@
+//! The hidden product's gradient: σ(u + g) = E / (y + E), weighted and summed both ways in one pass.
+//!
+//! Lanes run along the hidden units here. Units are independent, so callers can split the work by
+//! columns and no sum is ever shared between threads.
+
+use super::{INPUT_LIMIT, context_factor, magnitude};
+use crate::{
+    Isa, MatMut, MatRef,
+    isa::dispatch,
+    math::{exp_bounded, sigmoid_lanes},
+    simd::Vector,
+    tile::{Tile, blocks, cover_rows},
+};
+
+/// The words whose factors and sums stay in L1 while the contexts pass over them.
+const WORD_BLOCK: usize = 256;
+
+/// With s = `weights[c][w]` · σ(`drives[c][j]` + `inputs[w][j]`), adds Σ_w s to `drive_gradient[c][j]`
+/// and Σ_c s to `input_gradient[w][j]`, for any finite drives and inputs.
+///
+/// It uses the CPU's reciprocal estimate, so each σ is within 4e-4 relatively, or 1e-10 absolutely.
+/// Splitting the columns at multiples of 16 does not change a bit of the result.
+pub fn hidden_gradient(
+    isa: Isa,
+    drives: MatRef<'_>,
+    inputs: MatRef<'_>,
+    weights: MatRef<'_>,
+    mut drive_gradient: MatMut<'_>,
+    mut input_gradient: MatMut<'_>,
+) {
+    let (contexts, words, hidden) = (drives.rows(), inputs.rows(), drives.cols());
+    assert_eq!((weights.rows(), weights.cols()), (contexts, words), "each context and word needs one weight");
+    assert_eq!(
+        (drive_gradient.rows(), input_gradient.rows()),
+        (contexts, words),
+        "a gradient's shape is wrong"
+    );
+    assert_eq!(
+        [inputs.cols(), drive_gradient.cols(), input_gradient.cols()],
+        [hidden; 3],
+        "the hidden sizes differ"
+    );
+    dispatch!(isa, V => for units in blocks(hidden, V::LANES) {
+        for words in blocks(words, WORD_BLOCK) {
+            let mut strip = Strip {
+                drives: drives.slice_cols(units.clone()),
+                weights: weights.slice_cols(words.clone()),
+                drive_gradient: drive_gradient.reborrow().slice_cols(units.clone()),
+                factors: &mut [V::zero(); WORD_BLOCK][..words.len()],
+                sums: &mut [V::zero(); WORD_BLOCK][..words.len()],
+            };
+            strip.compute(
+                inputs.slice_rows(words.clone()).slice_cols(units.clone()),
+                input_gradient.reborrow().slice_rows(words).slice_cols(units.clone()),
+            );
+        }
+    })
+}
+
+/// One vector of hidden units, for a block of words and every context.
+struct Strip<'a, V> {
+    drives: MatRef<'a>,
+    weights: MatRef<'a>,
+    drive_gradient: MatMut<'a>,
+    /// E for each word.
+    factors: &'a mut [V],
+    /// Σ_c weight / (y + E) for each word.
+    sums: &'a mut [V],
+}
+
+#[inline(always)]
+fn add_to<V: Vector>(out: &mut [f32], addend: V) {
+    (V::load_or(out, 0.0) + addend).store_some(out);
+}
+
+impl<V: Vector> Strip<'_, V> {
+    #[inline(always)]
+    fn compute(&mut self, inputs: MatRef<'_>, mut input_gradient: MatMut<'_>) {
+        for word in 0..inputs.rows() {
+            let input = V::load_or(inputs.row(word), 0.0);
+            if magnitude(input).reduce_max() <= INPUT_LIMIT {
+                self.factors[word] = exp_bounded(input);
+            } else {
+                // Its factor stays zero, so the tiles add nothing for it.
+                add_to(input_gradient.row(word), self.stable_word(word, input));
+            }
+        }
+        cover_rows::<V, 1>(self, self.drives.rows());
+        for word in 0..inputs.rows() {
+            add_to(input_gradient.row(word), self.factors[word] * self.sums[word]);
+        }
+    }
+
+    #[inline(always)]
+    fn stable_word(&mut self, word: usize, input: V) -> V {
+        let mut sum = V::zero();
+        for context in 0..self.drives.rows() {
+            let active = sigmoid_lanes(V::load_or(self.drives.row(context), 0.0) + input);
+            let share = active * V::splat(self.weights.row(context)[word]);
+            add_to(self.drive_gradient.row(context), share);
+            sum = sum + share;
+        }
+        sum
+    }
+}
+
+impl<V: Vector> Tile<V> for Strip<'_, V> {
+    #[inline(always)]
+    fn run<const ROWS: usize, const VECTORS: usize>(&mut self, first_row: usize) {
+        let words = self.factors.len();
+        let (mut contexts, mut totals) = ([V::zero(); ROWS], [V::zero(); ROWS]);
+        let mut weights: [&[f32]; ROWS] = [&[]; ROWS];
+        for r in 0..ROWS {
+            contexts[r] = context_factor(V::load_or(self.drives.row(first_row + r), 0.0));
+            weights[r] = &self.weights.row(first_row + r)[..words];
+        }
+        let sums = &mut self.sums[..words];
+        for word in 0..words {
+            let (factor, mut sum) = (self.factors[word], sums[word]);
+            for r in 0..ROWS {
+                let share = (contexts[r] + factor).reciprocal_estimate() * V::splat(weights[r][word]);
+                totals[r] = share.mul_add(factor, totals[r]);
+                sum = sum + share;
+            }
+            sums[word] = sum;
+        }
+        for r in 0..ROWS {
+            add_to(self.drive_gradient.row(first_row + r), totals[r]);
+        }
+    }
+}

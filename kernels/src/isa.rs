@@ -1,0 +1,132 @@
+//! Instruction levels, and the dispatch from a level to its vector type.
+
+use std::{fmt, str::FromStr};
+
+/// An instruction level that this CPU supports. Holding one is the proof that it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Portable,
+    Avx2,
+    Avx512,
+}
+
+impl Level {
+    const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Portable => "portable",
+            Self::Avx2 => "avx2",
+            Self::Avx512 => "avx512",
+        }
+    }
+
+    fn detect(self) -> Option<Isa> {
+        let supported = match self {
+            Self::Portable => true,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw"),
+            #[cfg(not(target_arch = "x86_64"))]
+            _ => false,
+        };
+        supported.then_some(Isa(self))
+    }
+}
+
+impl Isa {
+    /// The level that runs everywhere: SSE2 on x86-64, NEON on AArch64.
+    pub const PORTABLE: Self = Self(Level::Portable);
+
+    /// The fastest level of this CPU.
+    pub fn best() -> Self {
+        Self::available().last().unwrap_or(Self::PORTABLE)
+    }
+
+    /// Every level of this CPU, slowest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Level::ALL.into_iter().filter_map(Level::detect)
+    }
+
+    /// `portable`, `avx2` or `avx512`.
+    pub fn name(self) -> &'static str {
+        self.0.name()
+    }
+
+    pub(crate) fn level(self) -> Level {
+        self.0
+    }
+}
+
+impl Default for Isa {
+    fn default() -> Self {
+        Self::best()
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Parses `auto`, `portable`, `avx2` or `avx512`.
+impl FromStr for Isa {
+    type Err = IsaError;
+
+    fn from_str(name: &str) -> Result<Self, IsaError> {
+        match Level::ALL.into_iter().find(|level| level.name() == name) {
+            Some(level) => level.detect().ok_or(IsaError::Unsupported(level.name())),
+            None if name == "auto" => Ok(Self::best()),
+            None => Err(IsaError::Unknown),
+        }
+    }
+}
+
+/// Why a name does not give an [`Isa`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum IsaError {
+    /// No level has this name.
+    Unknown,
+    /// This CPU lacks the level.
+    Unsupported(&'static str),
+}
+
+impl fmt::Display for IsaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown => write!(f, "the instruction levels are auto, portable, avx2 and avx512"),
+            Self::Unsupported(name) => {
+                write!(f, "this CPU does not support {name}; its best level is {}", Isa::best())
+            }
+        }
+    }
+}
+
+impl std::error::Error for IsaError {}
+
+/// Evaluates `$body` with `$V` naming the vector type of `$isa`, and that level's instructions enabled.
+///
+/// Whatever `$body` calls on `$V` must be `#[inline(always)]`, closures included: code that is not
+/// inlined is compiled without the level's instructions, and runs many times slower.
+macro_rules! dispatch {
+    ($isa:expr, $V:ident => $body:expr) => {{
+        let isa: $crate::Isa = $isa;
+        match isa.level() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::isa::Level::Avx512 => dispatch!(@enter avx512, isa, $V => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::isa::Level::Avx2 => dispatch!(@enter avx2, isa, $V => $body),
+            _ => dispatch!(@enter portable, isa, $V => $body),
+        }
+    }};
+    (@enter $level:ident, $isa:ident, $V:ident => $body:expr) => {{
+        type $V = $crate::simd::$level::Floats;
+        $crate::simd::$level::enter($isa, #[inline(always)] || $body)
+    }};
+}
+pub(crate) use dispatch;

@@ -1,0 +1,89 @@
+use frbm_kernels::*;
+
+use crate::Random;
+
+fn draws(isa: Isa, words: (&[QuantizedWords], MatRef, &[f32]), query: &[f32], count: usize) -> Vec<u32> {
+    let queries = MatRef::new(query, 1, query.len()).gather(&[0; 47]);
+    let mut rngs: Vec<_> = (0..47).map(|row| Random::new(row).0).collect();
+    let (mut sampler, mut out) = (WordSampler::default(), vec![u32::MAX; count.next_multiple_of(47)]);
+    out.chunks_mut(47).for_each(|out| sampler.draw(isa, words, queries, &mut rngs, out));
+    out
+}
+
+fn assert_exact(name: &str, embeddings: MatRef, biases: &[f32], query: &[f32]) {
+    let scores =
+        (0..biases.len()).map(|word| reference::dot(query, embeddings.row(word)) + f64::from(biases[word]));
+    let total = reference::log_sum_exp(scores.clone());
+    let probabilities: Vec<f64> = scores.map(|score| (score - total).exp()).collect();
+    for isa in Isa::available() {
+        let groups = QuantizedWords::groups(isa, embeddings, biases);
+        let mut counts = vec![0; biases.len()];
+        draws(isa, (&groups, embeddings, biases), query, 60_000)
+            .iter()
+            .for_each(|&word| counts[word as usize] += 1);
+        let misfit = reference::misfit(&counts, &probabilities);
+        assert!(misfit < 4.0, "{isa}, {name}: {misfit} standard deviations");
+    }
+}
+
+#[test]
+fn draws_follow_flat_and_peaked_distributions() {
+    let mut random = Random::new(1);
+    for (name, words, features, size) in [
+        ("uniform", 130, 8, 0.0),
+        ("flat", 333, 37, 0.3),
+        ("peaked", 333, 100, 1.0),
+        ("too large for bytes", 700, 20, 9.0),
+        ("one word", 1, 5, 1.0),
+        ("one feature", 65, 1, 2.0),
+    ] {
+        let embeddings = random.matrix(words, features, size);
+        assert_exact(name, embeddings.view(), &random.values(words, size), &random.values(features, size));
+    }
+}
+
+/// Large features that cancel make the bounds loose while the distribution stays flat.
+#[test]
+fn loose_bounds_and_extreme_words_do_not_bias_the_draw() {
+    let mut random = Random::new(2);
+    let (mut embeddings, mut biases) = (random.matrix(300, 16, 0.5), random.values(300, 1.0));
+    let mut query = random.values(16, 1.0);
+    query[..2].fill(4.0);
+    for word in 0..300 {
+        let size = if word == 100 { 1e3 } else { 15.0 * random.unit() as f32 };
+        embeddings.view_mut().row(word)[..2].copy_from_slice(&[size, -size]);
+    }
+    (biases[5], biases[200]) = (f32::NEG_INFINITY, -1e4);
+    assert_exact("loose", embeddings.view(), &biases, &query);
+    biases.iter_mut().for_each(|bias| *bias += 5000.0);
+    assert_exact("large biases", embeddings.view(), &biases, &query);
+}
+
+#[test]
+fn updating_changed_words_equals_quantising_afresh() {
+    let mut random = Random::new(3);
+    let (mut embeddings, biases, query) =
+        (random.matrix(64, 10, 1.0), random.values(64, 1.0), random.values(10, 1.0));
+    for isa in Isa::available() {
+        let mut updated = QuantizedWords::groups(isa, embeddings.view(), &biases);
+        embeddings.view_mut().row(9).copy_from_slice(&random.values(10, 3.0));
+        updated[0].update(isa, embeddings.view(), &biases, |word| word == 9);
+        let fresh = QuantizedWords::groups(isa, embeddings.view(), &biases);
+        let [a, b] =
+            [updated, fresh].map(|groups| draws(isa, (&groups, embeddings.view(), &biases), &query, 500));
+        assert_eq!(a, b);
+    }
+}
+
+#[test]
+fn a_nan_draws_nothing() {
+    let embeddings = Random::new(4).matrix(100, 2, 1.0);
+    for (isa, (bias, query)) in
+        Isa::available().flat_map(|isa| [(isa, (f32::NAN, 1.0)), (isa, (0.0, f32::NAN))])
+    {
+        let mut biases = [0.0; 100];
+        biases[70] = bias;
+        let groups = QuantizedWords::groups(isa, embeddings.view(), &biases);
+        assert_eq!(draws(isa, (&groups, embeddings.view(), &biases), &[query, 1.0], 47), [u32::MAX; 47]);
+    }
+}
