@@ -1,0 +1,142 @@
+//! The gate's verdicts on recorded times, so that no test depends on this machine's speed.
+//!
+//! `recorded/` holds real runs of a small multiply-add benchmark on two cores, in ABBA order, in
+//! nanoseconds an iteration. In `slower` the head does 10% more work. `busy` ran beside one spinning
+//! process and `overloaded` beside three.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use frbm_gate::report::{Outcome, Row};
+use frbm_gate::schedule::{Side, measure};
+use frbm_gate::verdict::{Verdict, conclude, settled};
+
+const THRESHOLD: f64 = 1.05;
+
+struct Recording {
+    base: Vec<f64>,
+    head: Vec<f64>,
+}
+
+impl Recording {
+    fn load(name: &str) -> Self {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recorded/{name}.json"));
+        let sides: HashMap<String, Vec<f64>> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        Self { base: sides["base"].clone(), head: sides["head"].clone() }
+    }
+
+    fn with_head_scaled(mut self, factor: f64) -> Self {
+        self.head.iter_mut().for_each(|time| *time *= factor);
+        self
+    }
+
+    fn ratios(&self) -> Vec<f64> {
+        self.head.iter().zip(&self.base).map(|(head, base)| head / base).collect()
+    }
+
+    /// Runs the gate on the pairs from `start` on, going round again if it asks for more.
+    fn replay(&self, row: Row, start: usize) -> Row {
+        let (mut base, mut head) =
+            (self.base.iter().cycle().skip(start), self.head.iter().cycle().skip(start));
+        let mut rows = [row];
+        measure(&mut rows, Duration::MAX, |_, side| {
+            Ok(*if side == Side::Base { base.next() } else { head.next() }.unwrap())
+        });
+        let [row] = rows;
+        row
+    }
+
+    /// The verdicts of runs that start at each round.
+    fn verdicts(&self) -> Vec<Verdict> {
+        (0..self.base.len()).step_by(2).filter_map(|start| self.replay(row(), start).verdict).collect()
+    }
+
+    fn always(&self, verdict: Verdict) {
+        assert_eq!(self.verdicts(), vec![verdict; self.base.len() / 2]);
+    }
+}
+
+fn row() -> Row {
+    Row::new("kernel", THRESHOLD)
+}
+
+#[test]
+fn equal_code_passes() {
+    Recording::load("equal").always(Verdict::Pass);
+    Recording::load("equal-busy").always(Verdict::Pass);
+}
+
+#[test]
+fn ten_percent_more_work_is_a_regression() {
+    Recording::load("slower").always(Verdict::Regression);
+    Recording::load("slower-busy").always(Verdict::Regression);
+}
+
+#[test]
+fn a_speed_up_or_a_few_percent_from_code_layout_passes() {
+    for factor in [0.5, 0.97, 1.03] {
+        Recording::load("equal").with_head_scaled(factor).always(Verdict::Pass);
+    }
+}
+
+#[test]
+fn a_ratio_on_the_limit_is_decided_when_the_machine_is_quiet() {
+    assert!(!Recording::load("equal").with_head_scaled(THRESHOLD).verdicts().contains(&Verdict::TooNoisy));
+}
+
+#[test]
+fn an_overloaded_machine_is_too_noisy_until_there_are_more_pairs() {
+    let recording = Recording::load("equal-overloaded");
+    assert_eq!(conclude(&recording.ratios()[..6], THRESHOLD), Verdict::TooNoisy);
+    recording.always(Verdict::Pass);
+}
+
+#[test]
+fn a_suspect_is_measured_again() {
+    let (slower, equal) = (Recording::load("slower").ratios(), Recording::load("equal").ratios());
+    let bad_start = [&slower[..6], &equal].concat();
+    assert!(
+        (0..=bad_start.len())
+            .all(|count| settled(&bad_start[..count], THRESHOLD) != Some(Verdict::Regression))
+    );
+    assert_eq!(conclude(&bad_start, THRESHOLD), Verdict::Pass);
+}
+
+#[test]
+fn an_accepted_slowdown_passes_but_a_larger_one_does_not() {
+    let accepted = || Row { accepted: Some(1.1), ..row() };
+    let verdict = |recording: Recording| recording.replay(accepted(), 0).verdict;
+    assert_eq!(verdict(Recording::load("equal")), Some(Verdict::Pass));
+    assert_eq!(verdict(Recording::load("slower")), Some(Verdict::Accepted));
+    assert_eq!(verdict(Recording::load("slower").with_head_scaled(1.1)), Some(Verdict::Regression));
+}
+
+#[test]
+fn the_sides_alternate_and_a_clear_pass_stops_early() {
+    let mut order = String::new();
+    measure(&mut [row()], Duration::MAX, |_, side| {
+        order.push(if side == Side::Base { 'A' } else { 'B' });
+        Ok(1.0)
+    });
+    assert_eq!(order, "ABBABAABABBA");
+}
+
+#[test]
+fn a_suspect_with_no_time_left_does_not_pass() {
+    let mut rows = [row()];
+    measure(&mut rows, Duration::ZERO, |_, side| Ok(if side == Side::Base { 1.0 } else { 2.0 }));
+    assert_eq!(Outcome::of(&rows), Outcome::TooNoisy);
+}
+
+#[test]
+fn a_crash_does_not_stop_the_other_benchmarks() {
+    let mut rows = [Row::new("crashes", THRESHOLD), row()];
+    measure(
+        &mut rows,
+        Duration::MAX,
+        |name, _| if name == "crashes" { anyhow::bail!("panicked") } else { Ok(1.0) },
+    );
+    assert_eq!(Outcome::of(&rows), Outcome::CouldNotMeasure);
+    assert_eq!(rows.map(|row| row.verdict), [Some(Verdict::Failed), Some(Verdict::Pass)]);
+}
