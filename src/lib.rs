@@ -1,0 +1,63 @@
+//! Fast CPU training and exact scoring of factored RBM language models.
+//!
+//! ```
+//! use frbm::{Model, Options, Scorer, Text};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("model.safetensors");
+//! let text = Text::from("the cat sat on the mat\nthe dog ate a bone\n".repeat(40)); // or Text::open(path)?
+//! let options = Options { hidden: Some(32), epochs: Some(20), ..Options::default() };
+//! frbm::train([text], options)?.save(&path)?;
+//!
+//! let scorer = Scorer::new(Model::load(&path)?);
+//! assert!(scorer.score("the cat sat on the mat")?.log10 > scorer.score("mat the on sat cat the")?.log10);
+//! assert_eq!(scorer.predict("the dog", 1)?[0].word, "ate");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Training`] adds validation text, checkpoints and progress. Work runs on rayon's current pool, so
+//! `ThreadPool::install` sets the thread count, which never changes a result.
+
+#![warn(missing_docs)]
+
+mod error;
+pub mod limits;
+mod model;
+mod ngram;
+mod output;
+mod parallel;
+pub mod plot;
+mod random;
+mod score;
+mod tensor_file;
+mod text;
+mod train;
+
+pub use error::{Error, Result};
+pub use frbm_kernels::{self as kernels, Isa};
+pub use model::{Info, Kind, Model, Neighbor, Shape};
+pub use ngram::Ngram;
+pub use output::{Existing, check_output, write_atomically};
+pub use score::{
+    Boundaries, Evaluation, Generation, NbestFormat, Prediction, ScoreStream, Scorer, Sentence, TokenScore,
+    TraceStep,
+};
+pub use text::{Alphabet, Encoding, Text, TextSettings, Vocabulary};
+pub use train::{
+    CurvePoint, Estimator, Event, Optimizer, Options, Plan, Preset, Progress, Report, Settings, Training,
+    train,
+};
+
+pub(crate) fn tune(name: &str, default: f64) -> f64 {
+    //TUNE
+    static VARS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new(); //TUNE
+    VARS.get_or_init(|| {
+        std::env::vars()
+            .filter(|v| v.0.starts_with("T_"))
+            .map(|v| (v.0[2..].to_string(), v.1.parse().unwrap()))
+            .collect()
+    })
+    .iter()
+    .find(|v| v.0 == name)
+    .map_or(default, |v| v.1) //TUNE
+} //TUNE

@@ -97,7 +97,7 @@ impl Matrix {
     /// A view of the whole.
     #[inline]
     pub fn view(&self) -> MatRef<'_> {
-        MatRef { data: self.data.values(), ids: None, rows: self.rows, cols: self.cols, stride: self.stride }
+        MatRef::strided(self.data.values(), self.rows, self.cols, self.stride)
     }
 
     /// A view of the whole, to write.
@@ -116,19 +116,32 @@ impl PartialEq for Matrix {
 /// A view of rows, either consecutive or gathered by index.
 #[derive(Clone, Copy, Debug)]
 pub struct MatRef<'a> {
-    data: &'a [f32],
+    // Invariant: for each stored row (`ids[row]`, or else `row`, for `row < rows`), the `cols` values at
+    // `start + stored · stride` may be read for as long as 'a.
+    start: *const f32,
     ids: Option<&'a [u32]>,
     rows: usize,
     cols: usize,
     stride: usize,
 }
 
+// SAFETY: by the invariant, a view is a set of `&[f32]`, which are `Send`.
+unsafe impl Send for MatRef<'_> {}
+// SAFETY: they are `Sync` too.
+unsafe impl Sync for MatRef<'_> {}
+
 impl<'a> MatRef<'a> {
     /// Views exactly `rows · cols` values.
     #[inline]
     pub fn new(data: &'a [f32], rows: usize, cols: usize) -> Self {
         assert_eq!(Some(data.len()), rows.checked_mul(cols), "the data does not fill the shape");
-        Self { data, ids: None, rows, cols, stride: cols }
+        Self::strided(data, rows, cols, cols)
+    }
+
+    #[inline]
+    fn strided(data: &'a [f32], rows: usize, cols: usize, stride: usize) -> Self {
+        assert!(cols <= stride && rows * stride <= data.len());
+        Self { start: data.as_ptr(), ids: None, rows, cols, stride }
     }
 
     /// The number of rows.
@@ -148,7 +161,8 @@ impl<'a> MatRef<'a> {
     pub fn row(self, row: usize) -> &'a [f32] {
         assert!(row < self.rows, "no such row");
         let stored = self.ids.map_or(row, |ids| ids[row] as usize);
-        &self.data[stored * self.stride..][..self.cols]
+        // SAFETY: the invariant covers this row.
+        unsafe { std::slice::from_raw_parts(self.start.add(stored * self.stride), self.cols) }
     }
 
     /// The rows that `ids` names, in its order and without a copy. A view can be gathered once.
@@ -166,7 +180,7 @@ impl<'a> MatRef<'a> {
         let rows = range.len();
         match self.ids {
             Some(ids) => Self { ids: Some(&ids[range]), rows, ..self },
-            None => Self { data: self.data.get(range.start * self.stride..).unwrap_or(&[]), rows, ..self },
+            None => Self { start: self.start.wrapping_add(range.start * self.stride), rows, ..self },
         }
     }
 
@@ -174,7 +188,7 @@ impl<'a> MatRef<'a> {
     #[inline(always)]
     pub fn slice_cols(self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.cols, "no such columns");
-        Self { data: self.data.get(range.start..).unwrap_or(&[]), cols: range.len(), ..self }
+        Self { start: self.start.wrapping_add(range.start), cols: range.len(), ..self }
     }
 
     /// The transpose, as an operand of a product.
@@ -259,6 +273,12 @@ impl<'a> MatMut<'a> {
         assert!(row < self.rows, "no such row");
         // SAFETY: the invariant covers this row, and `&mut self` lends one row at a time.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(row * self.stride), self.cols) }
+    }
+
+    /// The same block, to read.
+    #[inline(always)]
+    pub fn view(&self) -> MatRef<'_> {
+        MatRef { start: self.start, ids: None, rows: self.rows, cols: self.cols, stride: self.stride }
     }
 
     /// The same block, borrowed for a shorter time.

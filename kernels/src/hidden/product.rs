@@ -73,26 +73,29 @@ impl<V: Vector> Tile<V> for PanelProduct<'_> {
         }
         let mut products = [[start; VECTORS]; ROWS];
         let mut fields = [[V::Ints::splat(0); VECTORS]; ROWS];
-        for (j, unit) in (0..hidden).zip(self.panel.chunks_exact(V::PANEL)) {
-            let words: [V; VECTORS] = load_vectors(unit);
-            for r in 0..ROWS {
-                let context = V::splat(factors[r][j]);
-                for v in 0..VECTORS {
-                    products[r][v] = products[r][v] * (context + words[v]);
+        for units in blocks(hidden, run) {
+            let panel = self.panel[units.start * V::PANEL..].chunks_exact(V::PANEL);
+            for (j, unit) in (units.start..units.end.min(hidden)).zip(panel) {
+                let words: [V; VECTORS] = load_vectors(unit);
+                for r in 0..ROWS {
+                    let context = V::splat(factors[r][j]);
+                    for v in 0..VECTORS {
+                        products[r][v] = products[r][v] * (context + words[v]);
+                    }
                 }
             }
-            if (j + 1) & (run - 1) == 0 {
-                // The exponents are touched once a run, so they must not take the products' registers.
-                let fields = std::hint::black_box(&mut fields);
-                for r in 0..ROWS {
-                    for v in 0..VECTORS {
-                        products[r][v] = move_exponent(products[r][v], &mut fields[r][v], start);
-                    }
+            // The exponents are touched once a run, so they must not take the products' registers.
+            let fields = std::hint::black_box(&mut fields);
+            for r in 0..ROWS {
+                for v in 0..VECTORS {
+                    products[r][v] = move_exponent(products[r][v], &mut fields[r][v], start);
                 }
             }
         }
 
-        let starts = V::Ints::splat((hidden / run + 1) as i32 * start_field - EXPONENT_BIAS);
+        // The loop below is too large to unroll. Indexing a copy lets the original live in registers.
+        let products = std::hint::black_box(products);
+        let starts = V::Ints::splat((hidden.div_ceil(run) + 1) as i32 * start_field - EXPONENT_BIAS);
         let terms: [V; VECTORS] = load_row(self.terms);
         for r in 0..ROWS {
             let mut scores = products[r];

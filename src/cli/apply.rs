@@ -1,0 +1,277 @@
+//! The commands that use a trained model.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use frbm::{Boundaries, Error, Existing, Generation, Kind, Model, NbestFormat, Ngram, Result, Scorer};
+use serde_json::{Value, json};
+
+use crate::{Global, Out, note};
+
+/// A model, perhaps mixed with an n-gram model.
+#[derive(Args)]
+struct Mixed {
+    /// The model file
+    model: PathBuf,
+    /// Average probabilities with this back-off n-gram model
+    #[arg(long, value_name = "ARPA")]
+    mix: Option<PathBuf>,
+    /// The n-gram model's share [default: 0.5]
+    #[arg(long, value_name = "X", requires = "mix")]
+    mix_weight: Option<f64>,
+    /// Fit the n-gram model's share on this held-out text
+    #[arg(long, value_name = "TEXT", requires = "mix", conflicts_with = "mix_weight")]
+    mix_fit: Option<PathBuf>,
+}
+
+impl Mixed {
+    fn load(&self, global: &Global) -> Result<Scorer> {
+        let mut scorer = Scorer::with_isa(Model::load(&self.model)?, global.isa);
+        if let Some(arpa) = &self.mix {
+            scorer.mix(Ngram::read_arpa(global.open(arpa)?)?, self.mix_weight.unwrap_or(0.5))?;
+        }
+        if let Some(held_out) = &self.mix_fit {
+            note(format_args!("fitted mix weight: {:.4}", scorer.fit_mix_weight(global.open(held_out)?)?));
+        }
+        Ok(scorer)
+    }
+}
+
+/// Prints a JSON object as it is, or as aligned lines of its leaves.
+pub fn print_object(out: &mut Out, object: &impl serde::Serialize, as_json: bool) -> Result<()> {
+    fn leaves(out: &mut Out, key: &str, value: &Value) -> Result<()> {
+        let key = key.replace('_', " ");
+        match value {
+            Value::Null => Ok(()),
+            Value::Object(fields) => fields.iter().try_for_each(|(key, value)| leaves(out, key, value)),
+            Value::String(text) => out.line(format_args!("{key:<27}{}", text.escape_debug())),
+            _ => match value.as_f64().filter(|number| value.is_f64() && number.abs() >= 1.0) {
+                Some(number) => out.line(format_args!("{key:<27}{number:.4}")),
+                None => out.line(format_args!("{key:<27}{value}")),
+            },
+        }
+    }
+    if as_json { out.json(object) } else { leaves(out, "", &json!(object)) }
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    model: Mixed,
+    /// The text, or - for standard input
+    text: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Eval {
+    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
+        let text = global.open(&self.text)?;
+        print_object(out, &self.model.load(global)?.evaluate(text)?, self.json)
+    }
+}
+
+#[derive(Args)]
+pub struct Score {
+    #[command(flatten)]
+    model: Mixed,
+    /// The text, or - for standard input
+    #[arg(default_value = "-")]
+    text: PathBuf,
+    /// Print JSON for each line, with each token's log10 probability
+    #[arg(long)]
+    json: bool,
+    /// Lines do not start sentences: the words before them count as unknown
+    #[arg(long)]
+    no_bos: bool,
+    /// Lines do not end sentences: </s> is not scored
+    #[arg(long)]
+    no_eos: bool,
+}
+
+impl Score {
+    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
+        let (text, scorer) = (global.open(&self.text)?, self.model.load(global)?);
+        if !self.json && std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+            note("log10 probability of each line:");
+        }
+        let mut stream = scorer.stream(Boundaries { bos: !self.no_bos, eos: !self.no_eos });
+        text.for_batches(|_, lines| {
+            for sentence in stream.score(lines)? {
+                if self.json {
+                    out.json(&sentence)?
+                } else {
+                    out.line(format_args!("{:.6}", sentence.log10))?
+                }
+            }
+            out.flush()
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Rescore {
+    #[command(flatten)]
+    model: Mixed,
+    /// The n-best list, or - for standard input
+    #[arg(default_value = "-")]
+    list: PathBuf,
+    /// The list's layout [default: moses if its first line has |||, else kaldi]
+    #[arg(long)]
+    format: Option<NbestFormat>,
+}
+
+impl Rescore {
+    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
+        let list = global.open(&self.list)?;
+        self.model.load(global)?.rescore(list, self.format, &mut out.0)
+    }
+}
+
+/// Answers each query, or each line of standard input if there is none.
+fn for_queries(
+    global: &Global,
+    queries: &[String],
+    out: &mut Out,
+    answer: impl Fn(&str, &mut Out) -> Result<()>,
+) -> Result<()> {
+    let mut each = |queries: &[String]| {
+        queries.iter().try_for_each(|query| answer(query, out)).and_then(|()| out.flush())
+    };
+    if queries.is_empty() || queries == ["-"] {
+        global.open(Path::new("-"))?.for_batches(|_, lines| each(lines))
+    } else {
+        each(queries)
+    }
+}
+
+#[derive(Args)]
+pub struct Predict {
+    #[command(flatten)]
+    model: Mixed,
+    /// The start of a sentence [default: each line of standard input]
+    context: Vec<String>,
+    /// How many words to print
+    #[arg(short = 'k', long, alias = "top-k", value_name = "K", default_value_t = 10)]
+    top: usize,
+    /// Print JSON for each context
+    #[arg(long)]
+    json: bool,
+}
+
+impl Predict {
+    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
+        let scorer = self.model.load(global)?;
+        let characters = scorer.model().shape().kind == Kind::CharRbm;
+        let context = (!self.context.is_empty()).then(|| self.context.join(" "));
+        for_queries(global, context.as_slice(), out, |context, out| {
+            let predictions = scorer.predict(context, self.top)?;
+            if self.json {
+                return out.json(&json!({ "context": context, "predictions": predictions }));
+            }
+            out.line("word\tprobability\tlog10")?;
+            predictions.iter().try_for_each(|next| {
+                // Quoted, so that a space or a line break shows.
+                let word = if characters { format!("{:?}", next.word) } else { next.word.clone() };
+                out.line(format_args!("{word}\t{:.8}\t{:.6}", next.probability, next.log10))
+            })
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Generate {
+    /// The model file
+    model: PathBuf,
+    #[command(flatten)]
+    generation: Generation,
+    /// With --greedy and a character model, print each step's input window and predicted window
+    #[arg(long, requires = "greedy")]
+    trace: bool,
+}
+
+impl Generate {
+    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
+        let scorer = Scorer::with_isa(Model::load(&self.model)?, global.isa);
+        if self.trace && scorer.model().shape().kind != Kind::CharRbm {
+            return Err(Error::Invalid(
+                "--trace shows a character model's windows, and this is a word model".into(),
+            ));
+        }
+        let mut written = Ok(());
+        let text = scorer.generate_traced(&self.generation, |step| {
+            if self.trace && written.is_ok() {
+                written = out.line(format_args!("{:?} -> {:?}", step.input, step.predicted));
+            }
+        });
+        written.and_then(|()| out.line(text?))
+    }
+}
+
+#[derive(Args)]
+pub struct Neighbors {
+    /// The model file
+    model: PathBuf,
+    /// The word
+    word: String,
+    /// How many words to print
+    #[arg(short = 'k', long, alias = "top-k", value_name = "K", default_value_t = 10)]
+    top: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Neighbors {
+    pub fn run(self, out: &mut Out) -> Result<()> {
+        let neighbors = Model::load(&self.model)?.neighbors(&self.word, self.top)?;
+        if self.json {
+            return out.json(&json!({ "word": self.word, "neighbors": neighbors }));
+        }
+        neighbors.iter().try_for_each(|near| out.line(format_args!("{}\t{:.6}", near.word, near.cosine)))
+    }
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The model file
+    model: PathBuf,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    overwrite: bool,
+}
+
+impl Export {
+    pub fn run(self, out: &mut Out) -> Result<()> {
+        let model = Model::load(&self.model)?;
+        model.embeddings()?;
+        let Some(path) = self.output.filter(|path| path != Path::new("-")) else {
+            return out.with(|out| model.write_word2vec(out));
+        };
+        frbm::check_output(
+            &path,
+            if self.overwrite { Existing::Overwrite } else { Existing::Refuse },
+            &[&self.model],
+        )?;
+        frbm::write_atomically(&path, |out| model.write_word2vec(out))
+    }
+}
+
+#[derive(Args)]
+pub struct Info {
+    /// The model file
+    model: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Info {
+    pub fn run(self, out: &mut Out) -> Result<()> {
+        print_object(out, &Model::load(&self.model)?.info(), self.json)
+    }
+}

@@ -1,0 +1,112 @@
+//! A run's progress: a bar on a terminal, and plain lines in a log.
+
+use std::time::{Duration, Instant};
+
+use frbm::{CurvePoint, Event, Isa, Kind, Plan, Progress, Shape};
+use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use crate::note;
+
+const REDRAW: Duration = Duration::from_millis(100);
+/// The longest silence in a log.
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+pub struct Display {
+    quiet: bool,
+    isa: Isa,
+    /// Hidden unless standard error is a terminal.
+    bar: ProgressBar,
+    shown: Instant,
+    latest: Option<Progress>,
+    characters: bool,
+}
+
+impl Display {
+    pub fn new(quiet: bool, isa: Isa) -> Self {
+        let style =
+            ProgressStyle::with_template("{percent:>3}% {wide_bar} {msg}").expect("the template is valid");
+        let target = if quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+        let bar = ProgressBar::with_draw_target(None, target)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
+        Self { quiet, isa, bar, shown: Instant::now(), latest: None, characters: false }
+    }
+
+    pub fn show(&mut self, event: Event<'_>) {
+        match event {
+            _ if self.quiet => {}
+            Event::Started(plan) => self.plan(plan),
+            Event::Step(progress) => self.step(progress),
+            Event::Round(point) => self.round(point),
+        }
+    }
+
+    fn plan(&mut self, plan: &Plan) {
+        let Shape { kind, words, features, hidden, context, .. } = plan.shape;
+        self.characters = kind == Kind::CharRbm;
+        let (tokens, oovs, rate) =
+            (HumanCount(plan.tokens), HumanCount(plan.oovs), 100.0 * plan.oovs as f64 / plan.tokens as f64);
+        let unknown = if self.characters { "outside the alphabet" } else { "OOVs" };
+        note(format_args!(
+            "text: {tokens} tokens, vocabulary {}, {oovs} {unknown} ({rate:.2}%)",
+            HumanCount(words as u64)
+        ));
+        let sizes = match kind {
+            Kind::CharRbm => format!("window {}, {hidden} hidden units", context + 1),
+            Kind::Lbl => format!("context {context}, {features} features"),
+            _ => format!("context {context}, {features} features, {hidden} hidden units"),
+        };
+        let (weights, memory) = (HumanCount(plan.shape.weights() as u64), HumanBytes(plan.memory_bytes));
+        note(format_args!("model: {kind}, {sizes}, {weights} weights; memory needed: about {memory}"));
+        note(format_args!(
+            "training: estimator {}, {} steps, validating on {} tokens; {} threads, {}",
+            serde_json::json!(plan.settings.estimator).as_str().unwrap_or_default(),
+            HumanCount(plan.steps),
+            HumanCount(plan.validation_tokens),
+            rayon::current_num_threads(),
+            self.isa,
+        ));
+        if plan.first_step > 0 {
+            note(format_args!("resuming from step {}", HumanCount(plan.first_step)));
+        }
+    }
+
+    fn step(&mut self, progress: Progress) {
+        self.latest = Some(progress);
+        if self.shown.elapsed() < if self.bar.is_hidden() { LOG_INTERVAL } else { REDRAW } {
+            return;
+        }
+        self.shown = Instant::now();
+        let line = format!("epoch {:.2}{}", progress.epoch, self.pace());
+        if self.bar.is_hidden() {
+            return note(line);
+        }
+        self.bar.set_length(progress.steps);
+        self.bar.set_position(progress.step);
+        self.bar.set_message(line);
+    }
+
+    fn round(&mut self, point: &CurvePoint) {
+        let quality = match point.validation_perplexity {
+            Some(perplexity) if self.characters => {
+                format!(", validation {:.3} bits a character", perplexity.log2())
+            }
+            Some(perplexity) => format!(", validation perplexity {perplexity:.2}"),
+            None => String::new(),
+        };
+        self.shown = Instant::now();
+        self.bar.suspend(|| note(format_args!("epoch {:.2}{quality}{}", point.epoch, self.pace())));
+    }
+
+    fn pace(&self) -> String {
+        self.latest.map_or(String::new(), |Progress { tokens_per_second, seconds_left, .. }| {
+            let left = seconds_left.ceil() as u64;
+            format!(
+                ", {} tokens/s, {}:{:02} left",
+                HumanCount(tokens_per_second as u64),
+                left / 60,
+                left % 60
+            )
+        })
+    }
+}

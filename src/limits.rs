@@ -1,0 +1,54 @@
+//! The largest inputs that are accepted. Anything larger is refused with a message.
+
+use crate::{Error, Result};
+
+/// Words in a vocabulary, V.
+pub const WORDS: usize = 1 << 24;
+/// Features in an embedding, D.
+pub const FEATURES: usize = 8192;
+/// Hidden units, H.
+pub const HIDDEN: usize = 65_536;
+/// Context words, n.
+pub const CONTEXT: usize = 64;
+/// RBMs in a character model's stack.
+pub const STACK: usize = 16;
+/// Tokens in a batch.
+pub const BATCH: usize = 1 << 20;
+/// Bytes in a word.
+pub const WORD_BYTES: usize = 1 << 16;
+/// Bytes in a line.
+pub const LINE_BYTES: usize = 1 << 28;
+/// Tokens in a training corpus.
+pub const CORPUS_TOKENS: usize = 4_000_000_000;
+/// The order of an n-gram model.
+pub const NGRAM_ORDER: usize = 32;
+/// Threads.
+pub const THREADS: usize = 1024;
+
+/// Refuses a job whose `bytes` exceed the free memory, the container's limit or the address space.
+pub(crate) fn check_memory(job: &str, bytes: u64, advice: &str) -> Result<()> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let container =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    let free = system.available_memory().min(container);
+    let shortage = if sysinfo::IS_SUPPORTED_SYSTEM && bytes > free {
+        format!("only {} MB is available", free / 1_000_000)
+    } else if !can_reserve(bytes) {
+        "this process may not allocate that much".to_string()
+    } else {
+        return Ok(());
+    };
+    Err(Error::Memory(format!(
+        "{job} needs about {} MB of memory, but {shortage}; {advice}",
+        bytes / 1_000_000
+    )))
+}
+
+/// Reserving touches no page, yet fails under `ulimit -v`.
+fn can_reserve(bytes: u64) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let reserved = usize::try_from(bytes).is_ok_and(|bytes| probe.try_reserve_exact(bytes).is_ok());
+    std::hint::black_box(probe);
+    reserved
+}

@@ -1,0 +1,62 @@
+//! The word embeddings as a product of their own: neighbours and export.
+
+use std::io::{self, Write};
+
+use frbm_kernels::{Isa, MatRef, dot};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::{Kind, Model};
+use crate::{Error, Result, error::require, parallel::blocks, score::top_indices};
+
+/// A word near another.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Neighbor {
+    /// The word.
+    pub word: String,
+    /// The cosine of the angle between the two embeddings.
+    pub cosine: f32,
+}
+
+impl Model {
+    /// R without `<s>`: a row for each word of the vocabulary.
+    pub fn embeddings(&self) -> Result<MatRef<'_>> {
+        require!(self.shape.kind != Kind::CharRbm, "a character model has no word embeddings");
+        Ok(self.parameters.embeddings.view().slice_rows(0..self.shape.words))
+    }
+
+    /// The `count` other words whose embeddings are nearest to `word`'s by cosine, nearest first.
+    pub fn neighbors(&self, word: &str, count: usize) -> Result<Vec<Neighbor>> {
+        let (isa, embeddings) = (Isa::best(), self.embeddings()?);
+        let missing = || Error::Invalid(format!("{word:?} is not in the model's vocabulary"));
+        let id = self.vocabulary.id(&self.text.normalize(word)).ok_or_else(missing)? as usize;
+        let norm = |row: &[f32]| dot(isa, row, row).sqrt().max(1e-18);
+        let (query, query_norm) = (embeddings.row(id), norm(embeddings.row(id)));
+        let cosine = |row: &[f32]| (dot(isa, query, row) / (query_norm * norm(row))).clamp(-1.0, 1.0);
+        let cosines: Vec<f64> =
+            (0..embeddings.rows()).map(|row| cosine(embeddings.row(row)).into()).collect();
+        let others = top_indices(&cosines, count.saturating_add(1))
+            .into_iter()
+            .filter(|&other| other != id)
+            .take(count);
+        Ok(others
+            .map(|at| Neighbor { word: self.vocabulary.words()[at].clone(), cosine: cosines[at] as f32 })
+            .collect())
+    }
+
+    /// Writes the embeddings in word2vec's text format, with digits enough to restore every bit.
+    pub fn write_word2vec(&self, out: &mut dyn Write) -> io::Result<()> {
+        let embeddings = self.embeddings().map_err(io::Error::other)?;
+        writeln!(out, "{} {}", embeddings.rows(), embeddings.cols())?;
+        let line = |row: usize| {
+            let mut line = self.vocabulary.words()[row].clone().into_bytes();
+            embeddings.row(row).iter().try_for_each(|value| write!(line, " {value}"))?;
+            writeln!(line).map(|()| line)
+        };
+        for rows in blocks(embeddings.rows(), 4096) {
+            let lines: Vec<Vec<u8>> = rows.into_par_iter().map(line).collect::<io::Result<_>>()?;
+            lines.iter().try_for_each(|line| out.write_all(line))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! The model file, whose layout `docs/file-format.md` gives.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{self, Write},
+    ops::Range,
+    path::Path,
+};
+
+use frbm_kernels::Matrix;
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, Model, Parameters, Shape};
+use crate::{
+    Alphabet, Error, Result, TextSettings, Vocabulary,
+    error::require,
+    tensor_file::{self, Tensor, TensorFile},
+    write_atomically,
+};
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    kind: Kind,
+    #[serde(default)]
+    continuous: bool,
+    #[serde(default)]
+    text: TextSettings,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stride: Option<usize>,
+    #[serde(default)]
+    training: Option<serde_json::Value>,
+}
+
+/// A tensor of the file: some rows of one of [`Parameters::tensors`].
+struct Entry {
+    name: String,
+    dims: Vec<usize>,
+    tensor: usize,
+    rows: Range<usize>,
+}
+
+fn layout(shape: Shape) -> Vec<Entry> {
+    const LAYER_TENSORS: usize = 5;
+    let [embeddings, word_bias, weights, recurrent, hidden_bias, input_bias, state_bias] =
+        [0, 1, 2, 3, 4, 5, 6];
+    let Shape { kind, words: v, features: d, hidden: h, context: n, .. } = shape;
+    let mut entries = Vec::new();
+    let mut add = |name: &str, dims: &[usize], tensor: usize, rows: Range<usize>| {
+        entries.push(Entry { name: name.to_string(), dims: dims.to_vec(), tensor, rows });
+    };
+    if kind == Kind::CharRbm {
+        for layer in 0..shape.stack {
+            let (inputs, first) = (if layer == 0 { vec![n + 1, v] } else { vec![h] }, layer * LAYER_TENSORS);
+            let name = |tensor: &str| format!("layers.{layer}.{tensor}");
+            add(
+                &name("input_weights"),
+                &[&inputs[..], &[h]].concat(),
+                first + weights,
+                0..inputs.iter().product(),
+            );
+            add(&name("recurrent_weights"), &[h, h], first + recurrent, 0..h);
+            add(&name("hidden_bias"), &[h], first + hidden_bias, 0..1);
+            add(&name("input_bias"), &inputs, first + input_bias, 0..1);
+            add(&name("state_bias"), &[h], first + state_bias, 0..1);
+        }
+        return entries;
+    }
+    add("embeddings", &[v + 1, d], embeddings, 0..v + 1);
+    add("word_bias", &[v], word_bias, 0..1);
+    add("feature_bias", &[d], input_bias, 0..1);
+    add("context_weights", &[n, d, h], weights, 0..n * d);
+    if kind != Kind::Lbl {
+        add("target_weights", &[d, h], weights, shape.slot(n));
+        add("hidden_bias", &[h], hidden_bias, 0..1);
+    }
+    if kind == Kind::Temporal {
+        add("recurrent_weights", &[h, h], recurrent, 0..h);
+    }
+    entries
+}
+
+impl Model {
+    /// Reads a model file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let name = path.display().to_string();
+        let size = fs::metadata(path).map_err(Error::io(path))?.len();
+        if size > 1 << 26 {
+            crate::limits::check_memory(&format!("{name}: loading"), 2 * size, "free some memory")?;
+        }
+        Self::from_bytes(&name, &fs::read(path).map_err(Error::io(path))?)
+    }
+
+    /// Reads the bytes of a model file. Errors call it `name`.
+    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
+        let file = TensorFile::parse(name, bytes)?;
+        if file.has("optimizer.rows") {
+            return Err(
+                file.error("is a checkpoint, not a model; carry on its run with `frbm train --resume`")
+            );
+        }
+        let Header { kind, continuous, mut text, stride, training } = file.header()?;
+        let characters = kind == Kind::CharRbm;
+        text.alphabet = characters.then_some(text.alphabet.unwrap_or(Alphabet::Text));
+        let vocabulary = read_vocabulary(&file, text.alphabet)?;
+        let shape = read_shape(&file, kind, vocabulary.words().len(), stride.unwrap_or(1))?;
+
+        // Once every shape matches, the allocation is bounded by the file's own size.
+        let layout = layout(shape);
+        layout.iter().try_for_each(|entry| file.check_shape(&entry.name, &entry.dims))?;
+        let mut parameters = Parameters::zeros(shape);
+        let mut tensors: Vec<&mut Matrix> = parameters.tensors_mut().collect();
+        for entry in layout {
+            file.read(&entry.name, tensors[entry.tensor].view_mut().slice_rows(entry.rows))?;
+        }
+        Ok(Self { shape, continuous: continuous || characters, text, vocabulary, parameters, training })
+    }
+
+    /// Writes the model file atomically, in place of any file at `path`.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_with(&self.parameters, path.as_ref())
+    }
+
+    /// Saves this model with other values for its parameters.
+    pub(crate) fn save_with(&self, parameters: &Parameters, path: &Path) -> Result<()> {
+        require!(parameters.is_finite(), "{}: not written, as the model holds a NaN", path.display());
+        write_atomically(path, |out| self.write_with(parameters, out))
+    }
+
+    /// Writes the bytes of the model file.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.write_with(&self.parameters, out)
+    }
+
+    fn write_with(&self, parameters: &Parameters, out: &mut dyn Write) -> io::Result<()> {
+        let characters = self.shape.kind == Kind::CharRbm;
+        let matrices: Vec<&Matrix> = parameters.tensors().collect();
+        let tensor = |entry: Entry| {
+            (entry.name, Tensor::Floats(entry.dims, matrices[entry.tensor].view().slice_rows(entry.rows)))
+        };
+        let mut tensors: BTreeMap<_, _> = layout(self.shape).into_iter().map(tensor).collect();
+        let words = self.vocabulary.words().join(if characters { "" } else { "\n" });
+        tensors.insert(vocabulary_tensor(characters).into(), Tensor::Bytes(words.as_bytes()));
+        let header = Header {
+            kind: self.shape.kind,
+            continuous: self.continuous,
+            text: self.text,
+            stride: characters.then_some(self.shape.stride),
+            training: self.training.clone(),
+        };
+        tensor_file::write(out, &header, &tensors)
+    }
+}
+
+fn vocabulary_tensor(characters: bool) -> &'static str {
+    if characters { "alphabet" } else { "vocabulary" }
+}
+
+fn read_vocabulary(file: &TensorFile<'_>, alphabet: Option<Alphabet>) -> Result<Vocabulary> {
+    let bytes = file.bytes(vocabulary_tensor(alphabet.is_some()))?;
+    let joined = str::from_utf8(bytes).map_err(|_| file.error("its vocabulary is not UTF-8"))?;
+    let most = crate::limits::WORDS + 1;
+    let words = match alphabet {
+        Some(_) => joined.chars().take(most).map(String::from).collect(),
+        None => joined.split('\n').take(most).map(String::from).collect(),
+    };
+    Vocabulary::new(words, alphabet).map_err(|cause| file.error(cause))
+}
+
+fn read_shape(file: &TensorFile<'_>, kind: Kind, words: usize, stride: usize) -> Result<Shape> {
+    let name = if kind == Kind::CharRbm { "layers.0.input_weights" } else { "context_weights" };
+    let &[slots, features, hidden] = file.shape(name)? else {
+        return Err(file.error(format!("tensor `{name}` should have three dimensions")));
+    };
+    let shape = Shape { kind, words, features, hidden, context: slots, stride, stack: 1 };
+    let shape = match kind {
+        Kind::Frbm | Kind::Temporal => shape,
+        Kind::Lbl => Shape { hidden: features, ..shape },
+        Kind::CharRbm => {
+            let stack = (0..).take_while(|layer| file.has(&format!("layers.{layer}.input_weights"))).count();
+            Shape { features: words, context: slots.saturating_sub(1), stack, ..shape }
+        }
+    };
+    shape.check().map_err(|cause| file.error(cause))
+}

@@ -1,0 +1,85 @@
+//! The models: their parameters, their file, and the forward pieces that scoring and training share.
+
+mod embeddings;
+mod file;
+mod head;
+mod parameters;
+mod projector;
+
+pub use embeddings::Neighbor;
+pub(crate) use head::{ContextBlock, WordBlock};
+pub use parameters::{Kind, Shape};
+pub(crate) use parameters::{Layer, Parameters};
+pub(crate) use projector::Projector;
+use serde::Serialize;
+
+use crate::{TextSettings, Vocabulary};
+
+/// A trained model of any [`Kind`]. A [`Scorer`](crate::Scorer) puts it to use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    pub(crate) shape: Shape,
+    pub(crate) continuous: bool,
+    pub(crate) text: TextSettings,
+    pub(crate) vocabulary: Vocabulary,
+    pub(crate) parameters: Parameters,
+    /// The settings that it was trained with. Only shown, so any release's may stand here.
+    pub(crate) training: Option<serde_json::Value>,
+}
+
+/// What a model is, and how it was made.
+#[derive(Clone, Debug, Serialize)]
+pub struct Info {
+    /// Its kind and sizes.
+    #[serde(flatten)]
+    pub shape: Shape,
+    /// The number of weights, without biases.
+    pub weights: usize,
+    /// The number of weights and biases.
+    pub parameters: usize,
+    /// Whether context and state run on across lines.
+    pub continuous: bool,
+    /// How it reads text.
+    pub text: TextSettings,
+    /// The [`Settings`](crate::Settings) that it was trained with, if its file has them.
+    pub training: Option<serde_json::Value>,
+}
+
+impl Model {
+    /// Its kind and sizes.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The tokens that it knows.
+    pub fn vocabulary(&self) -> &Vocabulary {
+        &self.vocabulary
+    }
+
+    /// Whether `word`, once normalised as the model's text is, scores as itself and not as unknown.
+    pub fn knows(&self, word: &str) -> bool {
+        self.vocabulary.id_or_unknown(&self.text.normalize(word)) != self.vocabulary.unknown()
+    }
+
+    /// A description of the model.
+    pub fn info(&self) -> Info {
+        Info {
+            shape: self.shape,
+            weights: self.shape.weights(),
+            parameters: self.shape.parameters(),
+            continuous: self.continuous,
+            text: self.text,
+            training: self.training.clone(),
+        }
+    }
+
+    /// Whether context and state start afresh after `word`.
+    pub(crate) fn restarts_after(&self, word: u32) -> bool {
+        !self.continuous && Some(word) == self.vocabulary.end()
+    }
+
+    /// The layer that reads the words. Only a stacked character model has others.
+    pub(crate) fn layer(&self) -> &Layer {
+        &self.parameters.layers[0]
+    }
+}

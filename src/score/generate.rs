@@ -1,0 +1,142 @@
+//! Continuing a prompt.
+
+use rand::RngExt;
+use serde::Deserialize;
+
+use super::{Scorer, TraceStep, predict::Cursor, top_indices};
+use crate::{
+    Kind, Result,
+    error::require,
+    random::{Key, Purpose},
+};
+
+/// How to continue a prompt.
+#[derive(Clone, Debug, PartialEq, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct Generation {
+    /// The text to continue
+    #[arg(long, default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+    pub prompt: String,
+    /// Tokens to add, with a line break for each </s> [default: one sentence, or 200 characters]
+    #[arg(long, value_name = "N")]
+    pub length: Option<usize>,
+    /// Take the likeliest word; for a character model, the argmax of one pass up and down
+    #[arg(long)]
+    pub greedy: bool,
+    /// Below 1 sharpens the distribution, above 1 flattens it
+    #[arg(long, value_name = "T", default_value_t = 1.0)]
+    pub temperature: f64,
+    /// Sample among the K likeliest tokens only
+    #[arg(long, value_name = "K")]
+    pub top_k: Option<usize>,
+    /// Sample among the fewest tokens whose probabilities reach P
+    #[arg(long, value_name = "P")]
+    pub top_p: Option<f64>,
+    /// The same seed gives the same text
+    #[arg(long, value_name = "S", default_value_t = 1)]
+    pub seed: u64,
+}
+
+impl Default for Generation {
+    fn default() -> Self {
+        Self {
+            prompt: String::new(),
+            length: None,
+            greedy: false,
+            temperature: 1.0,
+            top_k: None,
+            top_p: None,
+            seed: 1,
+        }
+    }
+}
+
+/// Where generation stops when no length is given.
+const DEFAULT_LENGTH: usize = 200;
+const LONGEST: usize = 100_000_000;
+
+impl Generation {
+    fn check(&self) -> Result<()> {
+        require!(self.temperature > 0.0 && self.temperature.is_finite(), "the temperature must be above 0");
+        require!(self.top_k != Some(0), "top-k must be at least 1");
+        require!(self.top_p.is_none_or(|p| p > 0.0 && p <= 1.0), "top-p must be above 0 and at most 1");
+        require!(self.length.is_none_or(|length| length <= LONGEST), "the length must be at most {LONGEST}");
+        Ok(())
+    }
+
+    /// Picks a token, given log probabilities and a uniform draw.
+    fn choose(&self, scores: &[f64], uniform: f64) -> usize {
+        let candidates = match (self.greedy, self.top_k, self.top_p) {
+            (true, ..) => top_indices(scores, 1),
+            (false, None, None) => (0..scores.len()).collect(),
+            (false, top_k, _) => top_indices(scores, top_k.unwrap_or(usize::MAX)),
+        };
+        let max = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let mut total = 0.0;
+        let running = |&word: &usize| {
+            total += ((scores[word] - max) / self.temperature).exp();
+            total
+        };
+        let sums: Vec<f64> = candidates.iter().map(running).collect();
+        let last = sums.partition_point(|&sum| sum < self.top_p.unwrap_or(1.0) * total);
+        candidates[sums[..last].partition_point(|&sum| sum <= uniform * sums[last])]
+    }
+}
+
+impl Scorer {
+    /// The prompt and its continuation.
+    pub fn generate(&self, generation: &Generation) -> Result<String> {
+        self.generate_traced(generation, |_| {})
+    }
+
+    /// [`generate`](Self::generate), showing `trace` each pass of a character model's greedy generation.
+    pub fn generate_traced(&self, generation: &Generation, trace: impl FnMut(TraceStep)) -> Result<String> {
+        generation.check()?;
+        let (vocabulary, characters) = (&self.model.vocabulary, self.model.shape.kind == Kind::CharRbm);
+        let (mut tokens, length) =
+            (self.prompt_tokens(&generation.prompt), generation.length.unwrap_or(DEFAULT_LENGTH));
+        if characters && generation.greedy {
+            return self.up_down(&tokens, length, trace);
+        }
+
+        let mut rng = Key::new(generation.seed).purpose(Purpose::Generate).stream(0);
+        let mut cursor = Cursor::after(self, &tokens);
+        for _ in 0..length {
+            let word = generation.choose(&cursor.distribution()?, rng.random()) as u32;
+            if generation.length.is_none() && Some(word) == vocabulary.end() {
+                break;
+            }
+            tokens.push(vocabulary.word(word).to_string());
+            cursor.advance(&tokens[tokens.len() - 1..]);
+        }
+        if characters {
+            return Ok(tokens.concat());
+        }
+        let sentences = tokens.split(|token| token == crate::text::END).map(|sentence| sentence.join(" "));
+        Ok(sentences.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn filters_and_temperature_reshape_the_distribution() {
+        let scores = [0.1f64, 0.4, 0.2, 0.3].map(f64::ln);
+        let base = Generation::default;
+        for (generation, weights) in [
+            (base(), [1, 4, 2, 3]),
+            (Generation { temperature: 0.5, ..base() }, [1, 16, 4, 9]),
+            (Generation { top_k: Some(2), ..base() }, [0, 4, 0, 3]),
+            (Generation { top_p: Some(0.75), ..base() }, [0, 4, 2, 3]),
+            (Generation { greedy: true, ..base() }, [0, 1, 0, 0]),
+        ] {
+            let (total, mut counts) = (weights.iter().sum::<i32>(), [0; 4]);
+            (0..total).for_each(|i| {
+                counts[generation.choose(&scores, (f64::from(i) + 0.5) / f64::from(total))] += 1
+            });
+            assert_eq!(counts, weights, "{generation:?}");
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The pass over the vocabulary: scores and their log-sum-exp, fused so that none is stored.
+//!
+//! A block of words stays in L2 while every context passes over it. Blocks are grouped into shards by
+//! the model's shape alone, and the shards' sums are merged in order, so neither the thread count nor
+//! the batch changes a result.
+
+use std::{ops::Range, sync::OnceLock};
+
+use frbm_kernels::{LogSum, MatMut, MatRef, Matrix};
+use rayon::prelude::*;
+
+use super::{Token, histories::Histories};
+use crate::{
+    Model,
+    model::{ContextBlock, Projector, WordBlock},
+    parallel::{blocks, for_blocks},
+};
+
+/// The values in a block of words: 512 KiB.
+const BLOCK_VALUES: usize = 1 << 17;
+const MOST_SHARDS: usize = 128;
+/// The contexts scored at a time: eight register tiles.
+const CONTEXT_BLOCK: usize = 48;
+/// From this many contexts, building the table on the way costs under a tenth of the pass.
+const PAYS_FOR_TABLE: usize = 1200;
+
+/// The tokens that follow each history.
+pub(super) struct Requests {
+    /// (history, word, token), sorted.
+    sorted: Vec<(u32, u32, u32)>,
+    starts: Vec<usize>,
+}
+
+impl Requests {
+    pub(super) fn new(histories: &Histories, tokens: &[Token]) -> Self {
+        let requests = histories.of_token.iter().zip(tokens).zip(0..);
+        let mut sorted: Vec<_> = requests.map(|((&history, token), at)| (history, token.word, at)).collect();
+        sorted.sort_unstable();
+        let mut starts = vec![0];
+        sorted
+            .chunk_by(|a, b| a.0 == b.0)
+            .for_each(|group| starts.push(starts[starts.len() - 1] + group.len()));
+        Self { sorted, starts }
+    }
+
+    /// The word and the position of each token after `history` whose word is among `words`.
+    fn among(&self, history: usize, words: &Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+        let all = &self.sorted[self.starts[history]..self.starts[history + 1]];
+        let from = all[all.partition_point(|request| (request.1 as usize) < words.start)..].iter();
+        from.map(|&(_, word, token)| (word as usize, token as usize))
+            .take_while(|(word, _)| *word < words.end)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Normalizer {
+    pub may_keep_table: bool,
+    table: OnceLock<Vec<WordBlock>>,
+}
+
+/// The vocabulary's blocks.
+fn word_blocks(model: &Model) -> Vec<Range<usize>> {
+    blocks(model.shape.words, (BLOCK_VALUES / model.shape.hidden / 64).clamp(1, 4) * 64).collect()
+}
+
+#[derive(Default)]
+struct BlockBuilder {
+    inputs: Matrix,
+    terms: Vec<f32>,
+}
+
+impl BlockBuilder {
+    fn build(&mut self, model: &Model, projector: &Projector, words: Range<usize>, block: &mut WordBlock) {
+        let slot = model.shape.target();
+        self.inputs.reshape(words.len(), model.shape.hidden);
+        projector.project(
+            model,
+            slot,
+            model.features(slot).slice_rows(words.clone()),
+            self.inputs.view_mut(),
+        );
+        self.terms.clear();
+        self.terms.extend(words.map(|word| model.word_term(projector.isa, word as u32)));
+        block.set(projector.isa, model.shape.kind, self.inputs.view(), &self.terms);
+    }
+}
+
+impl Normalizer {
+    /// The kept table, built now if this call is too small to build it in passing.
+    fn table(&self, model: &Model, projector: &Projector, contexts: usize) -> Option<&[WordBlock]> {
+        let bytes = 4 * model.shape.words as u64 * model.shape.hidden as u64;
+        let fits = || bytes < 1 << 26 || crate::limits::check_memory("", 2 * bytes, "").is_ok();
+        if self.table.get().is_none() && self.may_keep_table && contexts < PAYS_FOR_TABLE && fits() {
+            let build = |builder: &mut BlockBuilder, words| {
+                let mut block = WordBlock::default();
+                builder.build(model, projector, words, &mut block);
+                block
+            };
+            // Not `get_or_init`: a thread that stole another caller's task in there would wait for itself.
+            self.table
+                .set(word_blocks(model).into_par_iter().map_init(BlockBuilder::default, build).collect())
+                .ok();
+        }
+        self.table.get().map(Vec::as_slice)
+    }
+
+    /// Sets `scores` for the tokens that follow `histories`, whose drives are given.
+    pub(super) fn score(
+        &self,
+        model: &Model,
+        projector: &Projector,
+        drives: MatRef<'_>,
+        (requests, histories): (&Requests, Range<usize>),
+        contexts: &mut Vec<ContextBlock>,
+        scores: &mut [f64],
+    ) {
+        let isa = projector.isa;
+        contexts.resize_with(drives.rows().div_ceil(CONTEXT_BLOCK), ContextBlock::default);
+        contexts.par_iter_mut().enumerate().for_each(|(index, block)| {
+            let rows = index * CONTEXT_BLOCK..drives.rows().min((index + 1) * CONTEXT_BLOCK);
+            block.set(isa, model.shape.kind, drives.slice_rows(rows));
+        });
+
+        let (table, words) = (self.table(model, projector, drives.rows()), word_blocks(model));
+        let shards: Vec<_> = blocks(words.len(), words.len().div_ceil(MOST_SHARDS)).collect();
+        // With few shards, the contexts are split too.
+        let groups = (4 * rayon::current_num_threads()).div_ceil(shards.len());
+        let groups: Vec<_> = blocks(contexts.len(), contexts.len().div_ceil(groups)).collect();
+        let tasks: Vec<_> =
+            shards.iter().flat_map(|shard| groups.iter().map(move |group| (shard, group))).collect();
+
+        let buffers = crate::parallel::Scratch::<(BlockBuilder, WordBlock, Matrix)>::default();
+        let run = |&(shard, group): &(&Range<usize>, &Range<usize>)| {
+            let first = group.start * CONTEXT_BLOCK;
+            let mut sums = vec![LogSum::EMPTY; contexts[group.clone()].iter().map(ContextBlock::len).sum()];
+            let mut picked = Vec::new();
+            buffers.with(|(builder, built, tile)| {
+                for index in shard.clone() {
+                    let words = &words[index];
+                    let block = table.map(|table| &table[index]).unwrap_or_else(|| {
+                        builder.build(model, projector, words.clone(), built);
+                        built
+                    });
+                    let mut sums = (histories.start + first..).zip(&mut sums);
+                    for contexts in &contexts[group.clone()] {
+                        tile.reshape(contexts.len(), words.len());
+                        block.scores(contexts, tile.view_mut());
+                        for (row, (history, sum)) in (0..contexts.len()).zip(&mut sums) {
+                            let row = tile.row(row);
+                            sum.add(isa, row);
+                            picked.extend(
+                                requests
+                                    .among(history, words)
+                                    .map(|(word, at)| (at, row[word - words.start])),
+                            );
+                        }
+                    }
+                }
+            });
+            (first, sums, picked)
+        };
+        let results: Vec<_> = tasks.par_iter().with_max_len(1).map(run).collect();
+
+        let mut totals = vec![LogSum::EMPTY; drives.rows()];
+        totals.par_chunks_mut(CONTEXT_BLOCK).enumerate().for_each(|(index, totals)| {
+            for (first, sums, _) in &results {
+                let sums =
+                    (index * CONTEXT_BLOCK).checked_sub(*first).and_then(|at| sums.get(at..)).unwrap_or(&[]);
+                totals.iter_mut().zip(sums).for_each(|(total, &sum)| total.merge(sum));
+            }
+        });
+        results.iter().flat_map(|result| &result.2).for_each(|&(token, score)| scores[token] = score.into());
+        for (history, total) in histories.zip(totals) {
+            let total = total.value();
+            requests.among(history, &(0..model.shape.words)).for_each(|(_, token)| scores[token] -= total);
+        }
+    }
+
+    /// Every word's log probability, for one drive.
+    pub(super) fn distribution(&self, model: &Model, projector: &Projector, drive: MatRef<'_>) -> Vec<f64> {
+        let (mut context, mut scores) = (ContextBlock::default(), vec![0.0; model.shape.words]);
+        context.set(projector.isa, model.shape.kind, drive);
+        let (table, size) = (self.table(model, projector, 1), word_blocks(model)[0].len());
+        for_blocks(model.shape.words, size, &mut scores[..], |words, out| {
+            let mut built = WordBlock::default();
+            let block = table.map(|table| &table[words.start / size]).unwrap_or_else(|| {
+                BlockBuilder::default().build(model, projector, words.clone(), &mut built);
+                &built
+            });
+            block.scores(&context, MatMut::new(out, 1, words.len()));
+        });
+        let total = LogSum::of(projector.isa, &scores).value();
+        scores.into_iter().map(|score| f64::from(score) - total).collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! What comes next after a piece of text.
+
+use std::f64::consts::LN_10;
+
+use serde::Serialize;
+
+use super::{History, Parts, Scorer};
+use crate::{Result, error::require, text::END};
+
+/// A possible next token.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Prediction {
+    /// The token.
+    pub word: String,
+    /// Its probability.
+    pub probability: f64,
+    /// Its log10 probability.
+    pub log10: f64,
+}
+
+/// The positions of the `count` largest values, largest first.
+pub(crate) fn top_indices(values: &[f64], count: usize) -> Vec<usize> {
+    let descending = |a: &usize, b: &usize| values[*b].total_cmp(&values[*a]).then(a.cmp(b));
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    if count < order.len() {
+        order.select_nth_unstable_by(count, descending);
+        order.truncate(count);
+    }
+    order.sort_unstable_by(descending);
+    order
+}
+
+/// The end of a text that is being continued.
+#[derive(Clone)]
+pub(super) struct Cursor<'a> {
+    scorer: &'a Scorer,
+    history: History,
+    ngram_history: Vec<u32>,
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn after(scorer: &'a Scorer, tokens: &[String]) -> Self {
+        let ngram_history = scorer.mixture.as_ref().map_or(Vec::new(), |mixture| mixture.start(true));
+        let mut cursor = Self { scorer, history: History::new(&scorer.model, true), ngram_history };
+        cursor.advance(tokens);
+        cursor
+    }
+
+    pub(super) fn advance(&mut self, tokens: &[String]) {
+        let Scorer { model, engine, mixture } = self.scorer;
+        let ids: Vec<u32> = tokens.iter().map(|token| model.vocabulary.id_or_unknown(token)).collect();
+        engine.advance(model, &mut self.history, &ids);
+        if let Some(mixture) = mixture {
+            tokens.iter().for_each(|token| mixture.advance(&mut self.ngram_history, token));
+        }
+    }
+
+    /// Every token's natural log probability.
+    pub(super) fn distribution(&self) -> Result<Vec<f64>> {
+        let Scorer { model, engine, mixture } = self.scorer;
+        let mut scores = engine.distribution(model, &self.history)?;
+        if let Some(mixture) = mixture {
+            for (word, ln) in (0..).zip(&mut scores) {
+                let ngram = mixture.probability(&self.ngram_history, word);
+                *ln = self.scorer.mixed(Parts { ln: *ln, ngram, oov: false });
+            }
+        }
+        Ok(scores)
+    }
+}
+
+impl Scorer {
+    /// The tokens of a sentence that is to be continued.
+    pub(super) fn prompt_tokens(&self, prompt: &str) -> Vec<String> {
+        let mut tokens = Vec::new();
+        self.model.text.split(prompt, |token| tokens.push(token.to_string()));
+        if self.model.vocabulary.end().is_some() && prompt.trim_end().ends_with(END) {
+            tokens.push(END.to_string());
+        }
+        tokens
+    }
+
+    /// The `count` likeliest tokens after `context`, the start of a sentence, likeliest first.
+    pub fn predict(&self, context: &str, count: usize) -> Result<Vec<Prediction>> {
+        let scores = Cursor::after(self, &self.prompt_tokens(context)).distribution()?;
+        let prediction = |word: usize| Prediction {
+            word: self.model.vocabulary.words()[word].clone(),
+            probability: scores[word].exp(),
+            log10: scores[word] / LN_10,
+        };
+        Ok(top_indices(&scores, count).into_iter().map(prediction).collect())
+    }
+
+    /// Each candidate's log10 probability after `context`, plus one constant that depends only on the
+    /// context. It skips the normaliser, so its cost does not grow with the vocabulary.
+    pub fn unnormalized_log10(&self, context: &str, candidates: &[impl AsRef<str>]) -> Result<Vec<f64>> {
+        require!(self.mixture.is_none(), "unnormalised scores cannot be mixed with an n-gram model");
+        let (model, isa) = (&self.model, self.engine.projector.isa);
+        let drive =
+            self.engine.next_drive(model, &Cursor::after(self, &self.prompt_tokens(context)).history)?;
+        let id = |word: &str| model.vocabulary.id_or_unknown(&model.text.normalize(word));
+        let words: Vec<u32> = candidates.iter().map(|word| id(word.as_ref())).collect();
+        let inputs = self.engine.inputs(model, &words);
+        let score = |(row, &word)| {
+            model.shape.kind.gain(isa, drive.row(0), inputs.row(row)) + model.word_term(isa, word)
+        };
+        Ok(words.iter().enumerate().map(score).map(|score| f64::from(score) / LN_10).collect())
+    }
+}

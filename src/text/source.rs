@@ -1,0 +1,225 @@
+//! Lines of text from a file, a pipe or memory, plain or gzipped.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, BufRead, BufReader, Cursor, Read},
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::mpsc,
+    time::Duration,
+};
+
+use encoding_rs::{Decoder, DecoderResult};
+use flate2::bufread::MultiGzDecoder;
+
+use crate::{Error, Result, limits};
+
+const BUFFER: usize = 1 << 16;
+/// The first byte of gzip data, and of no text.
+const GZIP_START: u8 = 0x1f;
+
+/// A text encoding, parsed from any WHATWG label. A byte-order mark overrides it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl Default for Encoding {
+    fn default() -> Self {
+        Self(encoding_rs::UTF_8)
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(label: &str) -> Result<Self> {
+        let unknown = || {
+            Error::Invalid(format!("{label:?} is not a WHATWG encoding label, such as latin1 or utf-16le"))
+        };
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or_else(unknown)
+    }
+}
+
+/// Text to be read once, line by line. Lines end in LF, CRLF or CR.
+pub struct Text {
+    name: String,
+    path: Option<PathBuf>,
+    bytes: Box<dyn BufRead + Send>,
+    /// Whether the first byte has been seen. Opening must not wait for a pipe.
+    started: bool,
+    /// `None` at the end of the input.
+    decoder: Option<Decoder>,
+    decoded: String,
+    /// How much of `decoded` has been returned.
+    taken: usize,
+    /// Why nothing follows `decoded`, to be reported once its lines are used up.
+    fault: Option<String>,
+    after_cr: bool,
+    line: u64,
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self::from_reader("<text>", Cursor::new(text))
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        text.to_string().into()
+    }
+}
+
+impl Text {
+    /// Opens a file, or standard input for `-`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = if path == Path::new("-") {
+            Self::from_reader("<stdin>", io::stdin())
+        } else {
+            Self::from_reader(path.display(), File::open(path).map_err(Error::io(path))?)
+        };
+        Ok(Self { path: Some(path.to_path_buf()), ..text })
+    }
+
+    /// Reads from anything. Errors call it `name`.
+    pub fn from_reader(name: impl Display, reader: impl Read + Send + 'static) -> Self {
+        Self {
+            name: name.to_string(),
+            path: None,
+            bytes: Box::new(BufReader::with_capacity(BUFFER, reader)),
+            started: false,
+            decoder: Some(encoding_rs::UTF_8.new_decoder()),
+            decoded: String::new(),
+            taken: 0,
+            fault: None,
+            after_cr: false,
+            line: 0,
+        }
+    }
+
+    /// Decodes with `encoding` in place of UTF-8.
+    pub fn encoding(self, encoding: Encoding) -> Self {
+        Self { decoder: Some(encoding.0.new_decoder()), ..self }
+    }
+
+    /// What errors call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The path that it was opened with.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// An error in the line last read.
+    pub(crate) fn error(&self, cause: impl Display) -> Error {
+        Error::Content { file: self.name.clone(), line: Some(self.line.max(1)), cause: cause.to_string() }
+    }
+
+    /// Reads the next line, without its ending, into `line`. False at the end of the text.
+    pub fn read_line(&mut self, line: &mut String) -> Result<bool> {
+        line.clear();
+        self.line += 1;
+        loop {
+            let mut rest = &self.decoded[self.taken..];
+            if !rest.is_empty() && std::mem::take(&mut self.after_cr) {
+                rest = rest.strip_prefix('\n').unwrap_or(rest);
+            }
+            let end = rest.bytes().position(|byte| matches!(byte, b'\n' | b'\r' | 0));
+            // Each of several files joined into one may bring its own byte-order mark.
+            let piece = &rest[..end.unwrap_or(rest.len())];
+            line.push_str(if line.is_empty() { piece.trim_start_matches('\u{feff}') } else { piece });
+            if line.len() > limits::LINE_BYTES {
+                return Err(
+                    self.error(format!("the line is longer than the limit of {} bytes", limits::LINE_BYTES))
+                );
+            }
+            if let Some(end) = end {
+                if rest.as_bytes()[end] == 0 {
+                    return Err(self
+                        .error("holds a NUL byte, so it is not text; for UTF-16, pass --encoding utf-16le"));
+                }
+                self.after_cr = rest.as_bytes()[end] == b'\r';
+                self.taken = self.decoded.len() - rest.len() + end + 1;
+                return Ok(true);
+            }
+            if let Some(fault) = &self.fault {
+                return Err(self.error(fault));
+            }
+            if !self.decode_more().map_err(Error::io(&self.name))? {
+                self.line -= u64::from(line.is_empty());
+                return Ok(!line.is_empty());
+            }
+        }
+    }
+
+    /// Replaces `decoded` with what has arrived. False at the end of the input.
+    fn decode_more(&mut self) -> io::Result<bool> {
+        self.decoded.clear();
+        self.taken = 0;
+        let Some(decoder) = &mut self.decoder else { return Ok(false) };
+        if !std::mem::replace(&mut self.started, true) && self.bytes.fill_buf()?.first() == Some(&GZIP_START)
+        {
+            let compressed = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
+            self.bytes = Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(compressed)));
+        }
+        let bytes = match self.bytes.fill_buf() {
+            Err(error) if error.raw_os_error().is_none() && error.kind() != io::ErrorKind::Other => {
+                self.fault = Some(format!("the gzip data is truncated or damaged ({error})"));
+                return Ok(true);
+            }
+            bytes => bytes?,
+        };
+        let last = bytes.is_empty();
+        self.decoded.reserve(3 * BUFFER + 16);
+        let (result, used) = decoder.decode_to_string_without_replacement(bytes, &mut self.decoded, last);
+        self.bytes.consume(used);
+        if let DecoderResult::Malformed(..) = result {
+            let name = decoder.encoding().name();
+            self.fault =
+                Some(format!("is not valid {name}; if it is text, name its encoding with --encoding"));
+        }
+        if last {
+            self.decoder = None;
+        }
+        Ok(true)
+    }
+
+    /// Gives `handle` the lines in batches, each with the number of its first line. A batch ends early
+    /// when the input pauses, so a program that writes a line and waits gets its answer.
+    pub fn for_batches(mut self, mut handle: impl FnMut(u64, &[String]) -> Result<()>) -> Result<()> {
+        const BATCH_BYTES: usize = 1 << 19;
+        const PAUSE: Duration = Duration::from_micros(200);
+        let (sender, receiver) = mpsc::sync_channel(1024);
+        let name = self.name.clone();
+        // Not joined: after an error it may be waiting on a pipe that never closes.
+        let reader = std::thread::Builder::new().spawn(move || {
+            let mut line = String::new();
+            while let Some(next) =
+                self.read_line(&mut line).map(|more| more.then(|| line.clone())).transpose()
+            {
+                let failed = next.is_err();
+                if sender.send(next).is_err() || failed {
+                    break;
+                }
+            }
+        });
+        reader.map_err(Error::io(name))?;
+
+        let mut number = 1;
+        while let Ok(first) = receiver.recv() {
+            let (mut batch, mut bytes, mut next) = (Vec::new(), 0, Some(first));
+            while let Some(Ok(line)) = next.take_if(|line| line.is_ok()) {
+                bytes += line.len() + 8;
+                batch.push(line);
+                next = if bytes < BATCH_BYTES { receiver.recv_timeout(PAUSE).ok() } else { None };
+            }
+            handle(number, &batch)?;
+            number += batch.len() as u64;
+            next.transpose()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! From lines to tokens: words with `</s>` after each sentence, or characters.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::{END, START, Text, UNKNOWN};
+use crate::{Result, error::excerpt, limits};
+
+/// The paragraph length from which finished sentences are passed on without waiting for its end.
+const LONG_PARAGRAPH: usize = 1 << 16;
+
+/// The symbols of a character model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Alphabet {
+    /// Every character of the training text.
+    Text,
+    /// JayRnn's 41 symbols: text is upper-cased, and anything else is read as `^`.
+    Jayrnn,
+}
+
+/// How text becomes tokens. A model records these, and applies them to all that it reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TextSettings {
+    /// Split raw prose at Unicode word and sentence boundaries, and join hard-wrapped lines.
+    pub tokenize: bool,
+    /// Lower-case everything.
+    pub lowercase: bool,
+    /// Set if the tokens are characters.
+    pub alphabet: Option<Alphabet>,
+}
+
+impl TextSettings {
+    /// Folds case as set, and composes accents (NFC).
+    pub fn normalize(self, text: &str) -> Cow<'_, str> {
+        let text = match self.alphabet {
+            Some(Alphabet::Jayrnn) => Cow::Owned(text.to_uppercase()),
+            _ if self.lowercase => Cow::Owned(text.to_lowercase()),
+            _ => Cow::Borrowed(text),
+        };
+        if text.is_ascii() || is_nfc(&text) { text } else { Cow::Owned(text.nfc().collect()) }
+    }
+
+    /// The token after a line.
+    pub(crate) fn line_end(self) -> &'static str {
+        if self.alphabet.is_some() { "\n" } else { END }
+    }
+
+    /// The tokens of one line, with `</s>` between its sentences but not after the last.
+    pub(crate) fn split(self, line: &str, mut emit: impl FnMut(&str)) {
+        if self.alphabet.is_some() {
+            return self.normalize(line).chars().for_each(|symbol| emit(symbol.encode_utf8(&mut [0; 4])));
+        }
+        let (mut started, mut ended) = (false, false);
+        let mut word = |word: &str| match word {
+            START | END => ended = started,
+            _ => {
+                if std::mem::take(&mut ended) {
+                    emit(END);
+                }
+                started = true;
+                emit(word);
+            }
+        };
+        if !self.tokenize {
+            return self.normalize(line).split_whitespace().for_each(word);
+        }
+        for sentence in single_spaced(line).split_sentence_bounds() {
+            for chunk in self.normalize(sentence).split_whitespace() {
+                split_keeping_markers(chunk, &mut word);
+            }
+            word(END);
+        }
+    }
+
+    /// Passes every token of `text` to `emit`, which may refuse one with a cause. Blank lines are
+    /// skipped unless the tokens are characters.
+    pub(crate) fn read(
+        self,
+        text: &mut Text,
+        mut emit: impl FnMut(&str) -> Result<(), String>,
+    ) -> Result<()> {
+        let (mut line, mut paragraph, mut flush_at) = (String::new(), String::new(), LONG_PARAGRAPH);
+        let mut first = true;
+        while text.read_line(&mut line)? {
+            if self.alphabet == Some(Alphabet::Jayrnn) {
+                // A line break is outside this alphabet, so the one that merely ends the file is dropped.
+                if !std::mem::take(&mut first) {
+                    line.insert(0, '\n');
+                }
+            } else if self.tokenize && !line.trim().is_empty() {
+                paragraph.extend([&line, " "]);
+                if paragraph.len() < flush_at {
+                    continue;
+                }
+                let unfinished =
+                    paragraph.split_sentence_bound_indices().last().map_or(0, |(start, _)| start);
+                line = paragraph.drain(..unfinished).collect();
+                flush_at = LONG_PARAGRAPH.max(2 * paragraph.len());
+            } else if self.tokenize {
+                line = std::mem::take(&mut paragraph);
+            }
+            self.emit_line(&line, &mut emit).map_err(|cause| text.error(cause))?;
+        }
+        if self.tokenize {
+            self.emit_line(&paragraph, &mut emit).map_err(|cause| text.error(cause))?;
+        }
+        Ok(())
+    }
+
+    fn emit_line(self, line: &str, emit: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
+        let (mut result, mut tokens) = (Ok(()), 0);
+        self.split(line, |token| {
+            tokens += 1;
+            if result.is_ok() {
+                result = check_length(token).and_then(|()| emit(token));
+            }
+        });
+        result?;
+        match self.alphabet {
+            Some(Alphabet::Jayrnn) => Ok(()),
+            None if tokens == 0 => Ok(()),
+            _ => emit(self.line_end()),
+        }
+    }
+}
+
+pub(super) fn check_length(word: &str) -> Result<(), String> {
+    if word.len() <= limits::WORD_BYTES {
+        return Ok(());
+    }
+    Err(format!("the word {} is longer than the limit of {} bytes", excerpt(word), limits::WORD_BYTES))
+}
+
+/// Sentence boundaries depend on the kind of space, which must not matter here.
+fn single_spaced(line: &str) -> String {
+    line.split_whitespace().flat_map(|chunk| [chunk, " "]).collect()
+}
+
+/// Splits at word boundaries, but not inside `<s>`, `</s>` or `<unk>`.
+fn split_keeping_markers(chunk: &str, word: &mut impl FnMut(&str)) {
+    let mut resume = 0;
+    for (at, piece) in chunk.split_word_bound_indices() {
+        if at >= resume {
+            let marker = [START, END, UNKNOWN].into_iter().find(|marker| chunk[at..].starts_with(marker));
+            let token = marker.unwrap_or(piece);
+            word(token);
+            resume = at + token.len();
+        }
+    }
+}

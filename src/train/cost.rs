@@ -1,0 +1,72 @@
+//! What a run will cost, from its shapes alone, so that plans made from it never depend on a clock.
+
+use super::{Estimator, Settings, batch::Order, estimator::PROBABILITY_VALUES, trainer::WHOLE_TEXT_CHUNK};
+use crate::{Kind, Shape};
+
+/// V, D, H and n. A character model's projections are gathers, as if D were one.
+fn sizes(shape: Shape) -> [f64; 4] {
+    let features = if shape.kind == Kind::CharRbm { 1 } else { shape.features };
+    [shape.words, features, shape.hidden, shape.context].map(|size| size as f64)
+}
+
+/// The words whose g_w a step needs beyond the batch's own.
+fn candidates(shape: Shape, settings: &Settings) -> usize {
+    match settings.estimator {
+        Estimator::Exact => shape.words,
+        Estimator::Sampled => settings.candidates.min(shape.words),
+        _ => 0,
+    }
+}
+
+/// A low estimate of the multiply-adds, or their equal in time, that training spends on a token.
+pub(super) fn training_work(shape: Shape, settings: &Settings, batch: usize) -> f64 {
+    let ([v, d, h, n], k, batch) = (sizes(shape), candidates(shape, settings) as f64, batch as f64);
+    let distinct = (v / batch).min(0.5);
+    let chain = |word_step: f64| settings.cd_steps as f64 * (word_step + 2.0 * d * h);
+    let estimator = match settings.estimator {
+        Estimator::Cd => chain(v * d / 3.0),
+        Estimator::MeanField => chain(3.0 * v * d),
+        Estimator::SampledCd => chain(settings.candidates as f64 * d),
+        Estimator::Sampled | Estimator::Exact => 4.0 * k * h + 3.0 * k * d * h / batch,
+    };
+    let recurrence = if shape.kind.is_recurrent() { 3.0 * h * h } else { 0.0 };
+    3.0 * (n + 1.0) * distinct * d * h
+        + estimator
+        + recurrence
+        + 30.0 * shape.dense_parameters() as f64 / batch
+}
+
+/// The work of scoring, for each token and for each call.
+pub(super) fn scoring_work(shape: Shape) -> (f64, f64) {
+    let [v, d, h, n] = sizes(shape);
+    // One state at a time is bound by the cache, on one thread.
+    let recurrence = if shape.kind.is_recurrent() { 12.0 * h * h } else { 0.0 };
+    (1.15 * v * (h + 20.0) + n * d * h + recurrence, v * h * (d + 40.0))
+}
+
+/// The bytes that a run allocates once its text has been read.
+pub(super) fn training_memory(shape: Shape, settings: &Settings, order: &Order) -> u64 {
+    const VALIDATION_AND_SMALL_BUFFERS: f64 = 60e6;
+    let [v, d, h, n] = sizes(shape);
+    let whole_text = settings.iterations.is_some();
+    let batch = if whole_text { order.batch.min(WHOLE_TEXT_CHUNK) } else { order.batch } as f64;
+    let (dense, k) = (shape.dense_parameters() as f64, candidates(shape, settings) as f64);
+    let embeddings = v * (d / 16.0).ceil() * 16.0;
+    let probabilities = |words: f64| (batch * words).min((PROBABILITY_VALUES as f64).max(12.0 * words));
+    let estimator = match settings.estimator {
+        _ if settings.is_joint(shape.kind) => batch * v * (n + 1.0),
+        Estimator::Cd => embeddings / 4.0,
+        Estimator::MeanField => 3.0 * embeddings + probabilities(v),
+        Estimator::SampledCd => settings.candidates as f64 * (settings.cd_steps as f64 * d + 100.0),
+        Estimator::Sampled | Estimator::Exact => k * (4.0 * h + d) + probabilities(k),
+    };
+    let stored_states = if whole_text { (order.windows * shape.stack) as f64 * h } else { 0.0 };
+    // Dense tensors have a best copy, a gradient, two moments and two packings; embeddings a best copy.
+    let values = 7.0 * dense
+        + 2.0 * embeddings
+        + 14.0 * v
+        + batch * (n + 8.0) * (h + 2.0 * d)
+        + estimator
+        + stored_states;
+    (4.0 * values + VALIDATION_AND_SMALL_BUFFERS) as u64
+}

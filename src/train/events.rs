@@ -1,0 +1,91 @@
+//! What a run tells its observer.
+
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use crate::Shape;
+
+/// Something that happened in a training run.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event<'a> {
+    /// The text has been read, and the first step is next.
+    Started(&'a Plan),
+    /// A step has been taken.
+    Step(Progress),
+    /// A round of steps has ended. A resumed run first repeats its earlier rounds.
+    Round(&'a CurvePoint),
+}
+
+/// What a run is about to do.
+#[derive(Clone, Debug, Serialize)]
+pub struct Plan {
+    /// The tokens in an epoch.
+    pub tokens: u64,
+    /// Those that are outside the vocabulary.
+    pub oovs: u64,
+    /// The tokens scored at each validation.
+    pub validation_tokens: u64,
+    /// An estimate of the run's peak memory.
+    pub memory_bytes: u64,
+    /// The model's kind and sizes.
+    pub shape: Shape,
+    /// The completed options.
+    pub settings: Settings,
+    /// The step that it starts from: zero unless it is resumed.
+    pub first_step: u64,
+    /// The steps of the whole run.
+    pub steps: u64,
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Progress {
+    /// The steps taken.
+    pub step: u64,
+    /// The steps of the whole run, which shrink if it winds down early.
+    pub steps: u64,
+    /// The epochs completed.
+    pub epoch: f64,
+    /// The speed so far, validation included.
+    pub tokens_per_second: f64,
+    /// An estimate of the time left.
+    pub seconds_left: f64,
+}
+
+/// A point of the learning curve.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CurvePoint {
+    /// The steps taken.
+    pub step: u64,
+    /// The epochs completed.
+    pub epoch: f64,
+    /// The tokens trained on.
+    pub tokens: u64,
+    /// The time spent, over all resumptions.
+    pub seconds: f64,
+    /// The learning rate of the last step.
+    pub learning_rate: f64,
+    /// The exact perplexity of the validation sample, if there is one.
+    pub validation_perplexity: Option<f64>,
+}
+
+/// How a run went.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// The tokens trained on, over all epochs.
+    pub tokens: u64,
+    /// The time of training, validation and saving.
+    pub seconds: f64,
+    /// `tokens` over `seconds`.
+    pub tokens_per_second: f64,
+    /// The part of `seconds` that validation took.
+    pub validation_seconds: f64,
+    /// The validation perplexity of the model that was kept, which is the best.
+    pub validation_perplexity: Option<f64>,
+    /// Whether it wound down because validation had stalled.
+    pub stopped_early: bool,
+    /// The learning curve.
+    #[serde(skip)]
+    pub curve: Vec<CurvePoint>,
+}

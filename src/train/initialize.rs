@@ -1,0 +1,68 @@
+//! The parameters that a run starts from: small random weights around the unigram model.
+
+use frbm_kernels::Matrix;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::Settings;
+use crate::{
+    Kind, Shape,
+    model::Parameters,
+    parallel::for_blocks,
+    random::{Key, Purpose},
+};
+
+fn fill_normal(matrix: &mut Matrix, deviation: f32, key: Key) {
+    for_blocks(matrix.rows(), 64, matrix.view_mut(), |rows, mut out| {
+        for (at, row) in rows.enumerate() {
+            let mut rng = key.stream(row);
+            out.row(at).fill_with(|| deviation * rng.sample::<f32, _>(StandardNormal));
+        }
+    });
+}
+
+/// Each word's log probability, with half a count added so that none is impossible.
+pub(super) fn log_unigram(counts: &[u64]) -> impl Iterator<Item = f64> {
+    let total = counts.iter().sum::<u64>() as f64 + 0.5 * counts.len() as f64;
+    counts.iter().map(move |&count| ((count as f64 + 0.5) / total).ln())
+}
+
+pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64]) -> Parameters {
+    let (key, mut parameters) =
+        (Key::new(settings.seed).purpose(Purpose::Initialize), Parameters::zeros(shape));
+    if settings.is_joint(shape.kind) {
+        for (layer, index) in parameters.layers.iter_mut().zip(0..) {
+            fill_normal(&mut layer.weights, crate::tune("jinit", 0.1) as f32, key.child(2 * index));
+            fill_normal(&mut layer.recurrent, crate::tune("jinit", 0.1) as f32, key.child(2 * index + 1));
+        }
+        return parameters;
+    }
+
+    let (characters, layer) = (shape.kind == Kind::CharRbm, &mut parameters.layers[0]);
+    fill_normal(&mut parameters.embeddings, crate::tune("rinit", 0.1) as f32, key.child(0));
+    fill_normal(
+        &mut layer.weights,
+        crate::tune("winit", 1.0) as f32
+            * if characters { 0.1 } else { 0.7 / (shape.features as f32).sqrt() },
+        key.child(1),
+    );
+    let feature_bias = &mut layer.input_bias.row_mut(0)[shape.target_bias()];
+    if shape.kind != Kind::Lbl {
+        // The hidden units start at one half. This cancels what they would then add to each word.
+        for (bias, row) in feature_bias.iter_mut().zip(shape.slot(shape.target())) {
+            *bias = -0.5 * layer.weights.row(row).iter().sum::<f32>();
+        }
+    }
+    let word_bias = if characters { feature_bias } else { parameters.word_bias.row_mut(0) };
+    word_bias.iter_mut().zip(log_unigram(counts)).for_each(|(bias, ln)| *bias += ln as f32);
+    parameters
+}
+
+/// A trained model's parameters, with A = 0 if it had none.
+pub(super) fn continued_parameters(shape: Shape, mut parameters: Parameters) -> Parameters {
+    let recurrent = &mut parameters.layers[0].recurrent;
+    if shape.kind.is_recurrent() && recurrent.rows() == 0 {
+        *recurrent = Matrix::zeros(shape.hidden, shape.hidden);
+    }
+    parameters
+}
