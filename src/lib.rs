@@ -20,6 +20,7 @@
 
 #![warn(missing_docs)]
 
+pub mod bench;
 mod error;
 pub mod limits;
 mod model;

@@ -35,6 +35,8 @@ pub(crate) struct Axis {
     pub label: String,
     /// A linear axis starts at zero.
     pub logarithmic: bool,
+    /// If any, the names of the places 0, 1, 2 and so on.
+    pub categories: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,18 +56,27 @@ pub fn learning_curves(runs: &[(&str, &[CurvePoint])]) -> Figure {
     };
     Figure(vec![Chart {
         title: "Learning curve".into(),
-        x: Axis { label: "seconds".into(), logarithmic: runs.len() > 1 },
-        y: Axis { label: "validation perplexity".into(), logarithmic: true },
+        x: Axis::new("seconds", runs.len() > 1),
+        y: Axis::new("validation perplexity", true),
         series: runs.iter().map(series).collect(),
     }])
 }
 
 impl Axis {
+    pub(crate) fn new(label: &str, logarithmic: bool) -> Self {
+        Self { label: label.into(), logarithmic, categories: Vec::new() }
+    }
+
     fn place(&self, value: f64) -> f64 {
         if self.logarithmic { value.log10() } else { value }
     }
 
     fn tick(&self, place: f64) -> String {
+        if !self.categories.is_empty() {
+            let name =
+                self.categories.get(place.round() as usize).filter(|_| (place - place.round()).abs() < 1e-6);
+            return name.cloned().unwrap_or_default();
+        }
         let value = if self.logarithmic { 10f64.powf(place) } else { place };
         let decimals =
             if value == 0.0 { 0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) as usize };

@@ -57,6 +57,7 @@ impl Isa {
         self.0.name()
     }
 
+    #[inline(always)]
     pub(crate) fn level(self) -> Level {
         self.0
     }
@@ -112,21 +113,41 @@ impl std::error::Error for IsaError {}
 /// Evaluates `$body` with `$V` naming the vector type of `$isa`, and that level's instructions enabled.
 ///
 /// Whatever `$body` calls on `$V` must be `#[inline(always)]`, closures included: code that is not
-/// inlined is compiled without the level's instructions, and runs many times slower.
+/// inlined is compiled without the level's instructions, and runs many times slower. Each use defines
+/// its own entry points, so a profile shows names like `hidden_product::avx2`.
 macro_rules! dispatch {
-    ($isa:expr, $V:ident => $body:expr) => {{
-        let isa: $crate::Isa = $isa;
-        match isa.level() {
+    ($isa:expr, $V:ident => $body:expr) => {
+        match $crate::Isa::level($isa) {
             #[cfg(target_arch = "x86_64")]
-            $crate::isa::Level::Avx512 => dispatch!(@enter avx512, isa, $V => $body),
+            $crate::isa::Level::Avx512 => dispatch!(@enable avx512 "avx512f,avx512bw", $V => $body),
             #[cfg(target_arch = "x86_64")]
-            $crate::isa::Level::Avx2 => dispatch!(@enter avx2, isa, $V => $body),
-            _ => dispatch!(@enter portable, isa, $V => $body),
+            $crate::isa::Level::Avx2 => dispatch!(@enable avx2 "avx2,fma", $V => $body),
+            _ => {
+                #[inline(never)]
+                fn portable<T>(kernel: impl FnOnce() -> T) -> T {
+                    kernel()
+                }
+                type $V = $crate::simd::portable::Floats;
+                portable(#[inline(always)] || $body)
+            }
         }
-    }};
-    (@enter $level:ident, $isa:ident, $V:ident => $body:expr) => {{
+    };
+    (@enable $level:ident $features:literal, $V:ident => $body:expr) => {{
+        #[target_feature(enable = $features)]
+        fn $level<T>(kernel: impl FnOnce() -> T) -> T {
+            kernel()
+        }
         type $V = $crate::simd::$level::Floats;
-        $crate::simd::$level::enter($isa, #[inline(always)] || $body)
+        let kernel = $crate::isa::once(#[inline(always)] || $body);
+        // SAFETY: an `Isa` of this level exists only once these features have been detected.
+        unsafe { $level(kernel) }
     }};
 }
 pub(crate) use dispatch;
+
+/// Only a call's argument may carry an attribute, and the body must stay outside the `unsafe` block.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn once<T>(kernel: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    kernel
+}

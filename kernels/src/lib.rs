@@ -26,6 +26,7 @@
 
 #![warn(missing_docs)]
 
+mod dense;
 mod draw;
 mod elementwise;
 mod hidden;
@@ -43,6 +44,7 @@ pub mod reference;
 mod simd;
 mod tile;
 
+pub use dense::dense_product;
 pub use draw::{QuantizedWords, WordSampler};
 pub use elementwise::{add_scaled, blend, dot, sigmoid_of_sum};
 pub use hidden::{ContextFactors, WordFactors, hidden_gain, hidden_gradient, hidden_product};

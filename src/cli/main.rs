@@ -1,6 +1,7 @@
 //! The `frbm` program: options in, results out. Results go to standard output, progress to standard error.
 
 mod apply;
+mod bench;
 mod progress;
 mod train;
 
@@ -83,6 +84,9 @@ enum Command {
     /// Describe a model and how it was trained
     #[command(after_help = "Example:\n  frbm info model.safetensors")]
     Info(apply::Info),
+    /// Measure the kernels and the trainer against this machine's limits
+    #[command(after_help = "Example:\n  frbm bench --shape paper --plot profile.svg")]
+    Bench(bench::Bench),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(frbm completions bash)")]
     Completions {
@@ -133,6 +137,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Neighbors(command) => command.run(out),
         Command::Export(command) => command.run(out),
         Command::Info(command) => command.run(out),
+        Command::Bench(command) => command.run(&global, out),
         Command::Completions { shell } => {
             // The generator panics if a write fails, so it writes to memory.
             let mut script = Vec::new();

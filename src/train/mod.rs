@@ -33,4 +33,5 @@ pub use options::{Estimator, Optimizer, Options, Preset};
 pub(crate) use phases::Phase;
 pub use run::{Training, train};
 pub use settings::Settings;
+pub(crate) use side::Side;
 pub(crate) use trainer::Trainer;

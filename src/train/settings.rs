@@ -39,7 +39,7 @@ impl Options {
         self.model.or(implied).unwrap_or_default()
     }
 
-    pub(super) fn text_settings(&self, init: Option<&Model>) -> TextSettings {
+    pub(crate) fn text_settings(&self, init: Option<&Model>) -> TextSettings {
         let default = if self.is_jayrnn() { Alphabet::Jayrnn } else { Alphabet::Text };
         let alphabet = (self.kind(init) == Kind::CharRbm).then_some(self.alphabet.unwrap_or(default));
         init.map_or(TextSettings { tokenize: self.tokenize, lowercase: self.lowercase, alphabet }, |model| {

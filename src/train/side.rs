@@ -16,7 +16,7 @@ const BLOCK: usize = 48;
 
 /// Dropout with one mask for each key.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Dropout {
+pub(crate) struct Dropout {
     pub rate: f32,
     pub key: Key,
 }
@@ -30,7 +30,7 @@ impl Dropout {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Side {
+pub(crate) struct Side {
     slot: usize,
     dropout: Dropout,
     /// A word in the high half and its row in the low half, sorted.
@@ -44,11 +44,11 @@ pub(super) struct Side {
     /// The distinct words' inputs on the way forward, and their gradients on the way back.
     values: Matrix,
     /// The distinct words, and the gradients of their features.
-    pub gradient: RowGradient,
+    pub(super) gradient: RowGradient,
 }
 
 impl Side {
-    pub(super) fn group(&mut self, slot: usize, dropout: Dropout, words: impl Iterator<Item = u32>) {
+    pub(crate) fn group(&mut self, slot: usize, dropout: Dropout, words: impl Iterator<Item = u32>) {
         (self.slot, self.dropout) = (slot, dropout);
         self.members.clear();
         self.members.extend(words.zip(0..).map(|(word, row)| u64::from(word) << 32 | row));
@@ -69,7 +69,7 @@ impl Side {
     }
 
     /// Projects each distinct word.
-    pub(super) fn forward(&mut self, model: &Model, projector: &Projector) {
+    pub(crate) fn forward(&mut self, model: &Model, projector: &Projector) {
         let (words, table) = (&self.gradient.words, model.features(self.slot));
         self.values.reshape(words.len(), model.shape.hidden);
         self.dropped.reshape(words.len(), if self.dropout.rate > 0.0 { table.cols() } else { 0 });
@@ -89,7 +89,7 @@ impl Side {
     }
 
     /// A row's input, after [`forward`](Self::forward).
-    pub(super) fn input(&self, row: usize) -> &[f32] {
+    pub(crate) fn input(&self, row: usize) -> &[f32] {
         self.values.row(self.group_of[row] as usize)
     }
 

@@ -87,11 +87,6 @@ impl Trainer {
         })
     }
 
-    /// The windows in a full batch.
-    pub(crate) fn batch_size(&self) -> usize {
-        self.order.batch
-    }
-
     pub(crate) fn step(&mut self) {
         self.add_gradient();
         let (rows, hidden_mean) = match &self.learner {

@@ -3,19 +3,6 @@
 use std::arch::x86_64::*;
 
 use super::{IntVector, Vector, intrinsics, operators};
-use crate::isa::{Isa, Level};
-
-/// Runs `kernel` with this level's instructions enabled.
-#[inline(always)]
-pub(crate) fn enter<T>(isa: Isa, kernel: impl FnOnce() -> T) -> T {
-    #[target_feature(enable = "avx2,fma")]
-    fn enabled<T>(kernel: impl FnOnce() -> T) -> T {
-        kernel()
-    }
-    assert!(isa.level() == Level::Avx2);
-    // SAFETY: an `Isa` of this level exists only once both features have been detected.
-    unsafe { enabled(kernel) }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Floats(__m256);

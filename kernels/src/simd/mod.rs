@@ -141,7 +141,7 @@ macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {$(
         #[inline(always)]
         fn $name($($parameters)*) $(-> $output)? {
-            // SAFETY: this type is only named inside its level's `enter`, so the CPU has the
+            // SAFETY: this type is only named inside its level's arm of `dispatch!`, so the CPU has the
             // instructions. A pointer comes from a slice cut, or masked, to the lanes that it touches.
             unsafe { $body }
         }

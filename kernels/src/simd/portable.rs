@@ -9,15 +9,8 @@ use wide::{f32x4 as Lanes, i16x8 as Halves, i32x4 as Ints};
 use wide::{f32x16 as Lanes, i16x32 as Halves, i32x16 as Ints};
 
 use super::{IntVector, Vector};
-use crate::Isa;
 
 const LANES: usize = size_of::<Lanes>() / size_of::<f32>();
-
-/// Runs `kernel`, out of line like the other levels so that dispatch stays a small function.
-#[inline(never)]
-pub(crate) fn enter<T>(_: Isa, kernel: impl FnOnce() -> T) -> T {
-    kernel()
-}
 
 /// A wrapper, so that `wide`'s methods of the same names do not shadow the trait's.
 #[derive(Clone, Copy)]

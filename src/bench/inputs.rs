@@ -1,0 +1,183 @@
+//! Realistic inputs that need no data: Zipf-distributed words, and weights in trained ranges.
+
+use frbm_kernels::{Isa, MatMut, MatRef, Matrix};
+use rand::RngExt;
+use rand_distr::{StandardNormal, Zipf};
+use serde::Serialize;
+
+use crate::{
+    Error, Kind, Model, Result, Shape, TextSettings, Vocabulary,
+    error::require,
+    limits,
+    model::{Parameters, Projector},
+    random::{Key, Stream},
+    text::{END, UNKNOWN},
+};
+
+/// The sizes that a workload runs at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Sizes {
+    /// V.
+    pub vocabulary: usize,
+    /// D.
+    pub features: usize,
+    /// H.
+    pub hidden: usize,
+    /// n.
+    pub context: usize,
+    /// The tokens in a batch.
+    pub batch: usize,
+}
+
+impl Sizes {
+    /// A default model of the Penn Treebank.
+    pub const SMALL: Self = Self { vocabulary: 10_000, features: 100, hidden: 256, context: 5, batch: 500 };
+    /// Mnih and Hinton's model.
+    pub const PAPER: Self = Self { vocabulary: 17_964, features: 100, hidden: 1000, context: 2, batch: 1000 };
+    /// A vocabulary whose tables leave every cache.
+    pub const LARGE: Self = Self { vocabulary: 200_000, ..Self::SMALL };
+    /// Each with its name.
+    pub const NAMED: [(&str, Self); 3] =
+        [("small", Self::SMALL), ("paper", Self::PAPER), ("large", Self::LARGE)];
+
+    /// A model's sizes, with the small shape's batch.
+    pub fn of(shape: Shape) -> Self {
+        let Shape { words: vocabulary, features, hidden, context, .. } = shape;
+        Self { vocabulary, features, hidden, context, ..Self::SMALL }
+    }
+
+    fn shape(self) -> Shape {
+        let Self { vocabulary: words, features, hidden, context, .. } = self;
+        Shape { kind: Kind::Frbm, words, features, hidden, context, stride: 1, stack: 1 }
+    }
+}
+
+/// An FRBM to run workloads on.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub(super) sizes: Sizes,
+    pub(super) model: Model,
+}
+
+impl Subject {
+    /// Takes `model`'s weights if it is an FRBM of these sizes, and otherwise random ones.
+    pub fn new(sizes: Sizes, model: Option<Model>) -> Result<Self> {
+        let shape = sizes.shape().check().map_err(Error::Invalid)?;
+        require!(sizes.vocabulary >= 3, "vocabulary must be at least 3");
+        require!((1..=limits::BATCH).contains(&sizes.batch), "batch must be between 1 and {}", limits::BATCH);
+        let tables = (sizes.vocabulary + (sizes.context + 8) * sizes.batch) * (sizes.hidden + sizes.features);
+        limits::check_memory(
+            "this shape",
+            4 * (8 * shape.parameters() + 3 * tables) as u64,
+            "try a smaller one",
+        )?;
+        let model = model.filter(|model| model.shape == shape).map_or_else(|| random_model(shape), Ok)?;
+        Ok(Self { sizes, model })
+    }
+
+    /// Words whose frequencies fall with their ids, as in real text.
+    pub(super) fn words(&self, seed: usize) -> impl Iterator<Item = u32> + use<> {
+        let zipf = Zipf::new(self.sizes.vocabulary as f64, 1.0).expect("the vocabulary is not empty");
+        stream(seed).sample_iter(zipf).map(|rank| rank as u32 - 1)
+    }
+
+    /// The first `count` distinct words of a text.
+    pub(super) fn distinct_words(&self, count: usize) -> Vec<u32> {
+        let mut seen = foldhash::HashSet::default();
+        self.words(0).filter(|&word| seen.insert(word)).take(count).collect()
+    }
+
+    /// Exactly `tokens` tokens, in sentences of twenty.
+    pub(super) fn text(&self, tokens: usize) -> String {
+        let (vocabulary, mut text) = (&self.model.vocabulary, String::new());
+        for (at, word) in
+            self.words(1).filter(|&word| Some(word) != vocabulary.end()).take(tokens).enumerate()
+        {
+            let ends = at % 20 == 19 || at + 1 == tokens;
+            text.extend(if ends { ["\n", ""] } else { [vocabulary.word(word), " "] });
+        }
+        text
+    }
+
+    /// The drives of random contexts.
+    pub(super) fn drives(&self, isa: Isa, count: usize) -> Matrix {
+        let (projector, mut drives) =
+            (Projector::new(isa, &self.model), Matrix::zeros(count, self.sizes.hidden));
+        (0..count).for_each(|row| self.model.layer().start_drive(drives.row_mut(row)));
+        for slot in 0..self.sizes.context {
+            let words: Vec<u32> = self.words(2 + slot).take(count).collect();
+            projector.add_inputs(&self.model, slot, &words, drives.view_mut());
+        }
+        drives
+    }
+
+    /// The inputs g of the first `count` words.
+    pub(super) fn inputs(&self, isa: Isa, count: usize) -> Matrix {
+        let (slot, mut inputs) = (self.sizes.context, Matrix::zeros(count, self.sizes.hidden));
+        let features = self.model.features(slot).slice_rows(0..count);
+        Projector::new(isa, &self.model).project(&self.model, slot, features, inputs.view_mut());
+        inputs
+    }
+}
+
+pub(super) fn stream(seed: usize) -> Stream {
+    Key::new(0).stream(seed)
+}
+
+pub(super) fn normal(rows: usize, cols: usize, mean: f32, deviation: f32) -> Matrix {
+    let mut rng = stream(rows ^ cols << 20);
+    Matrix::from_fn(rows, cols, |_, _| mean + deviation * rng.sample::<f32, _>(StandardNormal))
+}
+
+/// The deviations are those of models trained on the Penn Treebank.
+fn random_model(shape: Shape) -> Result<Model> {
+    let words =
+        [END, UNKNOWN].map(String::from).into_iter().chain((2..shape.words).map(|id| format!("w{id}")));
+    let vocabulary = Vocabulary::new(words.collect(), None).map_err(Error::Invalid)?;
+    let (mut parameters, width) = (Parameters::zeros(shape), (shape.features as f32).sqrt());
+    parameters.embeddings = normal(shape.words + 1, shape.features, 0.0, 2.0 / width);
+    parameters.word_bias = Matrix::from_fn(1, shape.words, |_, word| -2.3 - (word as f32).ln_1p());
+    let layer = &mut parameters.layers[0];
+    layer.weights = normal(layer.weights.rows(), shape.hidden, 0.0, 0.25);
+    layer.hidden_bias = normal(1, shape.hidden, -1.0, 1.0);
+    // Whatever H is, the hidden units together move a score by a few nats.
+    let scale = (10.0 / (shape.hidden as f32).sqrt()).min(1.0);
+    for (feature, row) in shape.slot(shape.target()).enumerate() {
+        layer.weights.row_mut(row).iter_mut().for_each(|weight| *weight *= scale);
+        layer.input_bias.row_mut(0)[feature] = -0.35 * layer.weights.row(row).iter().sum::<f32>();
+    }
+    Ok(Model {
+        shape,
+        continuous: false,
+        text: TextSettings::default(),
+        vocabulary,
+        parameters,
+        training: None,
+    })
+}
+
+/// A dense matrix as a caller's slice would hold it: unpadded, and off the cache lines.
+pub(super) struct Unaligned {
+    storage: Matrix,
+    rows: usize,
+    cols: usize,
+}
+
+impl Unaligned {
+    const OFFSET: usize = 3;
+
+    pub(super) fn new(values: MatRef<'_>) -> Self {
+        let (rows, cols) = (values.rows(), values.cols());
+        let mut matrix = Self { storage: Matrix::zeros(1, Self::OFFSET + rows * cols), rows, cols };
+        MatMut::new(&mut matrix.storage.row_mut(0)[Self::OFFSET..], rows, cols).copy_from(values);
+        matrix
+    }
+
+    pub(super) fn values(&self) -> &[f32] {
+        &self.storage.row(0)[Self::OFFSET..]
+    }
+
+    pub(super) fn view(&self) -> MatRef<'_> {
+        MatRef::new(self.values(), self.rows, self.cols)
+    }
+}

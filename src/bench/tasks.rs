@@ -1,0 +1,76 @@
+//! Whole jobs: a training step, evaluation, scoring a sentence and reading text.
+
+use std::hint::black_box;
+
+use frbm_kernels::Isa;
+
+use super::{Sizes, Subject};
+use crate::{
+    Estimator, Kind, Options, Result, Scorer, Text, TextSettings,
+    text::{Corpus, VocabularyRule},
+    train::Trainer,
+};
+
+pub(super) const EVAL_TOKENS: usize = 1500;
+pub(super) const SENTENCE_TOKENS: usize = 20;
+pub(super) const TEXT_TOKENS: usize = 100_000;
+const BPTT: usize = 10;
+const EVERY_WORD: VocabularyRule = VocabularyRule::Frequent { most: usize::MAX, min_count: 1 };
+
+type Task = Result<Box<dyn FnMut() + Send>>;
+
+/// The nearest batch that is whole groups of streams.
+pub(super) fn stream_batch(sizes: Sizes) -> usize {
+    (sizes.batch / (12 * BPTT)).max(1) * 12 * BPTT
+}
+
+/// A trainer whose weights stay in their trained ranges, however long it runs.
+pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estimator) -> Result<Trainer> {
+    let Subject { sizes, model } = subject;
+    let batch = if kind.is_recurrent() { stream_batch(*sizes) } else { sizes.batch };
+    let init = matches!(kind, Kind::Frbm | Kind::Temporal).then(|| model.clone());
+    let options = Options {
+        model: Some(kind),
+        estimator: Some(estimator),
+        context: Some(sizes.context),
+        features: (kind != Kind::CharRbm).then_some(sizes.features),
+        hidden: (kind != Kind::Lbl).then_some(sizes.hidden),
+        batch: Some(batch),
+        bptt: kind.is_recurrent().then_some(BPTT),
+        candidates: Some(256),
+        dropout: Some(if kind == Kind::CharRbm || estimator == Estimator::Cd { 0.0 } else { 0.2 }),
+        epochs: Some(1_000_000),
+        learning_rate: Some(1e-7),
+        ..Options::default()
+    };
+    let tokens = 50_000usize.next_multiple_of(batch);
+    let corpus = match kind {
+        Kind::CharRbm => {
+            Corpus::read(&mut [subject.text(tokens / 4).into()], options.text_settings(None), EVERY_WORD)?
+        }
+        _ => Corpus { vocabulary: model.vocabulary.clone(), tokens: subject.words(0).take(tokens).collect() },
+    };
+    let mut trainer = Trainer::new(isa, corpus, &options, init)?;
+    // The first step allocates.
+    trainer.step();
+    Ok(trainer)
+}
+
+pub(super) fn eval(isa: Isa, subject: &Subject) -> Task {
+    let (scorer, text) = (Scorer::with_isa(subject.model.clone(), isa), subject.text(EVAL_TOKENS));
+    scorer.score("")?;
+    Ok(Box::new(move || drop(black_box(scorer.evaluate(Text::from(&*text))))))
+}
+
+pub(super) fn score(isa: Isa, subject: &Subject) -> Task {
+    let (scorer, text) = (Scorer::with_isa(subject.model.clone(), isa), subject.text(SENTENCE_TOKENS));
+    scorer.score(&text)?;
+    Ok(Box::new(move || drop(black_box(scorer.score(&text)))))
+}
+
+pub(super) fn read(_: Isa, subject: &Subject) -> Task {
+    let text = subject.text(TEXT_TOKENS);
+    Ok(Box::new(move || {
+        drop(black_box(Corpus::read(&mut [Text::from(&*text)], TextSettings::default(), EVERY_WORD)))
+    }))
+}
