@@ -2,20 +2,31 @@
 
 use std::{ops::Range, path::Path};
 
-use plotters::prelude::*;
+use plotters::{
+    coord::{
+        ranged1d::{DefaultFormatting, KeyPointHint},
+        types::RangedCoordf64,
+    },
+    prelude::*,
+};
 
 use crate::{CurvePoint, Error, Result, write_atomically};
 
-const PANEL: (u32, u32) = (640, 420);
-/// Okabe and Ito's colours, which colour-blind readers can tell apart.
-const COLORS: [RGBColor; 7] = [
+const PANEL: (u32, u32) = (720, 400);
+const LEGEND_WIDTH: u32 = 180;
+const FONT: (&str, u32) = ("sans-serif", 15);
+/// The first seven are for colour-blind readers to tell apart.
+const COLORS: [RGBColor; 10] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
     RGBColor(204, 121, 167),
     RGBColor(230, 159, 0),
     RGBColor(86, 180, 233),
-    RGBColor(60, 60, 60),
+    RGBColor(0, 0, 0),
+    RGBColor(120, 60, 160),
+    RGBColor(110, 110, 110),
+    RGBColor(185, 185, 185),
 ];
 
 /// Charts, two to a row.
@@ -71,25 +82,55 @@ impl Axis {
         if self.logarithmic { value.log10() } else { value }
     }
 
-    fn tick(&self, place: f64) -> String {
-        if !self.categories.is_empty() {
-            let name =
-                self.categories.get(place.round() as usize).filter(|_| (place - place.round()).abs() < 1e-6);
-            return name.cloned().unwrap_or_default();
-        }
-        let value = if self.logarithmic { 10f64.powf(place) } else { place };
-        let decimals =
-            if value == 0.0 { 0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) as usize };
-        let text = format!("{value:.decimals$}");
-        if decimals > 0 { text.trim_end_matches('0').trim_end_matches('.').to_string() } else { text }
-    }
-
-    /// A range around `places`, with `headroom` times its length free above for a legend.
-    fn range(&self, places: impl Iterator<Item = f64> + Clone, headroom: f64) -> Range<f64> {
+    /// A range around `places`, with ticks at round values.
+    fn scale(&self, places: impl Iterator<Item = f64> + Clone) -> Scale {
         let (low, high) =
             (places.clone().reduce(f64::min).unwrap_or(0.0), places.reduce(f64::max).unwrap_or(1.0));
         let low = if self.logarithmic { low - 0.05 * (high - low) - 0.002 } else { 0.0 };
-        low..high + headroom * (high - low) + 0.002
+        let range = low..high + 0.05 * (high - low) + 0.002;
+        let values =
+            if self.logarithmic { 10f64.powf(range.start)..10f64.powf(range.end) } else { range.clone() };
+        let ticks = if !self.categories.is_empty() {
+            (0..self.categories.len()).map(|index| index as f64).collect()
+        } else if self.logarithmic && values.end > 5.0 * values.start {
+            let steps: &[f64] = if values.end > 1000.0 * values.start { &[1.0] } else { &[1.0, 2.0, 5.0] };
+            let decades = range.start.floor() as i32..=range.end as i32;
+            decades.flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power))).collect()
+        } else {
+            RangedCoordf64::from(values).key_points(8)
+        };
+        let ticks =
+            ticks.into_iter().map(|value| self.place(value)).filter(|place| range.contains(place)).collect();
+        Scale { range: range.into(), ticks }
+    }
+
+    fn label(&self, place: f64) -> String {
+        let value = if self.logarithmic { 10f64.powf(place) } else { place };
+        // The round trip through a logarithm leaves noise below `f32`'s precision.
+        self.categories.get(place as usize).cloned().unwrap_or_else(|| (value as f32).to_string())
+    }
+}
+
+/// A linear coordinate with given ticks.
+struct Scale {
+    range: RangedCoordf64,
+    ticks: Vec<f64>,
+}
+
+impl Ranged for Scale {
+    type FormatOption = DefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, limit: (i32, i32)) -> i32 {
+        self.range.map(value, limit)
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, _: Hint) -> Vec<f64> {
+        self.ticks.clone()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.range.range()
     }
 }
 
@@ -124,41 +165,29 @@ impl Chart {
             points.filter(|(x, y)| x.is_finite() && y.is_finite()).collect()
         };
         let all: Vec<(f64, f64)> = self.series.iter().flat_map(placed).collect();
-        let legend_rows = if self.series.len() > 1 { self.series.len() as f64 } else { 0.0 };
-        let x = self.x.range(all.iter().map(|point| point.0), 0.05);
-        let y = self.y.range(all.iter().map(|point| point.1), 0.05 + 0.1 * legend_rows);
-        let mut builder = ChartBuilder::on(area);
-        builder
-            .caption(&self.title, ("sans-serif", 20))
-            .margin(14)
-            .x_label_area_size(44)
-            .y_label_area_size(64);
+        let (x, y) =
+            (self.x.scale(all.iter().map(|point| point.0)), self.y.scale(all.iter().map(|point| point.1)));
+        let (plot, legend) = area.split_horizontally(PANEL.0 - LEGEND_WIDTH);
+        let mut builder = ChartBuilder::on(&plot);
+        builder.caption(&self.title, (FONT.0, 20)).margin(14).x_label_area_size(44).y_label_area_size(60);
         let mut chart = builder.build_cartesian_2d(x, y)?;
         chart
             .configure_mesh()
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
             .bold_line_style(BLACK.mix(0.1))
-            .label_style(("sans-serif", 14))
-            .x_labels(8)
-            .y_labels(8)
+            .label_style(FONT)
             .x_desc(&self.x.label)
             .y_desc(&self.y.label)
-            .x_label_formatter(&|&place| self.x.tick(place))
-            .y_label_formatter(&|&place| self.y.tick(place))
+            .x_label_formatter(&|&place| self.x.label(place))
+            .y_label_formatter(&|&place| self.y.label(place))
             .draw()?;
-        for (series, color) in self.series.iter().zip(COLORS.into_iter().cycle()) {
-            chart
-                .draw_series(LineSeries::new(placed(series), color.filled().stroke_width(2)).point_size(3))?
-                .label(&series.name)
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], color.stroke_width(3)));
-        }
-        if legend_rows > 0.0 {
-            let mut legend = chart.configure_series_labels();
-            legend
-                .position(SeriesLabelPosition::UpperRight)
-                .background_style(WHITE.mix(0.9))
-                .label_font(("sans-serif", 14))
-                .draw()?;
+        for ((series, color), line) in self.series.iter().zip(COLORS.into_iter().cycle()).zip(0..) {
+            let dot = if series.points.len() == 1 { 5 } else { 2 };
+            chart.draw_series(
+                LineSeries::new(placed(series), color.filled().stroke_width(2)).point_size(dot),
+            )?;
+            legend.draw(&Circle::new((8, 56 + 22 * line), 5, color.filled()))?;
+            legend.draw(&Text::new(series.name.as_str(), (20, 50 + 22 * line), FONT))?;
         }
         Ok(())
     }

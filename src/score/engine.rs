@@ -36,7 +36,7 @@ impl From<u32> for Token {
 /// All that a model remembers of the tokens so far.
 #[derive(Clone, Debug)]
 pub(crate) struct History {
-    context: Vec<u32>,
+    pub context: Vec<u32>,
     state: Vec<f32>,
 }
 

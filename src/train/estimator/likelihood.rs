@@ -109,7 +109,7 @@ impl Likelihood {
                     if let Ok(candidate) = self.candidates.binary_search(&word) {
                         weights[candidate] = f32::NEG_INFINITY;
                     }
-                    weights[count] = kind.gain(isa, drive, input) + model.word_term(isa, word);
+                    weights[count] = kind.gain(isa, drive, input) + model.word_term(isa, word) - crate::tune("correct", 0.0) as f32 * self.proposal.ln_weight(word);
                     softmax(isa, weights);
                     terms[at] = 1.0 - weights[count];
                     weights.iter_mut().for_each(|weight| *weight = -*weight);
