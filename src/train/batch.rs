@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rand::RngExt;
 use rayon::prelude::*;
 
 use super::Settings;
@@ -37,6 +38,32 @@ impl Streams {
     }
 }
 
+/// Words seen once, which stand in at random for the unknown word where the text has none. The share of
+/// such words is Good and Turing's estimate of how often the next text brings a new one.
+#[derive(Debug, Default)]
+pub(super) struct Singletons {
+    is_singleton: Vec<bool>,
+    rate: f64,
+}
+
+impl Singletons {
+    /// Adds their expected number to the unknown word's count.
+    pub(super) fn new(counts: &mut [u64], unknown: u32, rate: f64) -> Self {
+        if rate == 0.0 || counts[unknown as usize] > 0 {
+            return Self::default();
+        }
+        let is_singleton: Vec<bool> = counts.iter().map(|&count| count == 1).collect();
+        counts[unknown as usize] = (rate * is_singleton.iter().filter(|&&once| once).count() as f64) as u64;
+        Self { is_singleton, rate }
+    }
+
+    /// `key` is the epoch's, so a word is hidden from all of its windows or from none.
+    fn hides(&self, key: Key, word: u32) -> bool {
+        self.is_singleton.get(word as usize) == Some(&true)
+            && key.stream(word as usize).random_bool(self.rate)
+    }
+}
+
 /// The order in which a run visits the text's windows.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Order {
@@ -65,8 +92,19 @@ impl Order {
         steps / self.epoch_steps() * self.windows as u64 + steps % self.epoch_steps() * self.batch as u64
     }
 
-    pub(super) fn fill(&self, batch: &mut Batch, model: &Model, tokens: &[u32], step: u64) {
+    pub(super) fn fill(
+        &self,
+        batch: &mut Batch,
+        model: &Model,
+        tokens: &[u32],
+        singletons: &Singletons,
+        step: u64,
+    ) {
         let (key, step) = (self.key.child(step / self.epoch_steps()), (step % self.epoch_steps()) as usize);
+        let (hiding, unknown) = (key.child(u64::MAX), model.vocabulary.unknown());
+        let tokens = |at: usize| {
+            tokens.get(at).map(|&word| if singletons.hides(hiding, word) { unknown } else { word })
+        };
         let Some(streams) = self.streams else {
             let rows = self.batch.min(self.windows - step * self.batch);
             return batch.fill(model, tokens, rows, |row| {
@@ -106,14 +144,14 @@ impl Batch {
     }
 
     pub(super) fn fill_in_order(&mut self, model: &Model, tokens: &[u32], windows: Range<usize>) {
-        self.fill(model, tokens, windows.len(), |row| (windows.start + row, false));
+        self.fill(model, |at| tokens.get(at).copied(), windows.len(), |row| (windows.start + row, false));
     }
 
     /// `window` gives each row's window of the text, and whether a stream starts there.
     fn fill(
         &mut self,
         model: &Model,
-        tokens: &[u32],
+        tokens: impl Fn(usize) -> Option<u32> + Sync,
         rows: usize,
         window: impl Fn(usize) -> (usize, bool) + Sync,
     ) {
@@ -125,7 +163,7 @@ impl Batch {
         rows.with_min_len(64).for_each(|(row, (words, fresh))| {
             let (window, starts_stream) = window(row);
             let target = (window + 1) * stride - 1;
-            let token = |at: usize| tokens.get(at).copied().unwrap_or(padding);
+            let token = |at: usize| tokens(at).unwrap_or(padding);
             let sentence = (0..target).rev().map(token).take_while(|&word| !model.restarts_after(word));
             words.fill(padding);
             words[context] = token(target);

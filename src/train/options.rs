@@ -128,6 +128,9 @@ pub struct Options {
     /// Dropout on a recurrent model's state
     #[arg(long, value_name = "P", help_heading = "Training")]
     pub state_dropout: Option<f64>,
+    /// If the text has no unknown word to learn from, read a word seen once as one this often
+    #[arg(long, value_name = "P", help_heading = "Training")]
+    pub singleton_dropout: Option<f64>,
     /// A cap on the Frobenius norm of the target weights; 0 for none
     #[arg(long, value_name = "X", help_heading = "Training")]
     pub max_norm: Option<f64>,

@@ -17,6 +17,7 @@ pub(super) struct Recipe {
     pub weight_decay: f64,
     pub dropout: f64,
     pub state_dropout: f64,
+    pub singleton_dropout: f64,
     pub max_norm: f64,
 }
 
@@ -34,6 +35,7 @@ const BASE: Recipe = Recipe {
     weight_decay: 0.05,
     dropout: 0.2,
     state_dropout: 0.0,
+    singleton_dropout: 0.0,
     max_norm: 0.0,
 };
 

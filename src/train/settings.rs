@@ -24,6 +24,7 @@ pub struct Settings {
     pub weight_decay: f64,
     pub dropout: f64,
     pub state_dropout: f64,
+    pub singleton_dropout: f64,
     pub max_norm: f64,
     pub patience: u32,
     pub seed: u64,
@@ -173,6 +174,7 @@ impl Options {
             weight_decay: self.weight_decay.unwrap_or(weight_decay),
             dropout: self.dropout.unwrap_or(recipe.dropout),
             state_dropout: self.state_dropout.unwrap_or(recipe.state_dropout),
+            singleton_dropout: self.singleton_dropout.unwrap_or(recipe.singleton_dropout),
             max_norm: self.max_norm.unwrap_or(recipe.max_norm),
             patience: self.patience.unwrap_or(3),
             seed: self.seed.unwrap_or(1),
@@ -203,9 +205,12 @@ impl Settings {
         ] {
             require!((1..=most).contains(&count), "{name} must be between 1 and {most}, not {count}");
         }
-        for (name, share) in
-            [("momentum", self.momentum), ("dropout", self.dropout), ("state-dropout", self.state_dropout)]
-        {
+        for (name, share) in [
+            ("momentum", self.momentum),
+            ("dropout", self.dropout),
+            ("state-dropout", self.state_dropout),
+            ("singleton-dropout", self.singleton_dropout),
+        ] {
             require!(
                 (0.0..1.0).contains(&(share as f32)),
                 "{name} must be at least 0 and below 1, not {share}"

@@ -56,7 +56,7 @@ fn distance(a: &[f64], b: &[f64]) -> f64 {
 /// The log likelihood of the first batch, by the scorer.
 fn log_likelihood(trainer: &Trainer, model: &Model) -> f64 {
     let (isa, target, mut batch) = (Isa::best(), model.shape.target(), Batch::default());
-    trainer.order.fill(&mut batch, model, &trainer.tokens, 0);
+    trainer.order.fill(&mut batch, model, &trainer.tokens, &trainer.singletons, 0);
     let (engine, mut history, mut total) = (Engine::new(isa, model), History::new(model, true), 0.0);
     for row in 0..batch.rows() {
         if batch.fresh[row] {
@@ -262,9 +262,23 @@ fn an_epoch_visits_every_token() {
         let order = super::batch::Order::new(trainer.model.shape, &trainer.settings, trainer.tokens.len());
         let (mut batch, mut seen) = (Batch::default(), std::collections::HashSet::new());
         for step in order.epoch_steps()..2 * order.epoch_steps() {
-            order.fill(&mut batch, &trainer.model, &trainer.tokens, step);
+            order.fill(&mut batch, &trainer.model, &trainer.tokens, &trainer.singletons, step);
             seen.extend(batch.slot(2));
         }
         assert_eq!(seen.len(), 998, "{kind}");
+    }
+}
+
+#[test]
+fn singletons_teach_the_unknown_word_only_where_the_text_lacks_it() {
+    let text: String = (0..1000).map(|word| format!("the w{word} ")).collect();
+    for (prefix, expected) in [("", 250..350), ("<unk> ", 1..2)] {
+        let options = Options { singleton_dropout: Some(0.3), ..Options::default() };
+        let (trainer, mut batch) =
+            (trainer(Isa::best(), &format!("{prefix}{text}"), Kind::Frbm, options), Batch::default());
+        trainer.order.fill(&mut batch, &trainer.model, &trainer.tokens, &trainer.singletons, 0);
+        let count =
+            |word: &str| batch.slot(2).filter(|&id| Some(id) == trainer.model.vocabulary.id(word)).count();
+        assert!(expected.contains(&count("<unk>")) && count("the") == 1000);
     }
 }

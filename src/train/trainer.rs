@@ -4,7 +4,7 @@ use frbm_kernels::{Isa, Matrix};
 
 use super::{
     Options, Settings,
-    batch::{Batch, Order},
+    batch::{Batch, Order, Singletons},
     conditional::{Conditional, Job},
     initialize::{continued_parameters, random_parameters},
     joint::{Joint, Previous},
@@ -39,6 +39,7 @@ pub(crate) struct Trainer {
     pub(super) order: Order,
     pub(super) state: State,
     pub(super) tokens: Vec<u32>,
+    pub(super) singletons: Singletons,
     pub(crate) clock: Stopwatch,
     isa: Isa,
     learner: Learner,
@@ -48,8 +49,10 @@ pub(crate) struct Trainer {
 
 impl Trainer {
     pub(crate) fn new(isa: Isa, corpus: Corpus, options: &Options, init: Option<Model>) -> Result<Self> {
-        let (counts, text) = (corpus.counts(), options.text_settings(init.as_ref()));
+        let (mut counts, text) = (corpus.counts(), options.text_settings(init.as_ref()));
         let (shape, settings) = options.resolve(init.as_ref(), corpus.tokens.len(), counts.len())?;
+        let singletons =
+            Singletons::new(&mut counts, corpus.vocabulary.unknown(), settings.singleton_dropout);
         let continuous = options.continuous
             || shape.kind == Kind::CharRbm
             || init.as_ref().is_some_and(|model| model.continuous);
@@ -80,6 +83,7 @@ impl Trainer {
             settings,
             order,
             tokens: corpus.tokens,
+            singletons,
             clock: Stopwatch::default(),
             isa,
             batch: Batch::default(),
@@ -116,7 +120,7 @@ impl Trainer {
         for chunk in blocks(if whole_text { self.order.windows } else { 1 }, WHOLE_TEXT_CHUNK).rev() {
             self.clock.time(Phase::Prepare, || match whole_text {
                 true => self.batch.fill_in_order(model, &self.tokens, chunk.clone()),
-                false => self.order.fill(&mut self.batch, model, &self.tokens, *step),
+                false => self.order.fill(&mut self.batch, model, &self.tokens, &self.singletons, *step),
             });
             let (isa, settings, batch, streams) = (self.isa, &self.settings, &self.batch, self.order.streams);
             let job = Job { isa, model, settings, batch, streams, step: *step, rows: &optimizer.rows };

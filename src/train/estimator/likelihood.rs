@@ -1,7 +1,8 @@
 //! The likelihood gradient with the hidden units summed out, over the observed word and some candidates.
 //!
-//! With every word a candidate it is exact. Otherwise each candidate's score loses the log of its
-//! probability of inclusion. The observed word is masked among them and enters once, uncorrected.
+//! With every word a candidate it is exact. Otherwise the observed word is masked among them and enters
+//! once, and every score loses the log of its word's probability of inclusion. Correcting the observed
+//! word too makes this the posterior of which word was the observed one, whose optimum is the true model.
 
 use std::ops::Range;
 
@@ -109,7 +110,8 @@ impl Likelihood {
                     if let Ok(candidate) = self.candidates.binary_search(&word) {
                         weights[candidate] = f32::NEG_INFINITY;
                     }
-                    weights[count] = kind.gain(isa, drive, input) + model.word_term(isa, word) - crate::tune("correct", 0.0) as f32 * self.proposal.ln_weight(word);
+                    weights[count] = kind.gain(isa, drive, input) + model.word_term(isa, word)
+                        - self.proposal.ln_weight(word);
                     softmax(isa, weights);
                     terms[at] = 1.0 - weights[count];
                     weights.iter_mut().for_each(|weight| *weight = -*weight);
