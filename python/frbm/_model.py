@@ -1,0 +1,215 @@
+"""A trained model, with the habits of KenLM's."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+
+from ._keywords import to_json
+from ._native import Scorer
+from ._text import Sentence, StrPath, Text, batches, file_source, line, source
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Format = Literal["moses", "kaldi"] | None
+
+
+class _Mix(NamedTuple):
+    path: str
+    encoding: str
+    weight: float
+
+
+class Model:
+    """A model file, loaded. With `mix`, an ARPA file, probabilities are averaged with that n-gram
+    model's, whose share is `mix_weight`, or a half. `encoding` is the ARPA file's."""
+
+    report: dict[str, Any] | None = None
+    """How training went, if this model came from `train`."""
+
+    _mix: _Mix | None = None
+
+    def __init__(
+        self,
+        path: StrPath,
+        *,
+        threads: int | None = None,
+        isa: str = "auto",
+        mix: StrPath | None = None,
+        mix_weight: float | None = None,
+        encoding: str = "utf-8",
+    ) -> None:
+        if mix is not None:
+            self._mix = _Mix(os.path.abspath(mix), encoding, 0.5 if mix_weight is None else mix_weight)
+        elif mix_weight is not None:
+            raise ValueError("mix_weight needs mix")
+        self._threads, self._isa = threads, isa
+        self._load(os.fsdecode(path))
+
+    def _load(self, file: str | bytes) -> None:
+        mix = self._mix
+        arpa = (file_source(mix.path, mix.encoding), mix.weight) if mix else None
+        self._scorer = Scorer.load(file, self._threads, self._isa, arpa)
+
+    def __getstate__(self) -> dict[str, Any]:
+        cached = ("embeddings", "vocabulary")
+        state = {name: value for name, value in vars(self).items() if name not in cached}
+        return state | {"_scorer": self._scorer.to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._load(state["_scorer"])
+
+    def __repr__(self) -> str:
+        shape = "{kind}, V={vocabulary}, D={features}, H={hidden}, n={context}".format_map(self.info())
+        return f"<frbm.Model: {shape}>"
+
+    def __contains__(self, word: str | bytes) -> bool:
+        """Whether `word` scores as itself, and not as the unknown word."""
+        return self._scorer.knows(word.decode() if isinstance(word, bytes) else word)
+
+    @cached_property
+    def order(self) -> int:
+        """The context words, plus one for the predicted word."""
+        return int(self.info()["context"]) + 1
+
+    @cached_property
+    def vocabulary(self) -> tuple[str, ...]:
+        """The tokens that the model predicts, in the order of their ids."""
+        return tuple(self._scorer.vocabulary())
+
+    @cached_property
+    def embeddings(self) -> NDArray[np.float32]:
+        """A read-only V×D array, with a row for each word of `vocabulary`."""
+        table = self._scorer.embeddings()
+        table.flags.writeable = False
+        return table
+
+    @property
+    def mix_weight(self) -> float | None:
+        """The n-gram model's share, if there is one."""
+        return self._mix.weight if self._mix else None
+
+    def info(self) -> dict[str, Any]:
+        """The model's kind and sizes, and the settings that it was trained with."""
+        return self._scorer.info()
+
+    def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
+        """The log10 probability. Without `bos`, the words before the sentence count as unknown.
+        Without `eos`, `</s>` is not scored."""
+        return self._scorer.score([line(sentence, strip=eos)], bos, eos)[0]
+
+    def full_scores(
+        self, sentence: Sentence, bos: bool = True, eos: bool = True
+    ) -> Iterator[tuple[float, int, bool]]:
+        """For each token: its log10 probability, its n-gram's length, and whether it is unknown.
+        Nothing backs off, so the length grows to `order` and stays there."""
+        scores = self._scorer.token_scores(line(sentence, strip=eos), bos, eos)
+        return ((log10, min(at, self.order), oov) for at, (log10, oov) in enumerate(scores, 1 + bos))
+
+    def perplexity(self, sentence: Sentence) -> float:
+        """The perplexity of one sentence, with its `</s>`."""
+        return self._scorer.perplexity(line(sentence))
+
+    def score_batch(
+        self, sentences: Iterable[Sentence], bos: bool = True, eos: bool = True
+    ) -> NDArray[np.float64]:
+        """`score` for each sentence, but faster. The iterable is read a batch at a time."""
+        import numpy as np
+
+        if isinstance(sentences, str | bytes | os.PathLike):
+            raise TypeError("score_batch takes an iterable of sentences, such as a list or an open file")
+        scores = (self._scorer.score(batch, bos, eos) for batch in batches(sentences, strip=eos))
+        return np.fromiter(chain.from_iterable(scores), np.float64)
+
+    def evaluate(self, text: Text, *, encoding: str = "utf-8") -> dict[str, Any]:
+        """The perplexity, with the counts behind it, of a file or an iterable of sentences."""
+        return self._scorer.evaluate(source(text, encoding))
+
+    def predict(self, context: Sentence = "", k: int = 10) -> list[tuple[str, float]]:
+        """The `k` likeliest words after the start of a sentence, with their probabilities."""
+        return self._scorer.predict(line(context, strip=False), _count(k))
+
+    def unnormalized_log10(self, context: Sentence, candidates: Iterable[str]) -> list[float]:
+        """Each candidate's log10 probability after `context`, plus one unknown constant. The cost
+        does not grow with the vocabulary."""
+        if isinstance(candidates, str):
+            raise TypeError("candidates must be a list of words, not a str")
+        return self._scorer.unnormalized_log10(line(context, strip=False), list(candidates))
+
+    def generate(
+        self,
+        prompt: Sentence = "",
+        *,
+        length: int | None = None,
+        greedy: bool = False,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """The prompt and `length` more tokens, or the rest of its sentence. The same seed gives the
+        same text, and the default seed is fixed."""
+        choices = dict(length=length, greedy=greedy, temperature=temperature, top_k=top_k, top_p=top_p)
+        return self._scorer.generate(to_json({"prompt": line(prompt, strip=False), "seed": seed, **choices}))
+
+    def neighbors(self, word: str, k: int = 10) -> list[tuple[str, float]]:
+        """The `k` words whose embeddings are nearest to that of `word`, with their cosines."""
+        return self._scorer.neighbors(word, _count(k))
+
+    @overload
+    def rescore(self, nbest: Text, *, format: Format = None, encoding: str = "utf-8") -> list[str]: ...
+
+    @overload
+    def rescore(
+        self,
+        nbest: Text,
+        output: StrPath,
+        *,
+        format: Format = None,
+        overwrite: bool = False,
+        encoding: str = "utf-8",
+    ) -> None: ...
+
+    def rescore(
+        self,
+        nbest: Text,
+        output: StrPath | None = None,
+        *,
+        format: Format = None,
+        overwrite: bool = False,
+        encoding: str = "utf-8",
+    ) -> list[str] | None:
+        """Rescores a Moses or Kaldi n-best list, a file or an iterable of lines, in natural logs.
+        Returns the new lines, or streams them to `output`."""
+        lines = self._scorer.rescore(source(nbest, encoding), json.dumps(format), output, overwrite)
+        return lines.decode().split("\n")[:-1] if output is None else None
+
+    def fit_mix_weight(self, held_out: Text, *, encoding: str = "utf-8") -> float:
+        """Sets the n-gram model's share to the one that best predicts `held_out`, and returns it."""
+        if self._mix is None:
+            raise ValueError("there is no n-gram model to fit a weight for; load the model with mix")
+        arpa = file_source(self._mix.path, self._mix.encoding)
+        self._scorer, weight = self._scorer.fitted(arpa, source(held_out, encoding))
+        self._mix = self._mix._replace(weight=weight)
+        return weight
+
+    def save(self, path: StrPath) -> None:
+        """Writes the model file, atomically replacing any at `path`. A mixture is not part of it."""
+        self._scorer.save(path)
+
+    def export(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Writes the embeddings in word2vec's text format."""
+        self._scorer.export(path, overwrite)
+
+
+def _count(k: int) -> int:
+    if k < 0:
+        raise ValueError(f"k must not be negative, and is {k}")
+    return k

@@ -1,0 +1,110 @@
+"""Paths and iterables of sentences, as text for Rust to read."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeAlias
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Sentence: TypeAlias = str | bytes | Iterable[str]
+Text: TypeAlias = StrPath | Iterable[os.PathLike[str]] | Iterable[Sentence]
+
+_BLOCK_BYTES = 1 << 19
+_INSPECTED = 100
+_FILE_NAME = re.compile(r"\S*[/\\]\S*|.*\S\.[A-Za-z]\w*")
+
+
+class Source(NamedTuple):
+    """One text. `read` gives its next block, and an empty one at the end."""
+
+    name: str
+    path: str | None
+    encoding: str
+    read: Callable[[], bytes]
+
+
+class _Words(str):
+    """A sentence that was given as words, and so is no file's name."""
+
+
+def line(sentence: Sentence, strip: bool = True) -> str:
+    """A sentence as one string. With `strip`, a final line break is its end and not a part of it."""
+    if isinstance(sentence, bytes):
+        sentence = sentence.decode()
+    if isinstance(sentence, str):
+        return sentence.removesuffix("\n").removesuffix("\r") if strip else sentence
+    if isinstance(sentence, Mapping) or not isinstance(sentence, Iterable):
+        raise TypeError(f"a sentence is a str or a list of words, not a {type(sentence).__name__}")
+    return " ".join(sentence)
+
+
+def batches(sentences: Iterable[Sentence], strip: bool = True) -> Iterator[list[str]]:
+    """The sentences as strings, in lists of a bounded size."""
+    batch: list[str] = []
+    size = 0
+    for sentence in sentences:
+        batch.append(text := line(sentence, strip))
+        size += len(text) + 8
+        if size >= _BLOCK_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def file_source(path: StrPath, encoding: str) -> Source:
+    name = os.fsdecode(path)
+    os.stat(name)  # A missing file fails now, though each is opened only in its turn.
+
+    def blocks() -> Iterator[bytes]:
+        with open(name, "rb", buffering=0) as file:
+            while block := file.read(_BLOCK_BYTES):
+                yield block
+
+    return _source(name, name, encoding, blocks())
+
+
+def sources(text: Text, encoding: str) -> list[Source]:
+    """A source for each path, or one for all the sentences."""
+    if isinstance(text, str | os.PathLike):
+        return [file_source(text, encoding)]
+    if isinstance(text, bytes) or not isinstance(text, Iterable):
+        raise TypeError(f"expected a path or an iterable of sentences, not a {type(text).__name__}")
+    rest: Iterator[Any] = iter(text)
+    # Words are joined as they come, as a generator may reuse its list.
+    head = [
+        item if isinstance(item, str | bytes | os.PathLike) else _Words(line(item))
+        for item in islice(rest, _INSPECTED)
+    ]
+    items: Iterator[Any] = chain(head, rest)
+    if any(isinstance(item, os.PathLike) for item in head):
+        paths = list(items)
+        if not all(isinstance(path, os.PathLike) for path in paths):
+            raise TypeError("paths and sentences cannot be mixed; give every file as a pathlib.Path")
+        return [file_source(path, encoding) for path in paths]
+    names = [item for item in head if isinstance(item, str | bytes) and _names_file(item)]
+    if names and 2 * len(names) >= len(head):
+        raise TypeError(
+            f"the strings of a list are sentences, but {names[0]!r} looks like a file's name; "
+            "give files as pathlib.Path, or such sentences as lists of words"
+        )
+    blocks = ("\n".join([*batch, ""]).encode() for batch in batches(items))
+    return [_source("<sentences>", None, "utf-8", blocks)]
+
+
+def source(text: Text, encoding: str) -> Source:
+    first, *others = sources(text, encoding)
+    if others:
+        raise ValueError(f"only training text may be several files, and here are {1 + len(others)}")
+    return first
+
+
+def _source(name: str, path: str | None, encoding: str, blocks: Iterator[bytes]) -> Source:
+    return Source(name, path, encoding, lambda: next(blocks, b""))
+
+
+def _names_file(text: str | bytes) -> bool:
+    if isinstance(text, _Words) or len(text) > 1024:
+        return False
+    return bool(_FILE_NAME.fullmatch(os.fsdecode(text))) or os.path.isfile(text)

@@ -1,0 +1,45 @@
+"""Training."""
+
+from collections.abc import Callable
+from typing import Any
+
+from . import _native
+from ._keywords import to_json
+from ._model import Model
+from ._text import StrPath, Text, source, sources
+
+
+def train(
+    text: Text,
+    *,
+    valid: Text | None = None,
+    output: StrPath | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    isa: str = "auto",
+    progress: Callable[[dict[str, Any]], object] | None = None,
+    **options: object,
+) -> Model:
+    """Trains a model, and returns the one that validated best.
+
+    `text` is a path, an iterable of `pathlib.Path`, or an iterable of sentences, each a string or a
+    list of words. The strings of a list are always sentences. `options` are the flags of `frbm train`,
+    such as `hidden=256` or `preset="fast"`. `progress` is called with each event, as a dict.
+
+    With `output`, the model is kept there, and Ctrl-C or an exception in `progress` leaves a checkpoint
+    that `resume=True` carries on from.
+    """
+    if resume and (overwrite or output is None):
+        raise ValueError("resume needs output, and contradicts overwrite")
+    if progress is not None and not callable(progress):
+        raise TypeError("progress must be callable")
+    settings, texts = to_json(options), sources(text, encoding)
+    held_out = None if valid is None else source(valid, encoding)
+    scorer, report = _native.train(
+        texts, held_out, settings, output, overwrite, resume, encoding, threads, isa, progress
+    )
+    model = Model.__new__(Model)
+    model._scorer, model._threads, model._isa, model.report = scorer, threads, isa, report
+    return model
