@@ -1,0 +1,127 @@
+import gzip
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import frbm
+import numpy as np
+import pytest
+
+
+def test_every_form_of_text_gives_one_model(
+    data: Path, tmp_path: Path, model: frbm.Model, tiny: dict
+) -> None:
+    path = data / "train.txt"
+    lines = path.read_text().splitlines()
+    halves = [tmp_path / "a.txt", tmp_path / "b.gz"]
+    halves[0].write_text("\n".join(lines[:100]))
+    halves[1].write_bytes(gzip.compress("\n".join(lines[100:]).encode()))
+    (tmp_path / "wide").write_bytes(path.read_text().encode("utf-16-le"))
+
+    def reusing_its_list() -> Iterator[list[str]]:
+        words: list[str] = []
+        for line in lines:
+            words[:] = line.split()
+            yield words
+
+    with path.open() as file:
+        for text in [str(path), halves, iter(halves), lines, file, reusing_its_list(), np.array(lines)]:
+            assert np.array_equal(frbm.train(text, threads=1, **tiny).embeddings, model.embeddings)
+    wide = frbm.train(tmp_path / "wide", encoding="utf-16le", **tiny)
+    assert np.array_equal(wide.embeddings, model.embeddings)
+
+
+def test_file_names_are_not_taken_for_sentences(data: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(data)
+    Path("plain name").touch()
+    for names in [
+        ["train.txt"],
+        [b"train.txt"],
+        ["plain name"],
+        ["missing.txt", "other"],
+        iter(["some/corpus"]),
+    ]:
+        with pytest.raises(TypeError, match="pathlib.Path"):
+            frbm.train(names)
+    with pytest.raises(TypeError, match="mixed"):
+        frbm.train([Path("train.txt"), "valid.txt"])
+    assert "train.txt" in frbm.train([["train.txt"]] * 9, hidden=4, epochs=1)
+
+
+def test_exceptions_come_out_as_themselves(data: Path, tiny: dict) -> None:
+    error = LookupError("mine")
+
+    def fail(_: object = None) -> None:
+        raise error
+
+    def sentences() -> Iterator[str]:
+        yield from ["a b c"] * 100_000
+        fail()
+
+    for text, progress in [(sentences(), None), (data / "train.txt", fail)]:
+        with pytest.raises(LookupError) as caught:
+            frbm.train(text, progress=progress, **tiny)
+        assert caught.value is error
+
+
+def test_the_callback_runs_on_the_calling_thread_and_may_score(data: Path, tiny: dict) -> None:
+    other, events = frbm.train(data / "train.txt", threads=1, **tiny), []
+
+    def progress(event: dict) -> None:
+        assert threading.current_thread() is threading.main_thread()
+        assert other.score("the cat") < 0
+        events.append(event)
+
+    model = frbm.train(data / "train.txt", valid=["the cat sat"], threads=1, progress=progress, **tiny)
+    assert (events[0]["event"], events[0]["validation_tokens"]) == ("started", 4)
+    steps = [event["step"] for event in events if event["event"] == "step"]
+    assert (steps[0], steps[-1]) == (1, events[0]["steps"])
+    rounds = [event for event in events if event.pop("event") == "round"]
+    assert model.report["curve"] == rounds
+
+
+def test_a_stopped_run_resumes(data: Path, tmp_path: Path, model: frbm.Model, tiny: dict) -> None:
+    def stop(event: dict) -> None:
+        if event["event"] == "step":
+            raise KeyboardInterrupt
+
+    text, output = data / "train.txt", tmp_path / "model"
+    with pytest.raises(KeyboardInterrupt):
+        frbm.train(text, output=output, progress=stop, **tiny)
+    with pytest.raises(ValueError, match="pass resume"):
+        frbm.train(text, output=output, **tiny)
+    frbm.train(text, output=output, resume=True, **tiny)
+    assert output.read_bytes() == (data / "model.safetensors").read_bytes()
+    with pytest.raises(FileExistsError):
+        frbm.train(text, output=output, **tiny)
+    frbm.train(text, output=output, overwrite=True, init=None, seed=np.int64(2), **tiny)
+    with pytest.raises(ValueError, match="is an input"):
+        frbm.train(text, output=text, overwrite=True, **tiny)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"hiden": 3}, TypeError, "hiden"),
+        ({"hidden": "3"}, TypeError, "hidden"),
+        ({"hidden": [3]}, TypeError, "hidden"),
+        ({"hidden": -3}, ValueError, "hidden"),
+        ({"hidden": 0}, ValueError, "hidden"),
+        ({"dropout": float("nan")}, ValueError, "dropout"),
+        ({"model": "gpt"}, ValueError, "char-rbm"),
+        ({"threads": 0}, ValueError, "threads"),
+        ({"isa": "mmx"}, ValueError, "portable"),
+        ({"encoding": "klingon"}, ValueError, "klingon"),
+        ({"resume": True}, ValueError, "output"),
+        ({"valid": []}, ValueError, "empty"),
+        ({"valid": "missing"}, FileNotFoundError, "missing"),
+        ({"valid": "."}, IsADirectoryError, "directory"),
+        ({"vocab": Path("missing")}, FileNotFoundError, "missing"),
+        ({"output": "missing/model"}, FileNotFoundError, "missing"),
+        ({"hidden": 65536, "features": 8192, "context": 64}, MemoryError, "max_vocab"),
+        ({"optimizer": "sgd", "learning_rate": 1e6}, RuntimeError, "diverged"),
+    ],
+)
+def test_errors(data: Path, tiny: dict, keywords: dict, error: type[Exception], message: str) -> None:
+    with pytest.raises(error, match=message):
+        frbm.train(data / "train.txt", **tiny | keywords)
