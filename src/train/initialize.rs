@@ -32,18 +32,17 @@ pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64
         (Key::new(settings.seed).purpose(Purpose::Initialize), Parameters::zeros(shape));
     if settings.is_joint(shape.kind) {
         for (layer, index) in parameters.layers.iter_mut().zip(0..) {
-            fill_normal(&mut layer.weights, crate::tune("jinit", 0.1) as f32, key.child(2 * index));
-            fill_normal(&mut layer.recurrent, crate::tune("jinit", 0.1) as f32, key.child(2 * index + 1));
+            fill_normal(&mut layer.weights, 0.1, key.child(2 * index));
+            fill_normal(&mut layer.recurrent, 0.1, key.child(2 * index + 1));
         }
         return parameters;
     }
 
     let (characters, layer) = (shape.kind == Kind::CharRbm, &mut parameters.layers[0]);
-    fill_normal(&mut parameters.embeddings, crate::tune("rinit", 0.1) as f32, key.child(0));
+    fill_normal(&mut parameters.embeddings, 0.1, key.child(0));
     fill_normal(
         &mut layer.weights,
-        crate::tune("winit", 1.0) as f32
-            * if characters { 0.1 } else { 0.7 / (shape.features as f32).sqrt() },
+         if characters { 0.1 } else { 0.7 / (shape.features as f32).sqrt() },
         key.child(1),
     );
     let feature_bias = &mut layer.input_bias.row_mut(0)[shape.target_bias()];

@@ -132,7 +132,7 @@ impl RowStep {
         (state.updated, state.decayed) = (self.step, self.decayed);
         blend(self.isa, rows.embeddings.row(row), keep, rates[0], gradient);
         if let Some(value) = rows.biases.get_mut(row) {
-            *value += crate::tune("biasrate", 1.0) as f32 * rates[1] * bias;
+            *value += rates[1] * bias;
         }
     }
 }

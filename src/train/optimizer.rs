@@ -17,6 +17,12 @@ use crate::{
 };
 
 const BETA2: f64 = 0.995;
+/// A rare word's row is touched once in thousands of steps, so its second moment needs a longer memory.
+const ROW_BETA2: f64 = 0.9995;
+/// Multiples of the learning rate and of the weight decay, tuned on validation text. R overfits first.
+const ROW_RATE: f64 = 1.5;
+const ROW_DECAY: f64 = 2.0;
+const TARGET_RATE: f64 = 0.5;
 /// For a gradient that is a mean over the batch.
 const EPSILON: f64 = 1e-8;
 /// The share of λ that each batch replaces.
@@ -120,17 +126,16 @@ impl Update<'_> {
     }
 
     fn row_step(&self, decayed: f64) -> RowStep {
-        let beta = crate::tune("rowbeta", BETA2);
         let (rate, adaptive) = match self.settings.optimizer {
-            Optimizer::Adamw => (self.rate * self.filled(beta).sqrt(), Some((beta as f32, self.epsilon()))),
+            Optimizer::Adamw => (ROW_RATE * self.rate * self.filled(ROW_BETA2).sqrt(), Some((ROW_BETA2 as f32, self.epsilon()))),
             // A row has no velocity, and moves at once as far as one would have carried it.
             Optimizer::Sgd => (self.rate / self.batch as f64 / (1.0 - self.settings.momentum), None),
         };
         RowStep {
             isa: self.isa,
             step: self.step,
-            decayed: decayed * crate::tune("rowdecay", 1.0),
-            rate: (rate * crate::tune("rowrate", 1.0)) as f32,
+            decayed: ROW_DECAY * decayed,
+            rate: rate as f32,
             adaptive,
         }
     }
@@ -172,11 +177,11 @@ impl Update<'_> {
         let target_bias = center.map(|center| (center, bias_of(&mut input_bias, self.shape.target_bias())));
         let recurrent_bias = center.map(|center| (center, bias_of(&mut hidden_bias, 0..self.shape.hidden)));
         rayon::join(
-            || self.weights(context, None, crate::tune("ctxrate", 1.0)),
+            || self.weights(context, None, 1.0),
             || {
                 rayon::join(
-                    || self.weights(target, target_bias, crate::tune("tgtrate", 1.0)),
-                    || self.weights(recurrent, recurrent_bias, crate::tune("recrate", 1.0)),
+                    || self.weights(target, target_bias, TARGET_RATE),
+                    || self.weights(recurrent, recurrent_bias, 1.0),
                 )
             },
         );

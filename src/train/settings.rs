@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Estimator, Optimizer, Options, Preset, recipes::Recipe};
+use super::{Estimator, Optimizer, Options, Preset, recipes::{Recipe, rounded}};
 use crate::{Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require, limits};
 
 /// Every choice of a training run, as the model file records it. [`Options`] explains each.
@@ -154,16 +154,18 @@ impl Options {
 
         let optimizer =
             self.optimizer.unwrap_or(if self.is_jayrnn() { Optimizer::Sgd } else { Optimizer::Adamw });
+        let (epochs, batch) = (self.epochs.unwrap_or(recipe.epochs), self.batch.unwrap_or(recipe.batch));
+        let share = |dropout: f64| rounded(dropout * recipe.dropout_share(epochs));
         let (learning_rate, weight_decay) = match optimizer {
             Optimizer::Sgd if !self.is_jayrnn() => (0.1, 1e-4),
-            _ => (recipe.learning_rate, recipe.weight_decay),
+            _ => (recipe.learning_rate, rounded(recipe.weight_decay(tokens, batch, epochs))),
         };
         let settings = Settings {
             preset: self.preset,
             estimator,
-            epochs: self.epochs.unwrap_or(recipe.epochs),
+            epochs,
             iterations,
-            batch: self.batch.unwrap_or(recipe.batch),
+            batch,
             cd_steps: self.cd_steps.unwrap_or(1),
             candidates: self.candidates.unwrap_or(recipe.candidates),
             bptt: self.bptt.unwrap_or(recipe.bptt),
@@ -172,8 +174,8 @@ impl Options {
             learning_rate: self.learning_rate.unwrap_or(learning_rate),
             momentum: self.momentum.unwrap_or(recipe.momentum),
             weight_decay: self.weight_decay.unwrap_or(weight_decay),
-            dropout: self.dropout.unwrap_or(recipe.dropout),
-            state_dropout: self.state_dropout.unwrap_or(recipe.state_dropout),
+            dropout: self.dropout.unwrap_or(share(recipe.dropout)),
+            state_dropout: self.state_dropout.unwrap_or(share(recipe.state_dropout)),
             singleton_dropout: self.singleton_dropout.unwrap_or(recipe.singleton_dropout),
             max_norm: self.max_norm.unwrap_or(recipe.max_norm),
             patience: self.patience.unwrap_or(3),

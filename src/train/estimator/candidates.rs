@@ -10,7 +10,7 @@ pub(super) struct Proposal {
 
 fn smoothed(counts: &[u64]) -> Vec<f64> {
     // A word that never occurs must still be a candidate at times, or nothing would hold its score down.
-    counts.iter().map(|&count| (count as f64).max(0.5).powf(crate::tune("power", 0.75))).collect()
+    counts.iter().map(|&count| (count as f64).max(0.5).powf(0.75)).collect()
 }
 
 impl Proposal {
