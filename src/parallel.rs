@@ -28,12 +28,12 @@ impl Split for Columns<'_> {
     }
 }
 
-/// A matrix with this many rows for each item.
-pub(crate) struct RowGroups<'a>(pub MatMut<'a>, pub usize);
+/// An output with this many rows for each item.
+pub(crate) struct Grouped<T>(pub T, pub usize);
 
-impl Split for RowGroups<'_> {
+impl<T: Split> Split for Grouped<T> {
     fn split(self, at: usize) -> (Self, Self) {
-        let (first, second) = self.0.split_rows(at * self.1);
+        let (first, second) = self.0.split(at * self.1);
         (Self(first, self.1), Self(second, self.1))
     }
 }

@@ -2,6 +2,17 @@
 
 use crate::{Isa, isa::dispatch, math::sigmoid_lanes, simd::Vector, tile::for_vectors};
 
+/// `values *= factor`.
+pub fn scale(isa: Isa, values: &mut [f32], factor: f32) {
+    dispatch!(isa, V => {
+        let (values, factor) = (&mut *values, V::splat(factor));
+        for_vectors!(V, lanes in values.len() => {
+            let values = &mut values[lanes];
+            (V::load_or(values, 0.0) * factor).store_some(values)
+        })
+    })
+}
+
 /// `out += scale · x`.
 pub fn add_scaled(isa: Isa, out: &mut [f32], scale: f32, x: &[f32]) {
     assert_eq!(out.len(), x.len(), "the lengths differ");

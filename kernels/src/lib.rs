@@ -46,7 +46,7 @@ mod tile;
 
 pub use dense::dense_product;
 pub use draw::{QuantizedWords, WordSampler};
-pub use elementwise::{add_scaled, blend, dot, sigmoid_of_sum};
+pub use elementwise::{add_scaled, blend, dot, scale, sigmoid_of_sum};
 pub use hidden::{ContextFactors, WordFactors, hidden_gain, hidden_gradient, hidden_product};
 pub use isa::{Isa, IsaError};
 pub use log_sum_exp::{LogSum, draw, log_sum_exp, softmax};

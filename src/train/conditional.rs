@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Kind, Model, Shape,
     model::{Layer, Projector},
-    parallel::{RowGroups, add_column_sums, add_outer_products, for_blocks, row_block},
+    parallel::{Grouped, add_column_sums, add_outer_products, for_blocks, row_block},
     random::{Key, Purpose},
 };
 
@@ -163,7 +163,7 @@ impl Conditional {
             for_blocks(
                 shape.context,
                 1,
-                (contexts, RowGroups(context_weights, shape.features)),
+                (contexts, Grouped(context_weights, shape.features)),
                 |_, (side, weights)| {
                     side[0].backward(model, &self.transposed, drives, None, weights.0);
                 },

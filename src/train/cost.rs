@@ -58,7 +58,9 @@ pub(super) fn training_memory(shape: Shape, settings: &Settings, order: &Order) 
         Estimator::Cd => embeddings / 4.0,
         Estimator::MeanField => 3.0 * embeddings + probabilities(v),
         Estimator::SampledCd => settings.candidates as f64 * (settings.cd_steps as f64 * d + 100.0),
-        Estimator::Sampled | Estimator::Exact => k * (4.0 * h + d) + probabilities(k),
+        Estimator::Sampled | Estimator::Exact => {
+            k * (4.0 * h + d) + probabilities(k) + k.min(2048.0) * batch * (1.0 + h / 240.0)
+        }
     };
     let stored_states = if whole_text { (order.windows * shape.stack) as f64 * h } else { 0.0 };
     // Dense tensors have a best copy, a gradient, two moments and two packings; embeddings a best copy.

@@ -42,7 +42,7 @@ pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64
     fill_normal(&mut parameters.embeddings, 0.1, key.child(0));
     fill_normal(
         &mut layer.weights,
-         if characters { 0.1 } else { 0.7 / (shape.features as f32).sqrt() },
+        if characters { 0.1 } else { 0.7 / (shape.features as f32).sqrt() },
         key.child(1),
     );
     let feature_bias = &mut layer.input_bias.row_mut(0)[shape.target_bias()];

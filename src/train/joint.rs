@@ -2,7 +2,7 @@
 //! state. Each RBM of a stack takes the hidden probabilities below it in place of the window.
 
 use frbm_kernels::{
-    Isa, MatMut, MatRef, Matrix, Right, add_scaled, bernoulli, math, multiply_add, sigmoid_of_sum,
+    Isa, MatMut, MatRef, Matrix, Right, add_scaled, bernoulli, math, multiply_add, scale, sigmoid_of_sum,
 };
 
 use super::{
@@ -176,7 +176,7 @@ impl Joint {
                     model.copy_from(sample.view());
                 }
             });
-            (0..rows.len()).for_each(|row| model.row(row).iter_mut().for_each(|value| *value = -*value));
+            (0..rows.len()).for_each(|row| scale(isa, model.row(row), -1.0));
         });
     }
 

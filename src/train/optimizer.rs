@@ -127,17 +127,14 @@ impl Update<'_> {
 
     fn row_step(&self, decayed: f64) -> RowStep {
         let (rate, adaptive) = match self.settings.optimizer {
-            Optimizer::Adamw => (ROW_RATE * self.rate * self.filled(ROW_BETA2).sqrt(), Some((ROW_BETA2 as f32, self.epsilon()))),
+            Optimizer::Adamw => (
+                ROW_RATE * self.rate * self.filled(ROW_BETA2).sqrt(),
+                Some((ROW_BETA2 as f32, self.epsilon())),
+            ),
             // A row has no velocity, and moves at once as far as one would have carried it.
             Optimizer::Sgd => (self.rate / self.batch as f64 / (1.0 - self.settings.momentum), None),
         };
-        RowStep {
-            isa: self.isa,
-            step: self.step,
-            decayed: ROW_DECAY * decayed,
-            rate: rate as f32,
-            adaptive,
-        }
+        RowStep { isa: self.isa, step: self.step, decayed: ROW_DECAY * decayed, rate: rate as f32, adaptive }
     }
 
     /// The rule for a row of a dense tensor.
@@ -224,7 +221,7 @@ impl Update<'_> {
         for (row, bias) in rows.zip(&mut layer.input_bias.row_mut(0)[self.shape.target_bias()]) {
             let values = layer.weights.row_mut(row);
             *bias += center.map_or(0.0, |center| (1.0 - scale) * dot(self.isa, values, center));
-            values.iter_mut().for_each(|value| *value *= scale);
+            frbm_kernels::scale(self.isa, values, scale);
         }
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Recipe {
 /// For each size of text: the tokens that it stays below; n, D, H, batch, candidates and epochs; dropout.
 const SIZES: [(usize, [usize; 6], f64); 6] = [
     (30_000, [3, 48, 96, 100, 256, 12], 0.35),
-    (300_000, [4, 64, 128, 200, 384, 12], 0.3),
+    (300_000, [4, 96, 128, 200, 384, 16], 0.4),
     (1_500_000, [5, 128, 192, 500, 384, 8], 0.25),
     (6_000_000, [6, 160, 256, 500, 384, 6], 0.15),
     (30_000_000, [6, 192, 384, 1000, 512, 3], 0.05),
@@ -43,7 +43,8 @@ impl Recipe {
     }
 
     fn for_size(tokens: usize) -> Self {
-        let (_, [context, features, hidden, batch, candidates, epochs], dropout) = SIZES[SIZES.partition_point(|size| size.0 <= tokens).min(SIZES.len() - 1)];
+        let (_, [context, features, hidden, batch, candidates, epochs], dropout) =
+            SIZES[SIZES.partition_point(|size| size.0 <= tokens).min(SIZES.len() - 1)];
         Self {
             context,
             features,
@@ -66,7 +67,12 @@ impl Recipe {
 
     fn for_kind(self, kind: Kind) -> Self {
         // Whole groups of streams, and an even number of them.
-        let streams = Self { batch: self.batch / 25 * 24, bptt: if self.batch < 500 { 8 } else { 10 }, context: 3, ..self };
+        let streams = Self {
+            batch: self.batch / 25 * 24,
+            bptt: if self.batch < 500 { 8 } else { 10 },
+            context: 3,
+            ..self
+        };
         match kind {
             Kind::Frbm => self,
             Kind::Lbl => Self { candidates: 2 * self.candidates, learning_rate: 4e-3, ..self },
@@ -87,12 +93,18 @@ impl Recipe {
 
     fn for_estimator(self, kind: Kind, estimator: Estimator) -> Self {
         match estimator {
-            Estimator::Cd if kind == Kind::CharRbm => Self { learning_rate: 2e-3, state_dropout: 0.0, ..self },
+            Estimator::Cd if kind == Kind::CharRbm => {
+                Self { learning_rate: 2e-3, state_dropout: 0.0, ..self }
+            }
             // Sampling is noise enough.
             Estimator::Cd => Self { dropout: self.dropout / 2.0, ..self },
-            Estimator::SampledCd => Self { dropout: self.dropout / 2.0, candidates: 2 * self.candidates, ..self },
+            Estimator::SampledCd => {
+                Self { dropout: self.dropout / 2.0, candidates: 2 * self.candidates, ..self }
+            }
             // Its bias acts like a negative weight decay on W_n, which only a cap holds.
-            Estimator::MeanField => Self { max_norm: 1.5, dropout: 0.0, epochs: self.epochs.div_ceil(3), ..self },
+            Estimator::MeanField => {
+                Self { max_norm: 1.5, dropout: 0.0, epochs: self.epochs.div_ceil(3), ..self }
+            }
             Estimator::Sampled | Estimator::Exact => self,
         }
     }
@@ -100,7 +112,9 @@ impl Recipe {
     fn for_preset(self, kind: Kind, preset: Option<Preset>) -> Self {
         match preset {
             None => self,
-            Some(Preset::Fast) => Self { epochs: self.epochs.div_ceil(4), candidates: self.candidates / 3 * 2, ..self },
+            Some(Preset::Fast) => {
+                Self { epochs: self.epochs.div_ceil(4), candidates: self.candidates / 3 * 2, ..self }
+            }
             Some(Preset::Best) => Self {
                 context: if kind.is_recurrent() { self.context + 1 } else { self.context + 3 },
                 features: 2 * self.features,
@@ -134,7 +148,8 @@ impl Recipe {
     }
 
     pub(super) fn weight_decay(self, tokens: usize, batch: usize, epochs: u32) -> f64 {
-        let per_epoch = self.epoch_decay * (tokens as f64 / 1e6).powf(0.3) * (0.4 + 0.6 * self.dropout_share(epochs));
+        let per_epoch =
+            self.epoch_decay * (tokens as f64 / 1e6).powf(0.3) * (0.4 + 0.6 * self.dropout_share(epochs));
         (per_epoch / tokens.div_ceil(batch.max(1)) as f64).min(0.2)
     }
 }

@@ -3,7 +3,7 @@
 use frbm_kernels::{MatMut, MatRef, Matrix, Packed, add_scaled, multiply, multiply_add, sigmoid_of_sum};
 
 use super::{batch::Streams, side::Dropout};
-use crate::parallel::{RowGroups, Scratch, for_blocks};
+use crate::parallel::{Grouped, Scratch, for_blocks};
 
 /// How a batch runs through time.
 #[derive(Clone, Copy)]
@@ -37,10 +37,10 @@ impl Recurrence {
         self.previous.reshape(drives.rows(), drives.cols());
         self.states.reshape(drives.rows(), drives.cols());
         let outputs = (
-            RowGroups(carried, width),
-            RowGroups(drives, rows),
-            RowGroups(self.previous.view_mut(), rows),
-            RowGroups(self.states.view_mut(), rows),
+            Grouped(carried, width),
+            Grouped(drives, rows),
+            Grouped(self.previous.view_mut(), rows),
+            Grouped(self.states.view_mut(), rows),
         );
         for_blocks(streams.groups, 1, outputs, |group, (carried, drives, previous, states)| {
             let [mut carried, mut drives, mut previous, mut states] =
@@ -77,36 +77,26 @@ impl Recurrence {
     ) {
         let Timeline { streams, fresh, dropout } = timeline;
         let (isa, width, rows) = (weights.isa(), streams.width, streams.group_rows());
-        let outputs = (RowGroups(drives, rows), RowGroups(inputs, rows));
-        for_blocks(
-            streams.groups,
-            1,
-            outputs,
-            |group, (RowGroups(mut drives, _), RowGroups(mut inputs, _))| {
-                let first = group.start * rows;
-                let states: MatRef<'_> = self.states.view().slice_rows(first..first + rows);
-                self.scratch.with(|passed| {
-                    passed.reshape(width, drives.cols());
-                    for start in (width..rows).step_by(width).rev() {
-                        multiply(
-                            isa,
-                            drives.view().slice_rows(start..start + width),
-                            weights,
-                            passed.view_mut(),
-                        );
-                        for row in (start..start + width).filter(|row| !fresh[first + row]) {
-                            let (gradient, earlier) = (passed.row_mut(row - start), row - width);
-                            dropout.apply(isa, first + row, gradient);
-                            gradient
-                                .iter_mut()
-                                .zip(states.row(earlier))
-                                .for_each(|(gradient, p)| *gradient *= p * (1.0 - p));
-                            add_scaled(isa, drives.row(earlier), 1.0, gradient);
-                            add_scaled(isa, inputs.row(earlier), 1.0, gradient);
-                        }
+        let outputs = (Grouped(drives, rows), Grouped(inputs, rows));
+        for_blocks(streams.groups, 1, outputs, |group, (Grouped(mut drives, _), Grouped(mut inputs, _))| {
+            let first = group.start * rows;
+            let states: MatRef<'_> = self.states.view().slice_rows(first..first + rows);
+            self.scratch.with(|passed| {
+                passed.reshape(width, drives.cols());
+                for start in (width..rows).step_by(width).rev() {
+                    multiply(isa, drives.view().slice_rows(start..start + width), weights, passed.view_mut());
+                    for row in (start..start + width).filter(|row| !fresh[first + row]) {
+                        let (gradient, earlier) = (passed.row_mut(row - start), row - width);
+                        dropout.apply(isa, first + row, gradient);
+                        gradient
+                            .iter_mut()
+                            .zip(states.row(earlier))
+                            .for_each(|(gradient, p)| *gradient *= p * (1.0 - p));
+                        add_scaled(isa, drives.row(earlier), 1.0, gradient);
+                        add_scaled(isa, inputs.row(earlier), 1.0, gradient);
                     }
-                });
-            },
-        );
+                }
+            });
+        });
     }
 }

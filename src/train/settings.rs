@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Estimator, Optimizer, Options, Preset, recipes::{Recipe, rounded}};
+use super::{
+    Estimator, Optimizer, Options, Preset,
+    recipes::{Recipe, rounded},
+};
 use crate::{Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require, limits};
 
 /// Every choice of a training run, as the model file records it. [`Options`] explains each.

@@ -30,6 +30,7 @@ fn trainer(isa: Isa, text: &str, kind: Kind, options: Options) -> Trainer {
         bptt: kind.is_recurrent().then(|| options.bptt.unwrap_or(10_000)),
         dropout: options.dropout.or(Some(0.0)),
         state_dropout: kind.is_recurrent().then(|| options.state_dropout.unwrap_or(0.0)),
+        singleton_dropout: options.singleton_dropout.or(Some(0.0)),
         ..options
     };
     let rule = VocabularyRule::Frequent { most: 1000, min_count: 1 };
@@ -280,5 +281,19 @@ fn singletons_teach_the_unknown_word_only_where_the_text_lacks_it() {
         let count =
             |word: &str| batch.slot(2).filter(|&id| Some(id) == trainer.model.vocabulary.id(word)).count();
         assert!(expected.contains(&count("<unk>")) && count("the") == 1000);
+    }
+}
+
+/// A large batch is cut into bands, each with its own sums.
+#[test]
+fn the_exact_gradient_of_a_repeated_text_is_a_multiple() {
+    for kind in [Kind::Frbm, Kind::Lbl] {
+        let [once, repeated] = [1, 70].map(|times| {
+            flat(&trainer(Isa::best(), &TEXT.repeat(times), kind, using(Estimator::Exact)).gradient())
+        });
+        assert!(
+            once.iter().zip(repeated).all(|(once, repeated)| (once - repeated / 70.0).abs() < 1e-4),
+            "{kind}"
+        );
     }
 }

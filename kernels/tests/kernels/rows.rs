@@ -10,10 +10,13 @@ fn row_operations_match_f64() {
         let (mut added, mut blended, mut active) = (a.clone(), a.clone(), vec![f32::NAN; len]);
         add_scaled(isa, &mut added, 0.5, &b);
         blend(isa, &mut blended, 0.25, -2.0, &b);
+        let mut scaled = a.clone();
+        scale(isa, &mut scaled, -0.5);
         sigmoid_of_sum(isa, &a, &b, &mut active);
         assert_close(dot(isa, &a, &b), reference::dot(&a, &b), 1e-4, (isa, len));
         for (i, (a, b)) in a.iter().zip(&b).map(|(&a, &b)| (f64::from(a), f64::from(b))).enumerate() {
             assert_close(added[i], a + 0.5 * b, 1e-6, (isa, len));
+            assert_close(scaled[i], -0.5 * a, 0.0, (isa, len));
             assert_close(blended[i], 0.25 * a - 2.0 * b, 1e-6, (isa, len));
             assert_close(active[i], reference::sigmoid(a + b), 1e-6, (isa, len));
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use frbm_kernels::{MatMut, MatRef, Matrix, bernoulli, blend, multiply_add, sigmoid_of_sum};
+use frbm_kernels::{MatMut, MatRef, Matrix, add_scaled, bernoulli, multiply_add, scale, sigmoid_of_sum};
 
 use super::{Estimate, Step, TargetGradient, word_step::WordStep};
 use crate::{
@@ -80,8 +80,8 @@ pub(super) fn contrast(job: &Job<'_>, data: MatRef<'_>, mut model: MatMut<'_>, m
     for row in 0..data.rows() {
         let (drive, model) = (drives.row(row), model.row(row));
         drive.copy_from_slice(data.row(row));
-        blend(job.isa, drive, 1.0, -1.0, model);
-        blend(job.isa, model, -1.0, 0.0, drive);
+        scale(job.isa, model, -1.0);
+        add_scaled(job.isa, drive, 1.0, model);
     }
 }
 

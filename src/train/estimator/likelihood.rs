@@ -2,11 +2,11 @@
 //!
 //! With every word a candidate it is exact. Otherwise the observed word is masked among them and enters
 //! once, and every score loses the log of its word's probability of inclusion. Correcting the observed
-//! word too makes this the posterior of which word was the observed one, whose optimum is the true model.
+//! word too makes this the posterior of which word was observed, and removes most of the bias.
 
 use std::ops::Range;
 
-use frbm_kernels::{MatMut, MatRef, Matrix, blend, hidden_gradient, multiply_add, sigmoid_of_sum, softmax};
+use frbm_kernels::{MatMut, MatRef, Matrix, hidden_gradient, multiply_add, scale, sigmoid_of_sum, softmax};
 use rand::RngExt;
 
 use super::{Estimate, PROBABILITY_VALUES, Step, TargetGradient, candidates::Proposal};
@@ -14,7 +14,7 @@ use crate::{
     Kind,
     model::{ContextBlock, Layer, WordBlock},
     parallel::{
-        Columns, RowGroups, Scratch, add_column_sums, add_outer_products, blocks, for_blocks, row_block,
+        Columns, Grouped, Scratch, add_column_sums, add_outer_products, blocks, for_blocks, row_block,
     },
     random::Purpose,
     train::conditional::Job,
@@ -24,124 +24,171 @@ use crate::{
 const WORD_BLOCK: usize = 64;
 /// The hidden units in a task of the gradient: one cache line.
 const UNIT_BLOCK: usize = 16;
+/// The batch is cut into bands of about this many rows, each with its own sums for the candidates. A
+/// band tends to stay on one core, and bands multiply the tasks of the gradient.
+const BAND_ROWS: usize = 240;
+/// With more candidates than this, one set of sums is large enough.
+const BANDED_CANDIDATES: usize = 2048;
 
 pub(super) struct Likelihood {
-    proposal: Proposal,
-    candidates: Vec<u32>,
-    /// Each candidate's g_w.
-    inputs: Matrix,
-    blocks: Vec<WordBlock>,
-    contexts: Scratch<ContextBlock>,
-    /// For each row of a chunk, minus each candidate's probability, and then the observed word's.
-    weights: Matrix,
+    candidates: Candidates,
+    /// For each band's rows, minus each candidate's probability, and then the observed word's.
+    weights: Vec<Matrix>,
     gradient: Matrix,
 }
 
+struct Candidates {
+    proposal: Proposal,
+    words: Vec<u32>,
+    /// Each word's g_w.
+    inputs: Matrix,
+    blocks: Vec<WordBlock>,
+    contexts: Scratch<ContextBlock>,
+}
+
+/// The gradients of some words' g_w and a_w.
+type WordGradients<'a> = (MatMut<'a>, &'a mut [f32]);
+
 impl Likelihood {
     pub(super) fn new(counts: &[u64], candidates: usize) -> Self {
-        Self {
+        let candidates = Candidates {
             proposal: Proposal::inclusion(counts, candidates),
-            candidates: Vec::new(),
+            words: Vec::new(),
             inputs: Matrix::default(),
             blocks: Vec::new(),
             contexts: Scratch::default(),
-            weights: Matrix::default(),
-            gradient: Matrix::default(),
-        }
+        };
+        Self { candidates, weights: Vec::new(), gradient: Matrix::default() }
+    }
+}
+
+impl Estimate for Likelihood {
+    fn prepare(&mut self, job: &Job<'_>) {
+        let Candidates { proposal, words, .. } = &mut self.candidates;
+        proposal.distinct(job.key(Purpose::Candidates).stream(0).random(), words);
     }
 
-    /// Projects the candidates, and clears their part of the target gradient.
-    fn project_candidates(&mut self, step: &Step<'_>, gradient: MatMut<'_>) {
+    fn estimate(&mut self, step: &Step<'_>, drives: &mut Matrix, target: &mut TargetGradient, _: &mut Layer) {
+        self.candidates.project(step);
+        let (candidates, rows, count) = (&self.candidates, drives.rows(), self.candidates.words.len());
+        let bands = if count <= BANDED_CANDIDATES { (rows / BAND_ROWS).max(1) } else { 1 };
+        let band_rows = rows.div_ceil(bands).next_multiple_of(6);
+        let bands = rows.div_ceil(band_rows);
+        target.reset(step.job, bands * count);
+        target.words[rows..].chunks_mut(count).for_each(|words| words.copy_from_slice(&candidates.words));
+        self.weights.resize_with(bands, Matrix::default);
+        self.gradient.reshape(rows, drives.cols());
+
+        let (inputs, terms) = (target.inputs.view_mut().split_rows(rows), target.terms.split_at_mut(rows));
+        let of_rows = Grouped((self.gradient.view_mut(), inputs.0, terms.0), band_rows);
+        let outputs = (of_rows, Grouped((inputs.1, terms.1), count), &mut self.weights[..]);
+        for_blocks(bands, 1, outputs, |band, (of_rows, of_candidates, weights)| {
+            let ((mut gradient, mut inputs, terms), (mut sums, term_sums)) = (of_rows.0, of_candidates.0);
+            for_blocks(count, 4 * WORD_BLOCK, sums.reborrow(), |_, mut sums| sums.fill(0.0));
+            term_sums.fill(0.0);
+            let (first, weights) = (band.start * band_rows, &mut weights[0]);
+            for chunk in blocks(terms.len(), (PROBABILITY_VALUES / count).max(12)) {
+                let rows = first + chunk.start..first + chunk.end;
+                let (drives, mut gradient) =
+                    (drives.view().slice_rows(rows.clone()), gradient.reborrow().slice_rows(chunk.clone()));
+                weights.reshape(chunk.len(), count + 1);
+                let observed = (inputs.reborrow().slice_rows(chunk.clone()), &mut terms[chunk]);
+                candidates.weigh(step, rows, drives, weights.view_mut(), gradient.reborrow(), observed);
+                let weights = weights.view().slice_cols(0..count);
+                candidates.add_gradients(step.job, drives, weights, gradient, (sums.reborrow(), term_sums));
+            }
+        });
+        std::mem::swap(drives, &mut self.gradient);
+    }
+}
+
+fn corrected_term(job: &Job<'_>, proposal: &Proposal, word: u32) -> f32 {
+    job.model.word_term(job.isa, word) - proposal.ln_weight(word)
+}
+
+impl Candidates {
+    fn project(&mut self, step: &Step<'_>) {
         let (isa, model, slot) = (step.job.isa, step.job.model, step.job.model.shape.target());
-        let count = self.candidates.len();
-        self.inputs.reshape(count, model.shape.hidden);
-        self.blocks.resize_with(count.div_ceil(WORD_BLOCK), WordBlock::default);
-        let outputs = (
-            RowGroups(self.inputs.view_mut(), WORD_BLOCK),
-            RowGroups(gradient, WORD_BLOCK),
-            &mut self.blocks[..],
-        );
+        self.inputs.reshape(self.words.len(), model.shape.hidden);
+        self.blocks.resize_with(self.words.len().div_ceil(WORD_BLOCK), WordBlock::default);
+        let outputs = (Grouped(self.inputs.view_mut(), WORD_BLOCK), &mut self.blocks[..]);
         for_blocks(
-            count.div_ceil(WORD_BLOCK),
+            self.words.len().div_ceil(WORD_BLOCK),
             1,
             outputs,
-            |index, (RowGroups(mut inputs, _), mut gradient, block)| {
-                let words = &self.candidates[index.start * WORD_BLOCK..][..inputs.rows()];
+            |index, (Grouped(mut inputs, _), block)| {
+                let words = &self.words[index.start * WORD_BLOCK..][..inputs.rows()];
                 let mut terms = [0.0; WORD_BLOCK];
                 for (term, &word) in terms.iter_mut().zip(words) {
-                    *term = model.word_term(isa, word) - self.proposal.ln_weight(word);
+                    *term = corrected_term(step.job, &self.proposal, word);
                 }
                 step.forward.project(model, slot, model.features(slot).gather(words), inputs.reborrow());
                 block[0].set(isa, model.shape.kind, inputs.view(), &terms[..words.len()]);
-                gradient.0.fill(0.0);
             },
         );
     }
 
-    /// Sets the weights of `chunk`, and the observed word's share of each gradient.
+    /// Sets the weights of `rows`, and the observed word's share of each gradient.
     fn weigh(
-        &mut self,
+        &self,
         step: &Step<'_>,
-        chunk: Range<usize>,
+        rows: Range<usize>,
         drives: MatRef<'_>,
-        inputs: MatMut<'_>,
-        terms: &mut [f32],
+        weights: MatMut<'_>,
+        gradient: MatMut<'_>,
+        observed: WordGradients<'_>,
     ) {
-        let (isa, model, kind) = (step.job.isa, step.job.model, step.job.model.shape.kind);
-        let count = self.candidates.len();
-        self.weights.reshape(chunk.len(), count + 1);
-        let outputs =
-            (self.weights.view_mut(), self.gradient.view_mut().slice_rows(chunk.clone()), inputs, terms);
+        let (isa, shape, count) = (step.job.isa, step.job.model.shape, self.words.len());
+        let outputs = (weights, gradient, observed);
         for_blocks(
-            chunk.len(),
-            row_block(chunk.len(), 24),
+            rows.len(),
+            row_block(rows.len(), 24),
             outputs,
-            |rows, (mut weights, mut gradient, mut inputs, terms)| {
-                let drives = drives.slice_rows(rows.clone());
+            |block, (mut weights, mut gradient, (mut inputs, terms))| {
+                let drives = drives.slice_rows(block.clone());
                 self.contexts.with(|contexts| {
-                    contexts.set(isa, kind, drives);
-                    for (block, cols) in self.blocks.iter().zip(blocks(count, WORD_BLOCK)) {
-                        block.scores(contexts, weights.reborrow().slice_cols(cols));
+                    contexts.set(isa, shape.kind, drives);
+                    for (words, cols) in self.blocks.iter().zip(blocks(count, WORD_BLOCK)) {
+                        words.scores(contexts, weights.reborrow().slice_cols(cols));
                     }
                 });
-                for (at, row) in (chunk.start + rows.start..chunk.start + rows.end).enumerate() {
-                    let (word, weights) = (step.job.batch.word(row, model.shape.target()), weights.row(at));
+                for (at, row) in (rows.start + block.start..rows.start + block.end).enumerate() {
+                    let (word, weights) = (step.job.batch.word(row, shape.target()), weights.row(at));
                     let (drive, input) = (drives.row(at), step.observed.input(row));
-                    if let Ok(candidate) = self.candidates.binary_search(&word) {
+                    if let Ok(candidate) = self.words.binary_search(&word) {
                         weights[candidate] = f32::NEG_INFINITY;
                     }
-                    weights[count] = kind.gain(isa, drive, input) + model.word_term(isa, word)
-                        - self.proposal.ln_weight(word);
+                    weights[count] =
+                        shape.kind.gain(isa, drive, input) + corrected_term(step.job, &self.proposal, word);
                     softmax(isa, weights);
                     terms[at] = 1.0 - weights[count];
-                    weights.iter_mut().for_each(|weight| *weight = -*weight);
+                    scale(isa, weights, -1.0);
 
                     let (drive_gradient, input_gradient) = (gradient.row(at), inputs.row(at));
-                    if kind == Kind::Lbl {
+                    if shape.kind == Kind::Lbl {
                         drive_gradient.copy_from_slice(input);
                         input_gradient.copy_from_slice(drive);
                     } else {
                         sigmoid_of_sum(isa, drive, input, drive_gradient);
                         input_gradient.copy_from_slice(drive_gradient);
                     }
-                    blend(isa, drive_gradient, terms[at], 0.0, drive);
-                    blend(isa, input_gradient, terms[at], 0.0, drive);
+                    scale(isa, drive_gradient, terms[at]);
+                    scale(isa, input_gradient, terms[at]);
                 }
             },
         );
     }
 
     /// Adds the candidates' share of each gradient.
-    fn add_candidates(
-        &mut self,
+    fn add_gradients(
+        &self,
         job: &Job<'_>,
-        chunk: Range<usize>,
         drives: MatRef<'_>,
-        inputs: MatMut<'_>,
-        terms: &mut [f32],
+        weights: MatRef<'_>,
+        gradient: MatMut<'_>,
+        (inputs, terms): WordGradients<'_>,
     ) {
-        let (isa, weights) = (job.isa, self.weights.view().slice_cols(0..self.candidates.len()));
-        let (gradient, candidates) = (self.gradient.view_mut().slice_rows(chunk), self.inputs.view());
+        let (isa, candidates) = (job.isa, self.inputs.view());
         let through_inputs = || {
             if job.model.shape.kind == Kind::Lbl {
                 for_blocks(drives.rows(), row_block(drives.rows(), 96), gradient, |rows, gradient| {
@@ -162,32 +209,5 @@ impl Likelihood {
             }
         };
         rayon::join(|| add_column_sums(isa, weights, 1.0, terms), through_inputs);
-    }
-}
-
-impl Estimate for Likelihood {
-    fn prepare(&mut self, job: &Job<'_>) {
-        self.proposal.distinct(job.key(Purpose::Candidates).stream(0).random(), &mut self.candidates);
-    }
-
-    fn estimate(&mut self, step: &Step<'_>, drives: &mut Matrix, target: &mut TargetGradient, _: &mut Layer) {
-        let (rows, count) = (drives.rows(), self.candidates.len());
-        target.reset(step.job, count);
-        target.words[rows..].copy_from_slice(&self.candidates);
-        let (mut observed_inputs, mut candidate_inputs) = target.inputs.view_mut().split_rows(rows);
-        let (observed_terms, candidate_terms) = target.terms.split_at_mut(rows);
-        candidate_terms.fill(0.0);
-        self.project_candidates(step, candidate_inputs.reborrow());
-
-        self.gradient.reshape(rows, drives.cols());
-        for chunk in blocks(rows, (PROBABILITY_VALUES / count).max(12)) {
-            let (drives, inputs) = (
-                drives.view().slice_rows(chunk.clone()),
-                observed_inputs.reborrow().slice_rows(chunk.clone()),
-            );
-            self.weigh(step, chunk.clone(), drives, inputs, &mut observed_terms[chunk.clone()]);
-            self.add_candidates(step.job, chunk, drives, candidate_inputs.reborrow(), candidate_terms);
-        }
-        std::mem::swap(drives, &mut self.gradient);
     }
 }

@@ -1,6 +1,6 @@
 //! CD with the word's probabilities in place of its sample, as the paper trains its static FRBM.
 
-use frbm_kernels::{Matrix, Packed, multiply, multiply_add, softmax};
+use frbm_kernels::{Matrix, Packed, multiply, multiply_add, scale, softmax};
 use rayon::prelude::*;
 
 use super::{
@@ -115,8 +115,7 @@ impl MeanField {
                 }
             });
             queries(step, hidden.view(), final_queries.reborrow());
-            (0..rows.len())
-                .for_each(|row| final_queries.row(row).iter_mut().for_each(|value| *value = -*value));
+            (0..rows.len()).for_each(|row| scale(isa, final_queries.row(row), -1.0));
             contrast(job, data.view(), hidden, drives);
         });
     }
