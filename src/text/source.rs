@@ -16,8 +16,8 @@ use flate2::bufread::MultiGzDecoder;
 use crate::{Error, Result, limits};
 
 const BUFFER: usize = 1 << 16;
-/// The first byte of gzip data, and of no text.
-const GZIP_START: u8 = 0x1f;
+/// Both bytes matter: UTF-16 text can start with the first.
+const GZIP_START: [u8; 2] = [0x1f, 0x8b];
 
 /// A text encoding, parsed from any WHATWG label. A byte-order mark overrides it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,16 +155,30 @@ impl Text {
         }
     }
 
+    fn unwrap_gzip(&mut self) -> io::Result<()> {
+        // A pipe may have sent a single line break, so wait for a second byte only after gzip's first.
+        if self.bytes.fill_buf()?.first() != GZIP_START.first() {
+            return Ok(());
+        }
+        let mut start = Vec::new();
+        self.bytes.by_ref().take(2).read_to_end(&mut start)?;
+        let compressed = start == GZIP_START;
+        let bytes = Cursor::new(start).chain(std::mem::replace(&mut self.bytes, Box::new(io::empty())));
+        self.bytes = match compressed {
+            true => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(bytes))),
+            false => Box::new(bytes),
+        };
+        Ok(())
+    }
+
     /// Replaces `decoded` with what has arrived. False at the end of the input.
     fn decode_more(&mut self) -> io::Result<bool> {
         self.decoded.clear();
         self.taken = 0;
-        let Some(decoder) = &mut self.decoder else { return Ok(false) };
-        if !std::mem::replace(&mut self.started, true) && self.bytes.fill_buf()?.first() == Some(&GZIP_START)
-        {
-            let compressed = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
-            self.bytes = Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(compressed)));
+        if !std::mem::replace(&mut self.started, true) {
+            self.unwrap_gzip()?;
         }
+        let Some(decoder) = &mut self.decoder else { return Ok(false) };
         let bytes = match self.bytes.fill_buf() {
             Err(error) if error.raw_os_error().is_none() && error.kind() != io::ErrorKind::Other => {
                 self.fault = Some(format!("the gzip data is truncated or damaged ({error})"));
