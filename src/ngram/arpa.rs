@@ -5,6 +5,9 @@ use foldhash::HashMap;
 use super::{IMPOSSIBLE, Ngram, Node, ROOT};
 use crate::{Error, Result, Text, TextSettings, error::excerpt, limits, text::UNKNOWN};
 
+/// The toolkits allow every other kind of space inside a word.
+const SEPARATORS: [char; 2] = [' ', '\t'];
+
 impl Ngram {
     /// Reads an ARPA file. Its words are taken as they are, except that accents are composed.
     pub fn read_arpa(mut text: Text) -> Result<Self> {
@@ -22,7 +25,7 @@ impl Ngram {
         }
         let mut reader = Reader::new();
         while text.read_line(&mut line)? {
-            if reader.take(line.trim()).map_err(|cause| text.error(cause))? {
+            if reader.take(line.trim_matches(SEPARATORS)).map_err(|cause| text.error(cause))? {
                 // Reading on checks a gzip stream's trailer.
                 while text.read_line(&mut line)? {}
                 return Ok(reader.ngram);
@@ -125,8 +128,7 @@ impl Reader {
         let number = |field: &str| {
             field.parse().ok().filter(|&value: &f32| value < 100.0).map(|value| value.max(IMPOSSIBLE))
         };
-        // Only ASCII separates fields: the toolkits allow other spaces inside words.
-        let mut fields = line.split_ascii_whitespace();
+        let mut fields = line.split(SEPARATORS).filter(|field| !field.is_empty());
         let log10 = fields.next().and_then(number).ok_or_else(malformed)?;
         // IRSTLM's rounding can leave a log probability just above zero.
         if log10 > 1e-3 {
