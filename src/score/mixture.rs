@@ -44,7 +44,8 @@ impl Mixture {
         let id = self.ids[word as usize];
         let share = if id == Ngram::UNKNOWN { self.unknown_share } else { 1.0 };
         let outside = if word == self.unknown { self.outside.after(&self.ngram, history) } else { 0.0 };
-        share * self.ngram.probability(history, id) + outside
+        // Back-offs that stand for zero, or are not normalised, can multiply out of range.
+        (share * self.ngram.probability(history, id) + outside).clamp(f64::MIN_POSITIVE, f64::MAX)
     }
 }
 
