@@ -65,7 +65,8 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::R
         write(&mut out).and_then(|()| out.flush())
     };
     if is_stream(path) {
-        fs::File::create(path).and_then(|mut stream| buffered(&mut stream))
+        // Wrapped, as a closed pipe is a failure here and not the quiet end that it is under `| head`.
+        fs::File::create(path).and_then(|mut stream| buffered(&mut stream)).map_err(io::Error::other)
     } else {
         AtomicWriteFile::open(resolve(path))
             .and_then(|mut file| buffered(&mut file).and_then(|()| file.commit()))
