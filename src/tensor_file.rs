@@ -17,6 +17,8 @@ use crate::{Error, Result};
 
 /// The format that this release writes, and the newest that it reads.
 pub(crate) const FORMAT: u64 = 1;
+/// The tensor that every checkpoint has, and no model.
+pub(crate) const CHECKPOINT_ROWS: &str = "optimizer.rows";
 const METADATA_KEY: &str = "frbm";
 const CHECKSUM_PREFIX: &str = "crc32:";
 
@@ -107,6 +109,8 @@ pub(crate) struct TensorFile<'a> {
     name: &'a str,
     header: Map<String, Value>,
     tensors: BTreeMap<String, TensorView<'a>>,
+    /// Whether it had a checksum, which vouches for every value.
+    pub verified: bool,
 }
 
 impl<'a> TensorFile<'a> {
@@ -120,7 +124,7 @@ impl<'a> TensorFile<'a> {
         };
         let header = serde_json::from_str(header)
             .map_err(|cause| Error::content(name, format!("bad metadata: {cause}")))?;
-        let mut file = Self { name, header, tensors };
+        let mut file = Self { name, header, tensors, verified: false };
         file.check_format()?;
         file.check_sum()?;
         Ok(file)
@@ -146,6 +150,7 @@ impl<'a> TensorFile<'a> {
         let mut checksum = Checksum::new(&self.header);
         self.tensors.iter().for_each(|(name, tensor)| checksum.add(name, &[tensor.data()]));
         if stored == checksum.finish() {
+            self.verified = true;
             return Ok(());
         }
         Err(self.error(

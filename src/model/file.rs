@@ -95,7 +95,7 @@ impl Model {
     /// Reads the bytes of a model file. Errors call it `name`.
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
         let file = TensorFile::parse(name, bytes)?;
-        if file.has("optimizer.rows") {
+        if file.has(tensor_file::CHECKPOINT_ROWS) {
             return Err(
                 file.error("is a checkpoint, not a model; carry on its run with `frbm train --resume`")
             );

@@ -10,11 +10,9 @@ use super::{CurvePoint, Trainer, schedule::Schedule};
 use crate::{
     Error, Result,
     model::{Layer, Parameters},
-    tensor_file::{self, Tensor, TensorFile},
+    tensor_file::{self, CHECKPOINT_ROWS as ROWS, Tensor, TensorFile},
     write_atomically,
 };
-
-const ROWS: &str = "optimizer.rows";
 
 /// What validation has found so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +68,9 @@ pub(super) fn save(path: &Path, identity: &Identity, trainer: &Trainer, record: 
 pub(super) fn restore(path: &Path, identity: &Identity, trainer: &mut Trainer) -> Result<Record> {
     let (name, bytes) = (path.display().to_string(), std::fs::read(path).map_err(Error::io(path))?);
     let file = TensorFile::parse(&name, &bytes)?;
+    if !file.has(ROWS) || !file.verified {
+        return Err(file.error("is not a checkpoint as `frbm train` wrote it"));
+    }
     let Header { identity: saved, step, schedule, decayed, mut record } = file.header()?;
     if let Some(changes) = differences(&saved, identity) {
         return Err(file.error(format!("cannot resume, because {changes}")));
