@@ -34,6 +34,13 @@ impl Vocabulary {
         }
         let mut ids = HashMap::with_capacity_and_hasher(words.len(), Default::default());
         for (id, word) in (0..).zip(&words) {
+            if alphabet.is_none() && (word.is_empty() || word == START || word.contains(char::is_whitespace))
+            {
+                return Err(format!(
+                    "the vocabulary has {}, but no word is empty, holds a space or is {START}",
+                    excerpt(word)
+                ));
+            }
             if ids.insert(word.clone(), id).is_some() {
                 return Err(format!("the vocabulary has {} twice", excerpt(word)));
             }
@@ -53,7 +60,7 @@ impl Vocabulary {
     }
 
     /// Reads one word a line. Repeats are dropped, and `</s>` and `<unk>` are added if absent.
-    pub(crate) fn read(mut text: Text, settings: TextSettings) -> Result<Self> {
+    pub fn read(mut text: Text, settings: TextSettings) -> Result<Self> {
         let (mut line, mut words, mut seen) = (String::new(), Vec::new(), foldhash::HashSet::default());
         while text.read_line(&mut line)? {
             let word = settings.normalize(line.trim());
