@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use frbm_kernels::{Isa, MatRef, dot};
+use frbm_kernels::MatRef;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -27,14 +27,17 @@ impl Model {
 
     /// The `count` other words whose embeddings are nearest to `word`'s by cosine, nearest first.
     pub fn neighbors(&self, word: &str, count: usize) -> Result<Vec<Neighbor>> {
-        let (isa, embeddings) = (Isa::best(), self.embeddings()?);
+        let embeddings = self.embeddings()?;
         let missing = || Error::Invalid(format!("{word:?} is not in the model's vocabulary"));
         let id = self.vocabulary.id(&self.text.normalize(word)).ok_or_else(missing)? as usize;
-        let norm = |row: &[f32]| dot(isa, row, row).sqrt().max(1e-18);
+        // In f64, where no product of two weights overflows or vanishes.
+        let dot =
+            |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
+        let norm = |row: &[f32]| dot(row, row).sqrt().max(1e-100);
         let (query, query_norm) = (embeddings.row(id), norm(embeddings.row(id)));
-        let cosine = |row: &[f32]| (dot(isa, query, row) / (query_norm * norm(row))).clamp(-1.0, 1.0);
+        let cosine = |row: &[f32]| dot(query, row) / (query_norm * norm(row));
         let cosines: Vec<f64> =
-            (0..embeddings.rows()).map(|row| cosine(embeddings.row(row)).into()).collect();
+            (0..embeddings.rows()).into_par_iter().map(|row| cosine(embeddings.row(row))).collect();
         let others = top_indices(&cosines, count.saturating_add(1))
             .into_iter()
             .filter(|&other| other != id)
