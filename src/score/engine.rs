@@ -96,11 +96,7 @@ impl Engine {
             }
             self.carry_state(model, &histories, tokens, &drives, history);
         }
-        require!(
-            scores.iter().all(|score| score.is_finite()),
-            "the model's weights are so large that scores overflow"
-        );
-        Ok(scores)
+        finite(scores)
     }
 
     /// Moves `history` past `words` without scoring them.
@@ -127,13 +123,7 @@ impl Engine {
 
     /// Every word's natural log probability after `history`.
     pub(crate) fn distribution(&self, model: &Model, history: &History) -> Result<Vec<f64>> {
-        let scores =
-            self.normalizer.distribution(model, &self.projector, self.next_drive(model, history)?.view());
-        require!(
-            !scores.iter().any(|score| score.is_nan()),
-            "the model's weights are so large that scores overflow"
-        );
-        Ok(scores)
+        finite(self.normalizer.distribution(model, &self.projector, self.next_drive(model, history)?.view()))
     }
 
     /// g_w for each of `words`.
@@ -208,6 +198,14 @@ impl Engine {
         let input = self.inputs(model, &[token.word]);
         sigmoid_of_sum(self.projector.isa, drives.row(last as usize), input.row(0), &mut history.state);
     }
+}
+
+fn finite(scores: Vec<f64>) -> Result<Vec<f64>> {
+    require!(
+        scores.iter().all(|score| score.is_finite()),
+        "the model's weights are so large that scores overflow"
+    );
+    Ok(scores)
 }
 
 /// The histories in one pass over the vocabulary.
