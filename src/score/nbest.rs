@@ -26,6 +26,11 @@ struct Entry<'a> {
     after: &'a str,
 }
 
+/// Alignments may follow it.
+fn starts_with_total(fields: &str) -> bool {
+    fields.split(SEPARATOR).next().is_some_and(|total| total.trim().parse::<f64>().is_ok())
+}
+
 impl NbestFormat {
     fn of(line: &str) -> Self {
         if line.contains(SEPARATOR) { Self::Moses } else { Self::Kaldi }
@@ -41,7 +46,7 @@ impl NbestFormat {
             return Ok(Entry { hypothesis, before: id, after: "" });
         }
         match line.splitn(4, SEPARATOR).collect::<Vec<_>>()[..] {
-            [_, hypothesis, _, rest] => {
+            [id, hypothesis, _, rest] if !id.is_empty() && starts_with_total(rest) => {
                 let before = line[..line.len() - rest.len() - SEPARATOR.len()].trim_end();
                 Ok(Entry { hypothesis, before, after: rest })
             }
