@@ -94,7 +94,10 @@ impl Display {
             Some(perplexity) => format!(", validation perplexity {perplexity:.2}"),
             None => String::new(),
         };
-        self.shown = Instant::now();
+        // In a log this line stands for progress too. The bar keeps its own time, or short rounds freeze it.
+        if self.bar.is_hidden() {
+            self.shown = Instant::now();
+        }
         self.bar.suspend(|| note(format_args!("epoch {:.2}{quality}{}", point.epoch, self.pace())));
     }
 
