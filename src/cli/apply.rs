@@ -45,7 +45,8 @@ pub fn print_object(out: &mut Out, object: &impl serde::Serialize, as_json: bool
             Value::Null => Ok(()),
             Value::Object(fields) => fields.iter().try_for_each(|(key, value)| leaves(out, key, value)),
             Value::String(text) => out.line(format_args!("{key:<27}{}", text.escape_debug())),
-            _ => match value.as_f64().filter(|number| value.is_f64() && number.abs() >= 1.0) {
+            _ => match value.as_f64().filter(|_| value.is_f64()) {
+                Some(number) if number.abs() < 1.0 => out.line(format_args!("{key:<27}{}", number as f32)),
                 Some(number) => out.line(format_args!("{key:<27}{number:.4}")),
                 None => out.line(format_args!("{key:<27}{value}")),
             },
