@@ -1,0 +1,152 @@
+//! Scores are the defining equations' own, however the text arrives.
+
+use std::f64::consts::LN_10;
+
+use frbm::{Boundaries, Isa, Scorer};
+
+use crate::{
+    assert_close,
+    oracle::{Oracle, dot, token_scores},
+    runs::{bytes, chain, chain_words, flags, on_threads, train},
+    weights::{KINDS, Weights},
+};
+
+/// A random model with V tokens, which include those of [`chain`].
+fn random(kind: &str, v: usize, sizes: [usize; 3]) -> Weights {
+    let symbols = "w\n0123456789".chars().chain('一'..).take(v - 2).map(String::from).collect();
+    Weights::random(kind, &if kind == "char-rbm" { symbols } else { chain_words(v - 2) }, sizes)
+}
+
+/// Allows 1e-4, and `relative` of the context's largest |log10 P|.
+fn assert_matches_oracle(weights: &Weights, text: &str, relative: f64) {
+    let expected = Oracle::new(weights).text(text);
+    for isa in Isa::available() {
+        let found = token_scores(&Scorer::with_isa(weights.load().unwrap(), isa), text);
+        assert_eq!(found.len(), expected.len());
+        for (at, (found, (expected, lowest))) in found.iter().zip(&expected).enumerate() {
+            let (header, v) = (&weights.header, weights.words.len());
+            let close = (found - expected).abs() <= 1e-4 - relative * lowest;
+            assert!(close, "{header}, V {v}, {isa}, token {at}: {found} should be {expected}");
+        }
+    }
+}
+
+fn ragged_models() -> impl Iterator<Item = (Weights, String)> {
+    let shapes = [(2, [1, 1, 1]), (17, [2, 5, 15]), (67, [3, 17, 33]), (48, [9, 16, 64]), (531, [2, 9, 131])];
+    shapes.into_iter().flat_map(|(v, sizes)| {
+        let text = chain(v, 4, 1) + "\nunseen <unk> w0\n";
+        let both =
+            |kind| [false, true].map(|on| (random(kind, v, sizes).with("continuous", on), text.clone()));
+        KINDS.map(both).concat()
+    })
+}
+
+#[test]
+fn every_kind_matches_the_oracle_at_ragged_sizes() {
+    ragged_models().for_each(|(weights, text)| assert_matches_oracle(&weights, &text, 0.0));
+}
+
+#[test]
+fn weights_scaled_30_times_match_the_oracle() {
+    for (weights, text) in ragged_models() {
+        // So strong a recurrence over one-hot inputs is chaotic: it multiplies any rounding at each step.
+        let recurrence = if weights.has_characters() { 1.0 / 30.0 } else { 1.0 };
+        assert_matches_oracle(&weights.scaled("", 30.0).scaled("recurrent", recurrence), &text, 2e-6);
+    }
+}
+
+#[test]
+fn trained_models_are_saved_in_the_documented_layout() {
+    for kind in KINDS {
+        let model = train(&chain(12, 100, 1), &flags(kind, ""));
+        let (weights, text) = (Weights::parse(&bytes(&model)), chain(14, 5, 2));
+        assert_matches_oracle(&weights, &text, 0.0);
+        assert_eq!(token_scores(&Scorer::new(model), &text), token_scores(&weights.scorer(), &text));
+    }
+}
+
+#[test]
+fn probabilities_sum_to_one_and_agree_with_scores() {
+    for kind in KINDS {
+        let scorer = random(kind, 531, [2, 9, 33]).scorer();
+        let (context, next) = if kind == "char-rbm" { ("w1 w", "5") } else { ("w1 w2 ", "w5") };
+        let all = scorer.predict(context, usize::MAX).unwrap();
+        assert_eq!(all.len(), 531);
+        assert_close(all.iter().map(|word| word.probability).sum(), 1.0, 1e-5);
+        let scored = scorer.score(&format!("{context}{next}")).unwrap().tokens;
+        let predicted = all.iter().find(|word| word.word == next).unwrap();
+        assert_close(predicted.log10, scored[scored.len() - 2].log10, 1e-5);
+
+        let (best, worst) = (&all[0], &all[530]);
+        let raw = scorer.unnormalized_log10(context, &[&best.word, &worst.word]).unwrap();
+        assert_close(raw[0] - raw[1], best.log10 - worst.log10, 1e-4);
+    }
+}
+
+#[test]
+fn an_all_zero_model_has_perplexity_v() {
+    for kind in KINDS {
+        let scorer = random(kind, 67, [2, 5, 33]).scaled("", 0.0).scorer();
+        assert_close(scorer.evaluate(chain(70, 9, 1).into()).unwrap().perplexity, 67.0, 1e-3);
+    }
+}
+
+#[test]
+fn the_marginal_equals_the_enumeration_of_words_and_hidden_states() {
+    const HIDDEN: usize = 7;
+    let weights = Weights::random("frbm", &["a", "b", "c"], [2, 3, HIDDEN]).scaled("", 4.0);
+    let mut oracle = Oracle::new(&weights);
+    oracle.step("b");
+    let drive = oracle.drive();
+    let states = (0..1 << HIDDEN).map(|bits| std::array::from_fn(|unit| f64::from(bits >> unit & 1)));
+    let mass = |(input, term): &(Vec<f64>, f64)| {
+        states.clone().map(|h: [f64; HIDDEN]| (dot(&drive, &h) + dot(input, &h) + term).exp()).sum::<f64>()
+    };
+    let total: f64 = oracle.targets.iter().map(mass).sum();
+    for next in weights.scorer().predict("b", 5).unwrap() {
+        let word = weights.words.iter().position(|word| *word == next.word).unwrap();
+        assert_close(next.probability, mass(&oracle.targets[word]) / total, 1e-5);
+    }
+}
+
+/// Over 2¹⁷ tokens, which is more than any of the scorer's chunks holds.
+#[test]
+fn a_score_does_not_depend_on_its_batch_or_the_threads() {
+    for (kind, continuous) in
+        [("frbm", false), ("lbl", true), ("temporal", false), ("temporal", true), ("char-rbm", true)]
+    {
+        let weights = random(kind, 40, [3, 5, 17]).with("continuous", continuous);
+        let text = chain(40, if kind == "char-rbm" { 6500 } else { 19_000 }, 1);
+        let (scorer, lines) = (weights.scorer(), text.lines().collect::<Vec<_>>());
+        let whole = on_threads(3, || scorer.stream(Boundaries::SENTENCE).score(&lines).unwrap());
+
+        let (mut stream, mut done) = (scorer.stream(Boundaries::SENTENCE), 0);
+        for size in [1, 1, 2, 13, 100, 1500, 1, lines.len() - 1618] {
+            let part = on_threads(1, || stream.score(&lines[done..][..size]).unwrap());
+            assert!(part == whole[done..][..size], "{kind}: {size} lines from line {done}");
+            done += size;
+        }
+
+        let tokens = whole.iter().flat_map(|sentence| &sentence.tokens);
+        let evaluation = scorer.evaluate(text.as_str().into()).unwrap();
+        assert!(evaluation.tokens > 1 << 17 && evaluation.tokens == tokens.clone().count() as u64);
+        assert_close(evaluation.log10, tokens.map(|token| token.log10).sum(), 1e-6);
+    }
+}
+
+#[test]
+fn hypotheses_score_as_they_do_alone() {
+    for kind in KINDS {
+        let (scorer, text) =
+            (random(kind, 9, [2, 5, 17]).with("continuous", true).scorer(), chain(4, 1500, 1));
+        let lines: Vec<&str> = text.lines().collect();
+        let batch = scorer.score_batch(&lines, Boundaries::SENTENCE).unwrap();
+        (0..lines.len()).step_by(29).for_each(|at| assert_eq!(batch[at], scorer.score(lines[at]).unwrap()));
+
+        let (list, mut costs) =
+            (lines.iter().map(|line| format!("u {line}\n")).collect::<String>(), Vec::new());
+        scorer.rescore(list.into(), None, &mut costs).unwrap();
+        let expected: String = batch.iter().map(|alone| format!("u {:.6}\n", -alone.log10 * LN_10)).collect();
+        assert!(costs == expected.as_bytes(), "{kind}");
+    }
+}

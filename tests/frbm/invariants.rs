@@ -1,0 +1,108 @@
+//! What each parser must do with any bytes at all. The property tests and the fuzz targets share these.
+//!
+//! Each function returns whether the bytes were accepted.
+
+use std::{
+    io::{Cursor, Read},
+    sync::LazyLock,
+};
+
+use frbm::{Generation, Model, Ngram, Result, Scorer, Text, TextSettings, Vocabulary};
+use serde_json::json;
+
+use crate::weights::Weights;
+
+const NAME: &str = "input";
+
+/// A model for each way of reading text.
+static SCORERS: LazyLock<[Scorer; 3]> = LazyLock::new(|| {
+    let prose = Weights::tiny("temporal").with("text", json!({ "tokenize": true, "lowercase": true }));
+    [Weights::tiny("frbm"), prose, Weights::tiny("char-rbm")].map(|weights| weights.scorer())
+});
+
+fn source(bytes: &[u8]) -> Text {
+    Text::from_reader(NAME, Cursor::new(bytes.to_vec()))
+}
+
+/// A refusal must name the file.
+fn accepted<T>(result: Result<T>) -> Option<T> {
+    result.inspect_err(|error| assert!(error.to_string().starts_with(NAME), "{error}")).ok()
+}
+
+/// A pipe at its slowest.
+struct ByteAtATime(Cursor<Vec<u8>>);
+
+impl Read for ByteAtATime {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        (&mut self.0).take(1).read(buffer)
+    }
+}
+
+fn lines(mut text: Text) -> Option<Vec<String>> {
+    let (mut line, mut lines) = (String::new(), Vec::new());
+    while accepted(text.read_line(&mut line))? {
+        assert!(!line.contains(['\n', '\r', '\0']), "{line:?}");
+        lines.push(line.clone());
+    }
+    Some(lines)
+}
+
+pub fn text(bytes: &[u8]) -> bool {
+    let whole = lines(source(bytes));
+    assert_eq!(whole, lines(Text::from_reader(NAME, ByteAtATime(Cursor::new(bytes.to_vec())))));
+    for scorer in &*SCORERS {
+        if let Some(evaluation) = accepted(scorer.evaluate(source(bytes))) {
+            assert!(whole.is_some() && evaluation.oovs <= evaluation.tokens, "{evaluation:?}");
+            assert!(evaluation.perplexity.is_finite() && evaluation.perplexity > 1.0, "{evaluation:?}");
+        }
+    }
+    whole.is_some()
+}
+
+pub fn vocabulary(bytes: &[u8]) -> bool {
+    let read = |bytes: &[u8]| accepted(Vocabulary::read(source(bytes), TextSettings::default()));
+    let Some(vocabulary) = read(bytes) else { return false };
+    for (id, word) in (0..).zip(vocabulary.words()) {
+        assert!(!word.is_empty() && !word.contains(char::is_whitespace) && word != "<s>", "{word:?}");
+        assert_eq!(vocabulary.id(word), Some(id));
+    }
+    assert!(vocabulary.id("</s>").is_some() && vocabulary.id("<unk>") == Some(vocabulary.unknown()));
+    true
+}
+
+pub fn arpa(bytes: &[u8]) -> bool {
+    let Some(ngram) = accepted(Ngram::read_arpa(source(bytes))) else { return false };
+    let mut scorer = Scorer::new(SCORERS[0].model().clone());
+    scorer.mix(ngram, 1.0).unwrap();
+    let sentence = scorer.score("a b c a z é b b").unwrap();
+    assert!(sentence.log10.is_finite(), "{sentence:?}");
+    assert!((0.0..=1.0).contains(&scorer.fit_mix_weight("a b z".into()).unwrap()));
+    true
+}
+
+pub fn nbest(bytes: &[u8]) -> bool {
+    let mut out = Vec::new();
+    if accepted(SCORERS[1].rescore(source(bytes), None, &mut out)).is_none() {
+        return false;
+    }
+    let entries = lines(source(bytes)).unwrap().iter().filter(|line| !line.trim().is_empty()).count();
+    assert_eq!(String::from_utf8(out).unwrap().lines().count(), entries);
+    true
+}
+
+pub fn model(bytes: &[u8]) -> bool {
+    let Some(model) = accepted(Model::from_bytes(NAME, bytes)) else { return false };
+    let mut saved = Vec::new();
+    model.write(&mut saved).unwrap();
+    assert_eq!(Model::from_bytes(NAME, &saved).unwrap().vocabulary(), model.vocabulary());
+    assert!(model.neighbors("a", 3).unwrap_or_default().iter().all(|near| near.cosine.abs() <= 1.0));
+
+    // A model may refuse to score, as a stacked one does, but must not give nonsense.
+    let scorer = Scorer::new(model);
+    assert!(scorer.score("a b z").ok().is_none_or(|sentence| sentence.log10.is_finite()));
+    assert!(scorer.predict("a", 3).unwrap_or_default().iter().all(|next| next.probability <= 1.001));
+    for greedy in [false, true] {
+        scorer.generate(&Generation { greedy, length: Some(3), ..Generation::default() }).ok();
+    }
+    true
+}

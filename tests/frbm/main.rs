@@ -1,0 +1,31 @@
+//! The library and the program as their users meet them, in one binary so that it links once.
+
+mod arpa;
+mod characters;
+mod commands;
+mod damage;
+mod determinism;
+mod exactness;
+mod invariants;
+mod mixture;
+mod oracle;
+mod outputs;
+mod program;
+mod properties;
+mod resume;
+mod runs;
+mod samples;
+mod text;
+mod training;
+mod weights;
+
+#[track_caller]
+fn assert_close(found: f64, expected: f64, tolerance: f64) {
+    assert!((found - expected).abs() <= tolerance, "{found} is not within {tolerance} of {expected}");
+}
+
+#[track_caller]
+fn assert_mentions(message: impl std::fmt::Display, parts: &[&str]) {
+    let message = message.to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
+}

@@ -1,0 +1,211 @@
+//! What training achieves, reports and refuses.
+
+use frbm::{Model, Scorer, Training};
+
+use crate::{
+    assert_close, assert_mentions,
+    program::{Folder, json_lines, number},
+    runs::{SENTENCE_WORDS, chain, finish, flags, train, training},
+    weights::{KINDS, Weights},
+};
+
+fn perplexity(model: Model, text: &str) -> f64 {
+    Scorer::new(model).evaluate(text.into()).unwrap().perplexity
+}
+
+fn folder() -> Folder {
+    Folder::new().with("text", chain(12, 200, 1)).with("valid", chain(12, 20, 2))
+}
+
+#[test]
+fn training_approaches_the_entropy_of_the_source() {
+    // A context as long as a sentence sees its end coming, which leaves the first word and the choices.
+    let bits = 8f64.log2() + (SENTENCE_WORDS - 1) as f64;
+    let (text, test, ideal) =
+        (chain(8, 1000, 1), chain(8, 300, 2), (bits / (SENTENCE_WORDS + 1) as f64).exp2());
+    for (kind, estimator, margin) in [
+        ("frbm", "exact", 1.03),
+        ("frbm", "sampled", 1.05),
+        ("frbm", "cd", 1.1),
+        ("frbm", "sampled-cd", 1.1),
+        ("temporal", "exact", 1.03),
+        ("lbl", "exact", 1.03),
+    ] {
+        let changes =
+            format!("--estimator {estimator} --context 6 --features 12 --epochs 8 --batch 64 --dropout 0");
+        let found = perplexity(train(&text, &flags(kind, &changes)), &test);
+        assert!(found > 0.99 * ideal && found < margin * ideal, "{kind}, {estimator}: {found} for {ideal}");
+    }
+}
+
+#[test]
+fn a_stalled_run_stops_early_and_keeps_its_best_model() {
+    // The text has so few of the source's word pairs that validation soon gets worse.
+    let (folder, valid) = (Folder::new(), chain(400, 10, 2));
+    let run =
+        training(&chain(400, 100, 1), &flags("frbm", "--epochs 400 --patience 2 --dropout 0 --batch 16"));
+    let (model, report) =
+        finish(Training { valid: Some(valid.as_str().into()), output: Some(folder.path("model")), ..run })
+            .unwrap();
+    let curve: Vec<f64> = report.curve.iter().filter_map(|point| point.validation_perplexity).collect();
+    let best = curve.iter().copied().reduce(f64::min).unwrap();
+    assert!(report.stopped_early && report.curve.last().unwrap().epoch < 400.0);
+    assert!(best < curve[curve.len() - 1] && report.validation_perplexity == Some(best), "{curve:?}");
+    assert!(Model::load(folder.path("model")).unwrap() == model);
+    assert_close(perplexity(model, &valid), best, 1e-6 * best);
+}
+
+#[test]
+fn a_run_that_diverges_at_once_writes_nothing() {
+    for kind in KINDS {
+        for rate in ["1e4", "1e30"] {
+            let (folder, flags) =
+                (folder(), flags(kind, &format!("--learning-rate {rate} --weight-decay 0")));
+            folder
+                .fails(&format!("train text -o model {flags}"), &["diverged", "no model", "--learning-rate"]);
+            assert!(!folder.has("model") && !folder.has("model.checkpoint"));
+        }
+    }
+}
+
+#[test]
+fn a_run_that_diverges_later_keeps_the_last_good_model() {
+    // Rounds end within the warm-up, so some rate is sound at first and fails on reaching its peak.
+    let mut rates = (0..20).map(|step| 1000.0 * 0.7f64.powi(step));
+    let folder = rates.find_map(|rate| {
+        let changes =
+            format!("--optimizer sgd --learning-rate {rate} --batch 700 --epochs 500 --weight-decay 0");
+        let folder = folder();
+        let output =
+            folder.run(&format!("train text --valid valid -o model {}", flags("frbm", &changes)), "");
+        let kept = String::from_utf8(output.stderr).unwrap().contains("model holds the last good model");
+        (kept && output.status.code() == Some(1)).then_some(folder)
+    });
+    assert!(number(&folder.expect("no rate diverged late").json("eval model valid")["perplexity"]) < 14.0);
+}
+
+#[test]
+fn the_log_and_the_plot_hold_the_curve() {
+    let (folder, flags) = (folder(), flags("frbm", "--epochs 40"));
+    let report =
+        folder.json(&format!("train text --valid valid -o model --log log --plot curve.svg {flags}"));
+    let points = json_lines(&folder.read_text("log"));
+    assert!(points.len() > 1 && points.is_sorted_by(|a, b| number(&a["step"]) < number(&b["step"])));
+    assert_eq!(points.last().unwrap()["tokens"], 40 * 200 * (SENTENCE_WORDS + 1));
+    let best = points.iter().map(|point| number(&point["validation_perplexity"])).reduce(f64::min);
+    assert_eq!(best, report["validation_perplexity"].as_f64());
+    assert_mentions(folder.read_text("curve.svg"), &["<svg", "<polyline", "</svg>"]);
+}
+
+#[test]
+fn progress_goes_to_standard_error_as_plain_lines() {
+    let folder = Folder::new().with("text", "a a b c\n".repeat(250));
+    let command = format!("train text --valid text -o model --overwrite --max-vocab 4 {}", flags("frbm", ""));
+    let progress = String::from_utf8(folder.run(&command, "").stderr).unwrap();
+    let parts =
+        ["1,250 tokens", "vocabulary 4", "20.00%", "memory", "validation perplexity", "tokens/s", "left"];
+    assert_mentions(&progress, &parts);
+    assert!(
+        !progress.contains(['\r', '\x1b']) && folder.run(&format!("{command} --quiet"), "").stderr.is_empty()
+    );
+}
+
+#[test]
+fn a_temporal_model_starts_as_the_frbm_that_it_is_given() {
+    let folder = folder();
+    folder.ok(&format!("train text -o static --lowercase {}", flags("frbm", "")));
+    folder.ok(&format!("train valid -o model --init static {}", flags("temporal", "--learning-rate 1e-9")));
+    let [before, after] =
+        ["static", "model"].map(|name| number(&folder.json(&format!("eval {name} text"))["perplexity"]));
+    assert_close(after, before, 1e-3);
+    let info = folder.json("info model");
+    assert!(info["kind"] == "temporal" && info["text"]["lowercase"] == true, "{info}");
+    folder.fails("train text -o other --init static --hidden 3", &["--init", "sizes"]);
+    folder.fails("train text -o other --init static --model lbl", &["lbl", "frbm"]);
+}
+
+#[test]
+fn flags_override_a_preset_and_info_shows_both() {
+    let folder = folder();
+    for preset in ["fast", "best", "paper"] {
+        folder.ok(&format!(
+            "train valid -o {preset} --preset {preset} --hidden 6 --epochs 1 --learning-rate 0.001"
+        ));
+        let info = folder.json(&format!("info {preset}"));
+        assert!(info["hidden"] == 6 && info["training"]["preset"] == preset, "{info}");
+        assert!(info["training"]["epochs"] == 1 && info["training"]["learning_rate"] == 0.001, "{info}");
+        assert_mentions(folder.ok(&format!("info {preset}")), &[preset, "0.001"]);
+    }
+    let paper = folder.json("info paper");
+    assert!(paper["features"] == 100 && paper["training"]["estimator"] == "cd", "{paper}");
+}
+
+#[test]
+fn bad_requests_are_refused_before_training() {
+    let folder =
+        folder().with("empty", "").with("blank", " \n\n\t\n").with("init", Weights::tiny("frbm").bytes());
+    for (arguments, parts) in [
+        ("empty -o model", &["empty", "no words"][..]),
+        ("blank -o model", &["blank", "no words"]),
+        ("text --valid empty -o model", &["empty", "no words"]),
+        ("missing -o model", &["missing"]),
+        ("text -o nowhere/model", &["nowhere/model", "cannot be written"]),
+        ("text -o model --log nowhere/log", &["nowhere/log", "cannot be written"]),
+        ("text -o .", &["folder"]),
+        ("- --valid - -o model", &["standard input"]),
+        ("text -o model --features 0", &["features", "not 0"]),
+        ("text -o model --hidden 0", &["hidden", "not 0"]),
+        ("text -o model --context 0", &["context", "not 0"]),
+        ("text -o model --batch 0", &["batch", "not 0"]),
+        ("text -o model --epochs 0", &["epochs", "not 0"]),
+        ("text -o model --threads 0", &["--threads"]),
+        ("text -o model --hidden 99999999999", &["hidden", "65536"]),
+        ("text -o model --learning-rate nan", &["learning-rate"]),
+        ("text -o model --dropout 1", &["dropout"]),
+        ("text -o model --model lbl --estimator cd", &["lbl", "--estimator"]),
+        ("text -o model --stack 2", &["--stack", "does not apply"]),
+        ("text -o model --init init --max-vocab 5", &["--init", "vocabulary"]),
+        ("text -o model --encoding nonsense", &["nonsense", "WHATWG"]),
+        ("text -o model --features 8192 --hidden 65536 --context 64", &["MB of memory"]),
+    ] {
+        let message = folder.fails(&format!("train {arguments}"), parts);
+        assert!(!message.contains("training:") && !folder.has("model"), "{arguments}: {message}");
+    }
+}
+
+/// With these settings glibc gives every large block fresh pages, so page faults count allocations.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn a_steady_state_step_makes_no_large_allocation() {
+    use std::ops::ControlFlow::Continue;
+
+    const CHILD: &str = "MALLOC_MMAP_THRESHOLD_";
+    if std::env::var_os(CHILD).is_none() {
+        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+        alone.arg("a_steady_state_step_makes_no_large_allocation");
+        let output = alone.envs([(CHILD, "32768"), ("MALLOC_TOP_PAD_", "0")]).output().unwrap();
+        return assert_mentions(String::from_utf8_lossy(&output.stdout), &["1 passed"]);
+    }
+    let faults = || -> u64 {
+        let status = std::fs::read_to_string("/proc/self/stat").unwrap();
+        status.rsplit(')').next().unwrap().split_whitespace().nth(7).unwrap().parse().unwrap()
+    };
+    let estimators =
+        ["cd", "mean-field", "sampled-cd", "sampled", "exact"].map(|estimator| ("frbm", estimator));
+    let others = [("temporal", "sampled"), ("lbl", "exact"), ("char-rbm", "exact"), ("char-rbm", "cd")];
+    for (kind, estimator) in estimators.into_iter().chain(others) {
+        let features = if kind == "char-rbm" { "" } else { "--features 64" };
+        let hidden = if kind == "lbl" { "" } else { "--hidden 128" };
+        let changes =
+            format!("{features} {hidden} --estimator {estimator} --batch 512 --candidates 256 --epochs 1");
+        let (mut counts, text) = (Vec::new(), chain(500, if kind == "char-rbm" { 500 } else { 2000 }, 1));
+        let run = training(&text, &flags(kind, &format!("{changes} --learning-rate 1e-4"))).run(|_| {
+            counts.push(faults());
+            Continue(())
+        });
+        run.unwrap();
+        let mut steps: Vec<u64> = counts.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        steps.sort_unstable();
+        assert!(steps[steps.len() / 2] < 8, "{kind}, {estimator}: page faults in each step: {steps:?}");
+    }
+}
