@@ -226,5 +226,11 @@ fn identity(trainer: &Trainer, valid: Option<&Corpus>, has_init: bool) -> Identi
         "the --init model": init,
     });
     let parts = [json!(settings), json!(model.shape), json!(model.text), inputs];
-    parts.iter().filter_map(|part| part.as_object().cloned()).flatten().collect()
+    let mut identity: Identity =
+        parts.iter().filter_map(|part| part.as_object().cloned()).flatten().collect();
+    // Only CD on characters reads it, and a word model's run has no flag with which to match an old default.
+    if !settings.is_joint(model.shape.kind) {
+        identity.shift_remove("rao_blackwell");
+    }
+    identity
 }
