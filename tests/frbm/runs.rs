@@ -8,7 +8,8 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 const COMMON: &str = "--context 2 --epochs 2 --batch 32 --learning-rate 0.01 --momentum 0.9 --weight-decay 0.01 \
-    --dropout 0.1 --estimator sampled --candidates 8 --cd-steps 1 --optimizer adamw --patience 0 --seed 1";
+    --dropout 0.1 --singleton-dropout 0.3 --estimator sampled --candidates 8 --cd-steps 1 --optimizer adamw \
+    --patience 0 --seed 1";
 
 /// The flags of a small run of `kind`, with `changes` in place of any of the same name.
 pub fn flags(kind: &str, changes: &str) -> String {

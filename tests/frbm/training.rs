@@ -137,7 +137,10 @@ fn flags_override_a_preset_and_info_shows_both() {
         assert_mentions(folder.ok(&format!("info {preset}")), &[preset, "0.001"]);
     }
     let paper = folder.json("info paper");
-    assert!(paper["features"] == 100 && paper["training"]["estimator"] == "cd", "{paper}");
+    assert!(
+        paper["features"] == 100 && paper["context"] == 2 && paper["training"]["estimator"] == "cd",
+        "{paper}"
+    );
 }
 
 #[test]
