@@ -6,6 +6,7 @@ mod commands;
 mod damage;
 mod determinism;
 mod exactness;
+mod fixtures;
 mod invariants;
 mod mixture;
 mod oracle;
