@@ -49,16 +49,9 @@ pub use train::{
     train,
 };
 
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    //TUNE
-    static VARS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new(); //TUNE
-    VARS.get_or_init(|| {
-        std::env::vars()
-            .filter(|v| v.0.starts_with("T_"))
-            .map(|v| (v.0[2..].to_string(), v.1.parse().unwrap()))
-            .collect()
-    })
-    .iter()
-    .find(|v| v.0 == name)
-    .map_or(default, |v| v.1) //TUNE
-} //TUNE
+/// Runs the manual's Rust examples as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/training.md")]
+#[doc = include_str!("../docs/using-a-model.md")]
+struct Manual;

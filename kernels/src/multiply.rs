@@ -82,9 +82,7 @@ fn multiply_blocks(isa: Isa, left: Operand<'_>, right: Right<'_>, mut out: MatMu
                 let panel: &[f32] = match right {
                     Right::Packed(packed) => &packed.panel(index)[shared.start * width..],
                     Right::Plain(operand) => {
-                        let lines =
-                            scratch.get_or_insert_with(|| [wide::f32x16::ZERO; PANEL_BLOCK / MAX_LANES]);
-                        let panel = bytemuck::cast_slice_mut(lines);
+                        let panel = bytemuck::cast_slice_mut(scratch.get_or_insert_with(new_scratch));
                         pack_panel(isa, operand.block(shared.clone(), cols.clone()), panel);
                         panel
                     }
@@ -100,6 +98,11 @@ fn multiply_blocks(isa: Isa, left: Operand<'_>, right: Right<'_>, mut out: MatMu
             }
         }
     }
+}
+
+/// Made only when needed, as clearing it costs as much as a small product.
+fn new_scratch() -> [wide::f32x16; PANEL_BLOCK / MAX_LANES] {
+    [wide::f32x16::ZERO; PANEL_BLOCK / MAX_LANES]
 }
 
 struct PanelProduct<'a, const TRANSPOSED: bool> {

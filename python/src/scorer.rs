@@ -1,6 +1,6 @@
 //! A loaded model. It never changes, so threads and forked processes share it without a lock.
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{io, ops::ControlFlow, path::PathBuf, sync::Arc};
 
 use frbm::{Boundaries, Existing, Isa, Model, Ngram, check_output, write_atomically};
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
@@ -110,7 +110,11 @@ impl Scorer {
 
     fn generate(&self, py: Python<'_>, generation: &str) -> PyResult<String> {
         let generation = from_json(generation)?;
-        self.run(py, move |scorer, _| scorer.generate(&generation))
+        self.run(py, move |scorer, caller| {
+            scorer.generate_observed(&generation, |_| {
+                if caller.has_stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })
+        })
     }
 
     fn neighbors(&self, py: Python<'_>, word: String, count: usize) -> PyResult<Vec<(String, f32)>> {

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use frbm_kernels::Isa;
 
-use super::{Sizes, Subject};
+use super::{Sizes, Subject, workload::Task};
 use crate::{
     Estimator, Kind, Options, Result, Scorer, Text, TextSettings,
     text::{Corpus, VocabularyRule},
@@ -16,8 +16,6 @@ pub(super) const SENTENCE_TOKENS: usize = 20;
 pub(super) const TEXT_TOKENS: usize = 100_000;
 const BPTT: usize = 10;
 const EVERY_WORD: VocabularyRule = VocabularyRule::Frequent { most: usize::MAX, min_count: 1 };
-
-type Task = Result<Box<dyn FnMut() + Send>>;
 
 /// The nearest batch that is whole groups of streams.
 pub(super) fn stream_batch(sizes: Sizes) -> usize {
@@ -56,19 +54,19 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
     Ok(trainer)
 }
 
-pub(super) fn eval(isa: Isa, subject: &Subject) -> Task {
+pub(super) fn eval(isa: Isa, subject: &Subject) -> Result<Task> {
     let (scorer, text) = (Scorer::with_isa(subject.model.clone(), isa), subject.text(EVAL_TOKENS));
     scorer.score("")?;
     Ok(Box::new(move || drop(black_box(scorer.evaluate(Text::from(&*text))))))
 }
 
-pub(super) fn score(isa: Isa, subject: &Subject) -> Task {
+pub(super) fn score(isa: Isa, subject: &Subject) -> Result<Task> {
     let (scorer, text) = (Scorer::with_isa(subject.model.clone(), isa), subject.text(SENTENCE_TOKENS));
     scorer.score(&text)?;
     Ok(Box::new(move || drop(black_box(scorer.score(&text)))))
 }
 
-pub(super) fn read(_: Isa, subject: &Subject) -> Task {
+pub(super) fn read(_: Isa, subject: &Subject) -> Result<Task> {
     let text = subject.text(TEXT_TOKENS);
     Ok(Box::new(move || {
         drop(black_box(Corpus::read(&mut [Text::from(&*text)], TextSettings::default(), EVERY_WORD)))

@@ -40,10 +40,12 @@ pub(super) trait Kernel: Send {
     fn error(&mut self) -> (f64, f64);
 }
 
+/// Work on rayon's current pool.
+pub(super) type Task = Box<dyn FnMut() + Send>;
+
 pub(super) enum Prepared {
     Kernel(Box<dyn Kernel>),
-    /// Work on rayon's current pool.
-    Task(Box<dyn FnMut() + Send>),
+    Task(Task),
 }
 
 /// A workload with its inputs ready.
@@ -76,7 +78,7 @@ pub struct Workload {
 #[derive(Clone, Copy, Debug)]
 enum Make {
     Kernel(fn(Isa, &Subject) -> Box<dyn Kernel>),
-    Task(fn(Isa, &Subject) -> Result<Box<dyn FnMut() + Send>>),
+    Task(fn(Isa, &Subject) -> Result<Task>),
     Step(Kind, Estimator),
 }
 

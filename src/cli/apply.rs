@@ -1,6 +1,9 @@
 //! The commands that use a trained model.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 use frbm::{Boundaries, Error, Existing, Generation, Kind, Model, NbestFormat, Ngram, Result, Scorer};
@@ -201,10 +204,11 @@ impl Generate {
             ));
         }
         let mut written = Ok(());
-        let text = scorer.generate_traced(&self.generation, |step| {
-            if self.trace && written.is_ok() {
+        let text = scorer.generate_observed(&self.generation, |step| {
+            if let Some(step) = step.filter(|_| self.trace) {
                 written = out.line(format_args!("{:?} -> {:?}", step.input, step.predicted));
             }
+            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         written.and_then(|()| out.line(text?))
     }

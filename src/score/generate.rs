@@ -1,5 +1,7 @@
 //! Continuing a prompt.
 
+use std::ops::ControlFlow;
+
 use rand::RngExt;
 use serde::Deserialize;
 
@@ -86,24 +88,29 @@ impl Generation {
 impl Scorer {
     /// The prompt and its continuation.
     pub fn generate(&self, generation: &Generation) -> Result<String> {
-        self.generate_traced(generation, |_| {})
+        self.generate_observed(generation, |_| ControlFlow::Continue(()))
     }
 
-    /// [`generate`](Self::generate), showing `trace` each pass of a character model's greedy generation.
-    pub fn generate_traced(&self, generation: &Generation, trace: impl FnMut(TraceStep)) -> Result<String> {
+    /// [`generate`](Self::generate), calling `observe` at each step. It gets the windows of a character
+    /// model's greedy pass, and if it breaks, the text so far is returned.
+    pub fn generate_observed(
+        &self,
+        generation: &Generation,
+        mut observe: impl FnMut(Option<TraceStep>) -> ControlFlow<()>,
+    ) -> Result<String> {
         generation.check()?;
         let (vocabulary, characters) = (&self.model.vocabulary, self.model.shape.kind == Kind::CharRbm);
         let (mut tokens, length) =
             (self.prompt_tokens(&generation.prompt), generation.length.unwrap_or(DEFAULT_LENGTH));
         if characters && generation.greedy {
-            return self.up_down(&tokens, length, trace);
+            return self.up_down(&tokens, length, |step| observe(Some(step)));
         }
 
         let mut rng = Key::new(generation.seed).purpose(Purpose::Generate).stream(0);
         let mut cursor = Cursor::after(self, &tokens);
         for _ in 0..length {
             let word = generation.choose(&cursor.distribution()?, rng.random()) as u32;
-            if generation.length.is_none() && Some(word) == vocabulary.end() {
+            if observe(None).is_break() || generation.length.is_none() && Some(word) == vocabulary.end() {
                 break;
             }
             tokens.push(vocabulary.word(word).to_string());

@@ -1,5 +1,7 @@
 //! The character RBM's original generation: one pass up and down, and the argmax in each slot.
 
+use std::ops::ControlFlow;
+
 use frbm_kernels::{Isa, MatMut, MatRef, add_scaled, dot, math, multiply_add};
 
 use super::{Scorer, predict::Cursor, top_indices};
@@ -58,7 +60,7 @@ impl Scorer {
         &self,
         prompt: &[String],
         length: usize,
-        mut trace: impl FnMut(TraceStep),
+        mut trace: impl FnMut(TraceStep) -> ControlFlow<()>,
     ) -> Result<String> {
         let (model, projector, vocabulary) = (&self.model, &self.engine.projector, &self.model.vocabulary);
         let (window, stride) = (model.shape.context + 1, model.shape.stride);
@@ -86,7 +88,9 @@ impl Scorer {
                 );
                 let predicted =
                     down(model, projector.isa, &up(model, projector, &input, &states)[model.shape.stack - 1]);
-                trace(TraceStep { input: spell(&input), predicted: spell(&predicted) });
+                if trace(TraceStep { input: spell(&input), predicted: spell(&predicted) }).is_break() {
+                    break;
+                }
                 text.extend(&predicted[known..]);
                 cursor.iter_mut().for_each(|cursor| cursor.advance(&[spell(&predicted[known..])]));
             }
@@ -94,6 +98,6 @@ impl Scorer {
             states = up(model, projector, &text[start..][..window], &states);
             start += stride;
         }
-        Ok(prompt.concat() + &spell(&text[wanted - length..wanted]))
+        Ok(prompt.concat() + &spell(&text[wanted - length..wanted.min(text.len())]))
     }
 }

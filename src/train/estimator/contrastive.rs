@@ -14,7 +14,7 @@ use crate::{
 
 /// The rows in a task. A draw may depend on its neighbours, so this follows from the batch alone.
 pub(super) fn chain_block(rows: usize) -> usize {
-    rows.div_ceil(8).next_multiple_of(6).min(crate::tune("chain", 42.0) as usize)
+    rows.div_ceil(8).next_multiple_of(6).min(42)
 }
 
 /// The Gibbs chains of a block of rows.
