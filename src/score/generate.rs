@@ -19,7 +19,7 @@ pub struct Generation {
     /// The text to continue
     #[arg(long, default_value = "", hide_default_value = true, allow_hyphen_values = true)]
     pub prompt: String,
-    /// Tokens to add, with a line break for each </s> [default: one sentence, or 200 characters]
+    /// Tokens to add, with a line break after each sentence [default: one sentence, or 200 characters]
     #[arg(long, value_name = "N")]
     pub length: Option<usize>,
     /// Take the likeliest word; for a character model, the argmax of one pass up and down

@@ -33,7 +33,7 @@ fn trainer(isa: Isa, text: &str, kind: Kind, options: Options) -> Trainer {
         singleton_dropout: options.singleton_dropout.or(Some(0.0)),
         ..options
     };
-    let rule = VocabularyRule::Frequent { most: 1000, min_count: 1 };
+    let rule = VocabularyRule::Frequent { most: usize::MAX, min_count: 1 };
     let corpus = Corpus::read(&mut [Text::from(text)], options.text_settings(None), rule).unwrap();
     let (mut trainer, mut rng) = (Trainer::new(isa, corpus, &options, None).unwrap(), Key::new(5).stream(0));
     for tensor in trainer.model.parameters.tensors_mut() {
@@ -280,7 +280,7 @@ fn singletons_teach_the_unknown_word_only_where_the_text_lacks_it() {
         trainer.order.fill(&mut batch, &trainer.model, &trainer.tokens, &trainer.singletons, 0);
         let count =
             |word: &str| batch.slot(2).filter(|&id| Some(id) == trainer.model.vocabulary.id(word)).count();
-        assert!(expected.contains(&count("<unk>")) && count("the") == 1000);
+        assert!(expected.contains(&count("<unk>")) && count("the") == 1000, "{}", count("<unk>"));
     }
 }
 
