@@ -113,7 +113,8 @@ pub(crate) fn add_outer_products(isa: Isa, left: MatRef<'_>, right: MatRef<'_>, 
 
 /// `out += scale · Σ rows`, in strips of `out`.
 pub(crate) fn add_column_sums(isa: Isa, rows: MatRef<'_>, scale: f32, out: &mut [f32]) {
-    for_blocks(out.len(), 256, out, |cols, out| {
+    let strip = out.len().div_ceil(rayon::current_num_threads()).clamp(32, 256).next_multiple_of(16);
+    for_blocks(out.len(), strip, out, |cols, out| {
         let rows = rows.slice_cols(cols);
         (0..rows.rows()).for_each(|row| frbm_kernels::add_scaled(isa, out, scale, rows.row(row)));
     });

@@ -37,7 +37,11 @@ impl Packed {
     }
 
     /// [`set`](Self::set) as independent jobs, all of which must be run, in any order or at once.
-    pub fn jobs(&mut self, isa: Isa, source: Operand<'_>) -> impl Iterator<Item = impl FnOnce() + Send> {
+    pub fn jobs<'a>(
+        &'a mut self,
+        isa: Isa,
+        source: Operand<'a>,
+    ) -> impl Iterator<Item = impl FnOnce() + Send> {
         let (rows, cols) = source.shape();
         let width = panel_width(isa);
         (self.isa, self.rows, self.cols) = (isa, rows, cols);

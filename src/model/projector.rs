@@ -4,14 +4,31 @@ use frbm_kernels::{Isa, MatMut, MatRef, Operand, Packed, add_scaled, dot, multip
 use rayon::prelude::*;
 
 use super::{Kind, Model};
+use crate::parallel::for_blocks;
 
-/// A model's weights, packed for the products of a forward pass.
+/// A matrix, packed as the forward pass multiplies it and, if asked for, as the backward pass does.
+#[derive(Debug, Default)]
+pub(crate) struct Packings {
+    pub forward: Packed,
+    pub backward: Packed,
+}
+
+impl Packings {
+    fn set(&mut self, isa: Isa, forward: Operand<'_>, backward: Option<Operand<'_>>) {
+        let backward = backward.map(|source| self.backward.jobs(isa, source));
+        let jobs: Vec<_> = self.forward.jobs(isa, forward).chain(backward.into_iter().flatten()).collect();
+        jobs.into_par_iter().with_min_len(2).for_each(|job| job());
+    }
+}
+
+/// A model's weights, packed.
 #[derive(Debug, Default)]
 pub(crate) struct Projector {
     pub isa: Isa,
-    /// Each slot's W, then each layer's Aᵀ.
-    packed: Vec<Packed>,
-    slots: usize,
+    /// Each slot's W.
+    pub slots: Vec<Packings>,
+    /// Each layer's Aᵀ.
+    pub recurrent: Vec<Packings>,
 }
 
 impl Projector {
@@ -21,35 +38,30 @@ impl Projector {
         projector
     }
 
-    /// Packs the weights, or with `backward` their transposes.
+    /// Packs the weights, and with `backward` their transposes too.
     pub(crate) fn set(&mut self, isa: Isa, model: &Model, backward: bool) {
         let shape = model.shape;
-        (self.isa, self.slots) = (isa, shape.context + 1);
-        self.packed.resize_with(self.slots + shape.stack, Packed::default);
-        self.packed.par_iter_mut().with_max_len(1).enumerate().for_each(|(index, packed)| {
-            let (matrix, transposed) = match index.checked_sub(self.slots) {
-                None if shape.is_factored(index) => (model.layer().slot(shape, index), backward),
-                None => return,
-                Some(layer) => (model.parameters.layers[layer].recurrent.view(), !backward),
-            };
-            let jobs: Vec<_> =
-                packed.jobs(isa, if transposed { matrix.t() } else { Operand::from(matrix) }).collect();
-            jobs.into_par_iter().with_min_len(2).for_each(|job| job());
+        self.isa = isa;
+        self.slots
+            .resize_with(if shape.kind == Kind::CharRbm { 0 } else { shape.context + 1 }, Packings::default);
+        for_blocks(self.slots.len(), 1, &mut self.slots[..], |slot, packings| {
+            if shape.is_factored(slot.start) {
+                let weights = model.layer().slot(shape, slot.start);
+                packings[0].set(isa, weights.into(), backward.then(|| weights.t()));
+            }
         });
-    }
-
-    pub(crate) fn slot(&self, slot: usize) -> &Packed {
-        &self.packed[slot]
-    }
-
-    pub(crate) fn recurrent(&self, layer: usize) -> &Packed {
-        &self.packed[self.slots + layer]
+        self.recurrent
+            .resize_with(if shape.kind.is_recurrent() { shape.stack } else { 0 }, Packings::default);
+        for (packings, layer) in self.recurrent.iter_mut().zip(&model.parameters.layers) {
+            let weights = layer.recurrent.view();
+            packings.set(isa, weights.t(), backward.then(|| weights.into()));
+        }
     }
 
     /// The inputs of words in a slot, from their [`features`](Model::features).
     pub(crate) fn project(&self, model: &Model, slot: usize, features: MatRef<'_>, mut out: MatMut<'_>) {
         if model.shape.is_factored(slot) {
-            project(features, self.slot(slot), out)
+            project(features, &self.slots[slot].forward, out)
         } else {
             out.copy_from(features)
         }
@@ -59,7 +71,7 @@ impl Projector {
     pub(crate) fn add_inputs(&self, model: &Model, slot: usize, words: &[u32], mut out: MatMut<'_>) {
         let features = model.features(slot).gather(words);
         if model.shape.is_factored(slot) {
-            multiply_add(self.isa, features, self.slot(slot), out);
+            multiply_add(self.isa, features, &self.slots[slot].forward, out);
         } else {
             (0..words.len()).for_each(|row| add_scaled(self.isa, out.row(row), 1.0, features.row(row)));
         }

@@ -175,7 +175,7 @@ impl Engine {
                 }
             }
             for_blocks(level.len(), 48, added.view_mut(), |rows, out| {
-                multiply(isa, states.view().slice_rows(rows), self.projector.recurrent(0), out);
+                multiply(isa, states.view().slice_rows(rows), &self.projector.recurrent[0].forward, out);
             });
             for (row, &history) in level.iter().enumerate() {
                 add_scaled(isa, drives.row_mut(history as usize), 1.0, added.row(row));

@@ -10,7 +10,7 @@ mod normalize;
 mod predict;
 mod up_down;
 
-use std::f64::consts::LN_10;
+use std::{f64::consts::LN_10, sync::OnceLock};
 
 pub(crate) use engine::{Engine, History, Token};
 pub use evaluate::Evaluation;
@@ -34,6 +34,8 @@ pub struct Scorer {
     model: Model,
     engine: Engine,
     mixture: Option<Mixture>,
+    /// g_w of each word that has been scored without the normaliser.
+    inputs: OnceLock<Vec<OnceLock<Box<[f32]>>>>,
 }
 
 /// Whether lines are whole sentences or fragments.
@@ -85,7 +87,12 @@ impl Scorer {
 
     /// A scorer at a given instruction level.
     pub fn with_isa(model: Model, isa: Isa) -> Self {
-        Self { engine: Engine::new(isa, &model).keeping_table(), model, mixture: None }
+        Self {
+            engine: Engine::new(isa, &model).keeping_table(),
+            model,
+            mixture: None,
+            inputs: OnceLock::new(),
+        }
     }
 
     /// The model.

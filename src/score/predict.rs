@@ -1,6 +1,6 @@
 //! What comes next after a piece of text.
 
-use std::f64::consts::LN_10;
+use std::{f64::consts::LN_10, sync::OnceLock};
 
 use serde::Serialize;
 
@@ -47,7 +47,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn advance(&mut self, tokens: &[String]) {
-        let Scorer { model, engine, mixture } = self.scorer;
+        let Scorer { model, engine, mixture, .. } = self.scorer;
         let ids: Vec<u32> = tokens.iter().map(|token| model.vocabulary.id_or_unknown(token)).collect();
         engine.advance(model, &mut self.history, &ids);
         if let Some(mixture) = mixture {
@@ -57,7 +57,7 @@ impl<'a> Cursor<'a> {
 
     /// Every token's natural log probability.
     pub(super) fn distribution(&self) -> Result<Vec<f64>> {
-        let Scorer { model, engine, mixture } = self.scorer;
+        let Scorer { model, engine, mixture, .. } = self.scorer;
         let mut scores = engine.distribution(model, &self.history)?;
         if let Some(mixture) = mixture {
             for (word, ln) in (0..).zip(&mut scores) {
@@ -92,18 +92,19 @@ impl Scorer {
     }
 
     /// Each candidate's log10 probability after `context`, plus one constant that depends only on the
-    /// context. It skips the normaliser, so its cost does not grow with the vocabulary.
+    /// context. It skips the normaliser, and takes H operations for a word that it has seen before.
     pub fn unnormalized_log10(&self, context: &str, candidates: &[impl AsRef<str>]) -> Result<Vec<f64>> {
         require!(self.mixture.is_none(), "unnormalised scores cannot be mixed with an n-gram model");
         let (model, isa) = (&self.model, self.engine.projector.isa);
         let drive =
             self.engine.next_drive(model, &Cursor::after(self, &self.prompt_tokens(context)).history)?;
         let id = |word: &str| model.vocabulary.id_or_unknown(&model.text.normalize(word));
-        let words: Vec<u32> = candidates.iter().map(|word| id(word.as_ref())).collect();
-        let inputs = self.engine.inputs(model, &words);
-        let score = |(row, &word)| {
-            model.shape.kind.gain(isa, drive.row(0), inputs.row(row)) + model.word_term(isa, word)
+        let known = self.inputs.get_or_init(|| (0..model.shape.words).map(|_| OnceLock::new()).collect());
+        let score = |word: u32| {
+            let project = || self.engine.inputs(model, &[word]).row(0).into();
+            model.shape.kind.gain(isa, drive.row(0), known[word as usize].get_or_init(project))
+                + model.word_term(isa, word)
         };
-        Ok(words.iter().enumerate().map(score).map(|score| f64::from(score) / LN_10).collect())
+        Ok(candidates.iter().map(|word| f64::from(score(id(word.as_ref()))) / LN_10).collect())
     }
 }

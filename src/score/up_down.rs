@@ -35,7 +35,12 @@ fn up(model: &Model, projector: &Projector, window: &[u32], previous: &States) -
                 }
             }
         }
-        multiply_add(isa, MatRef::new(&previous[index], 1, hidden), projector.recurrent(index), drive);
+        multiply_add(
+            isa,
+            MatRef::new(&previous[index], 1, hidden),
+            &projector.recurrent[index].forward,
+            drive,
+        );
         math::sigmoid(isa, &mut state);
         states.push(state);
     }

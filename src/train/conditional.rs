@@ -1,9 +1,13 @@
 //! The gradient of log P(word | history), for every kind of model.
 //!
 //! Forward to each row's drive, through the estimator to that drive's gradient, and back again.
+//!
+//! Every phase cuts the slots in the same halves, the optimiser's too. So a slot's weights and buffers
+//! tend to stay in one core's cache, which matters where cores share none.
+
+use std::ops::Range;
 
 use frbm_kernels::{Isa, MatMut, Matrix, add_scaled, sigmoid_of_sum};
-use rayon::prelude::*;
 
 use super::{
     Settings,
@@ -17,7 +21,7 @@ use super::{
 use crate::{
     Kind, Model, Shape,
     model::{Layer, Projector},
-    parallel::{Grouped, add_column_sums, add_outer_products, for_blocks, row_block},
+    parallel::{Grouped, Split, add_column_sums, add_outer_products, for_blocks, row_block},
     random::{Key, Purpose},
 };
 
@@ -53,8 +57,7 @@ impl Job<'_> {
 
 pub(super) struct Conditional {
     estimator: Box<dyn Estimate>,
-    forward: Projector,
-    transposed: Projector,
+    projector: Projector,
     /// One for each slot.
     sides: Vec<Side>,
     /// Each row's drive, and then its gradient.
@@ -69,8 +72,7 @@ impl Conditional {
     pub(super) fn new(shape: Shape, settings: &Settings, counts: &[u64]) -> Self {
         Self {
             estimator: estimator::new(settings, counts),
-            forward: Projector::default(),
-            transposed: Projector::default(),
+            projector: Projector::default(),
             sides: (0..=shape.context).map(|_| Side::default()).collect(),
             drives: Matrix::default(),
             target: TargetGradient::default(),
@@ -87,11 +89,11 @@ impl Conditional {
         dense: &mut Layer,
         clock: &mut Stopwatch,
     ) {
-        clock.time(Phase::Prepare, || self.prepare(job));
+        clock.time(Phase::Prepare, || self.projector.set(job.isa, job.model, true));
         clock.time(Phase::Project, || self.project(job));
         let (observed, timeline) = (&self.sides[job.model.shape.target()], job.timeline(0));
         if let Some(timeline) = timeline {
-            let (weights, drives) = (self.forward.recurrent(0), self.drives.view_mut());
+            let (weights, drives) = (&self.projector.recurrent[0].forward, self.drives.view_mut());
             clock.time(Phase::Recurrence, || {
                 self.recurrence.forward(weights, timeline, |row| observed.input(row), carried, drives)
             });
@@ -101,7 +103,7 @@ impl Conditional {
                 .time(Phase::Serial, || measure_mean(job.isa, &self.drives, observed, &mut self.hidden_mean));
         }
 
-        let step = Step { job, forward: &self.forward, transposed: &self.transposed, observed };
+        let step = Step { job, projector: &self.projector, observed };
         clock.time(Phase::Estimate, || {
             self.estimator.estimate(&step, &mut self.drives, &mut self.target, dense)
         });
@@ -109,7 +111,7 @@ impl Conditional {
             let (drives, inputs) =
                 (self.drives.view_mut(), self.target.inputs.view_mut().slice_rows(0..job.batch.rows()));
             clock.time(Phase::Recurrence, || {
-                self.recurrence.backward(self.transposed.recurrent(0), timeline, drives, inputs)
+                self.recurrence.backward(&self.projector.recurrent[0].backward, timeline, drives, inputs)
             });
         }
         clock.time(Phase::Backward, || self.backward(job, dense));
@@ -120,26 +122,24 @@ impl Conditional {
         self.sides.iter().map(|side| &side.gradient).chain(self.estimator.direct_rows()).collect()
     }
 
-    fn prepare(&mut self, job: &Job<'_>) {
-        let (isa, model) = (job.isa, job.model);
-        let group = |(slot, side): (usize, &mut Side)| {
-            let rate = if slot == model.shape.target() { 0.0 } else { job.settings.dropout };
-            side.group(slot, job.dropout(slot, rate), job.batch.slot(slot));
+    fn project(&mut self, job: &Job<'_>) {
+        let (model, rows) = (job.model, job.batch.rows());
+        let forward = |slot: usize, side: &mut Side, dropout: f64| {
+            side.group(slot, job.dropout(slot, dropout), job.batch.slot(slot));
+            side.forward(model, &self.projector);
         };
-        rayon::join(
-            || rayon::join(|| self.estimator.prepare(job), || self.forward.set(isa, model, false)),
+        let (contexts, target) = self.sides.split_at_mut(model.shape.context);
+        for_slots(
+            model.shape.context,
+            contexts,
+            |slot, side| forward(slot, &mut side[0], job.settings.dropout),
             || {
                 rayon::join(
-                    || self.sides.par_iter_mut().enumerate().for_each(group),
-                    || self.transposed.set(isa, model, true),
+                    || self.estimator.prepare(job),
+                    || forward(model.shape.target(), &mut target[0], 0.0),
                 )
             },
         );
-    }
-
-    fn project(&mut self, job: &Job<'_>) {
-        let (model, rows) = (job.model, job.batch.rows());
-        self.sides.par_iter_mut().with_max_len(1).for_each(|side| side.forward(model, &self.forward));
         self.drives.reshape(rows, model.shape.hidden);
         for_blocks(rows, row_block(rows, 48), self.drives.view_mut(), |rows, mut drives| {
             for (at, row) in rows.enumerate() {
@@ -154,35 +154,14 @@ impl Conditional {
 
     fn backward(&mut self, job: &Job<'_>, dense: &mut Layer) {
         let (isa, model, shape, drives) = (job.isa, job.model, job.model.shape, self.drives.view());
-        let (contexts, [target]) = self.sides.split_at_mut(shape.context) else {
-            unreachable!("one side for each slot")
-        };
+        let (contexts, target) = self.sides.split_at_mut(shape.context);
         let (context_weights, target_weights) =
-            dense.weights.view_mut().split_rows(shape.context * shape.features);
-        let through_contexts = || {
-            for_blocks(
-                shape.context,
-                1,
-                (contexts, Grouped(context_weights, shape.features)),
-                |_, (side, weights)| {
-                    side[0].backward(model, &self.transposed, drives, None, weights.0);
-                },
-            );
-        };
+            dense.weights.view_mut().split_rows(shape.slot(shape.target()).start);
         let through_target = || {
-            target.group(shape.target(), Dropout::default(), self.target.words.iter().copied());
-            target.backward(
-                model,
-                &self.transposed,
-                self.target.inputs.view(),
-                Some(&self.target.terms),
-                target_weights,
-            );
-            target.add_feature_bias_gradient(
-                isa,
-                model,
-                &mut dense.input_bias.row_mut(0)[shape.target_bias()],
-            );
+            let (side, TargetGradient { words, inputs, terms }) = (&mut target[0], &self.target);
+            side.group(shape.target(), Dropout::default(), words.iter().copied());
+            side.backward(model, &self.projector, inputs.view(), Some(terms), target_weights);
+            side.add_feature_bias_gradient(isa, model, &mut dense.input_bias.row_mut(0)[shape.target_bias()]);
         };
         let through_hidden = || {
             if shape.kind != Kind::Lbl {
@@ -192,8 +171,28 @@ impl Conditional {
                 add_outer_products(isa, drives, self.recurrence.previous.view(), dense.recurrent.view_mut());
             }
         };
-        rayon::join(|| rayon::join(through_target, through_hidden), through_contexts);
+        for_slots(
+            shape.context,
+            (contexts, Grouped(context_weights, shape.features)),
+            |_, (side, weights)| side[0].backward(model, &self.projector, drives, None, weights.0),
+            || rayon::join(through_target, through_hidden),
+        );
     }
+}
+
+/// Runs `context` on each of the `order` context slots, and `target` beside the later half of them.
+fn for_slots<T: Split, R: Send>(
+    order: usize,
+    outputs: T,
+    context: impl Fn(usize, T) + Sync,
+    target: impl FnOnce() -> R + Send,
+) {
+    let half = order.div_ceil(2);
+    let run = |slots: Range<usize>, outputs| {
+        for_blocks(slots.len(), 1, outputs, |at, output| context(slots.start + at.start, output))
+    };
+    let (early, late) = outputs.split(half);
+    rayon::join(|| run(0..half, early), || rayon::join(target, || run(half..order, late)));
 }
 
 fn measure_mean(isa: Isa, drives: &Matrix, observed: &Side, mean: &mut [f32]) {

@@ -27,7 +27,7 @@ pub(super) enum Previous<'a> {
 
 #[derive(Default)]
 pub(super) struct Joint {
-    forward: Projector,
+    projector: Projector,
     recurrence: Recurrence,
     /// The hidden probabilities of the layer below.
     below: Matrix,
@@ -67,7 +67,7 @@ impl Joint {
         gradients: &mut [Layer],
         clock: &mut Stopwatch,
     ) {
-        clock.time(Phase::Prepare, || self.forward.set(job.isa, job.model, false));
+        clock.time(Phase::Prepare, || self.projector.set(job.isa, job.model, false));
         self.zeros.resize(job.model.shape.hidden, 0.0);
         let first = if let Previous::LastEpoch(_, first) = previous { first } else { 0 };
         for (layer, gradient) in gradients.iter_mut().enumerate() {
@@ -82,7 +82,7 @@ impl Joint {
     fn infer(&mut self, job: &Job<'_>, index: usize, previous: &mut Previous<'_>) {
         let (isa, model, layer, rows) =
             (job.isa, job.model, &job.model.parameters.layers[index], job.batch.rows());
-        let (recurrent, recurrence) = (self.forward.recurrent(index), &mut self.recurrence);
+        let (recurrent, recurrence) = (&self.projector.recurrent[index].forward, &mut self.recurrence);
         let add_inputs = |rows: std::ops::Range<usize>, mut drives: MatMut<'_>| {
             (0..rows.len()).for_each(|row| layer.start_drive(drives.row(row)));
             if index > 0 {
@@ -167,7 +167,7 @@ impl Joint {
                     );
                     let up = [
                         (inputs.view(), weights.into()),
-                        (state.view(), self.forward.recurrent(index).into()),
+                        (state.view(), (&self.projector.recurrent[index].forward).into()),
                     ];
                     activate(isa, &layer.hidden_bias, up, model.reborrow());
                 }

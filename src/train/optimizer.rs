@@ -92,26 +92,16 @@ impl OptimizerState {
         }
         let center = hidden_mean.map(|_| self.center.row(0));
         let Parameters { embeddings, word_bias, layers } = parameters;
-        let dense = || {
-            for (((values, gradient), first), second) in
-                layers.iter_mut().zip(gradients).zip(&mut self.first).zip(&mut self.second)
-            {
-                update.layer([values, gradient, first, second], center);
-            }
-            update.cap_norm(&mut layers[0], center);
-        };
-        let lazy = || {
-            if update.shape.kind != Kind::CharRbm {
-                let rows = Rows {
-                    first: 0,
-                    embeddings: embeddings.view_mut(),
-                    biases: word_bias.row_mut(0),
-                    states: &mut self.rows,
-                };
-                update.row_step(self.decayed).apply(update.rows, rows);
-            }
-        };
-        rayon::join(dense, lazy);
+        for (index, (values, gradient)) in layers.iter_mut().zip(gradients).enumerate() {
+            update.layer([values, gradient, &mut self.first[index], &mut self.second[index]], center);
+        }
+        update.cap_norm(&mut layers[0], center);
+        if update.shape.kind != Kind::CharRbm {
+            let (embeddings, biases) = (embeddings.view_mut(), word_bias.row_mut(0));
+            update
+                .row_step(self.decayed)
+                .apply(update.rows, Rows { first: 0, embeddings, biases, states: &mut self.rows });
+        }
     }
 }
 
@@ -158,29 +148,29 @@ impl Update<'_> {
     }
 
     fn layer(&self, layers: [&mut Layer; 4], center: Option<&[f32]>) {
-        let [a, b, c, d] = layers.map(Layer::tensors_mut);
-        let mut tensors = a
-            .into_iter()
-            .zip(b)
-            .zip(c)
-            .zip(d)
-            .map(|(((a, b), c), d)| Slices([a, b, c, d].map(Matrix::view_mut)));
+        let mut tensors = layers.map(|layer| layer.tensors_mut().map(Some));
+        let mut slices = |tensor: usize| {
+            Slices(tensors.each_mut().map(|layer| layer[tensor].take().expect("taken once").view_mut()))
+        };
         let [weights, recurrent, mut hidden_bias, mut input_bias, mut state_bias] =
-            std::array::from_fn(|_| tensors.next().expect("five tensors"));
+            std::array::from_fn(&mut slices);
 
         let first_target =
             if center.is_some() { self.shape.slot(self.shape.target()).start } else { weights.0[0].rows() };
         let (context, target) = weights.split(first_target);
         let target_bias = center.map(|center| (center, bias_of(&mut input_bias, self.shape.target_bias())));
         let recurrent_bias = center.map(|center| (center, bias_of(&mut hidden_bias, 0..self.shape.hidden)));
+        let (early, late) =
+            context.split(first_target.min(self.shape.slot(self.shape.context.div_ceil(2)).start));
+        let centered = || {
+            rayon::join(
+                || self.weights(target, target_bias, TARGET_RATE),
+                || self.weights(recurrent, recurrent_bias, 1.0),
+            )
+        };
         rayon::join(
-            || self.weights(context, None, 1.0),
-            || {
-                rayon::join(
-                    || self.weights(target, target_bias, TARGET_RATE),
-                    || self.weights(recurrent, recurrent_bias, 1.0),
-                )
-            },
+            || self.weights(early, None, 1.0),
+            || rayon::join(centered, || self.weights(late, None, 1.0)),
         );
         let rule = self.rule(1.0, 0.0);
         for Slices(bias) in [&mut hidden_bias, &mut input_bias, &mut state_bias] {

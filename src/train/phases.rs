@@ -16,8 +16,8 @@ pub(crate) enum Phase {
 
 impl Phase {
     pub(crate) const ALL: [(Self, &str); 7] = [
-        (Self::Prepare, "batch, grouping and packing"),
-        (Self::Project, "projection"),
+        (Self::Prepare, "batch and packing"),
+        (Self::Project, "grouping and projection"),
         (Self::Recurrence, "recurrence"),
         (Self::Estimate, "estimator"),
         (Self::Backward, "backward products"),

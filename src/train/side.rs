@@ -3,6 +3,8 @@
 
 use frbm_kernels::{Isa, MatMut, MatRef, Matrix, add_scaled, dropout, input_gradient};
 
+use rayon::slice::ParallelSliceMut;
+
 use super::lazy_rows::RowGradient;
 use crate::{
     Kind, Model,
@@ -52,7 +54,7 @@ impl Side {
         (self.slot, self.dropout) = (slot, dropout);
         self.members.clear();
         self.members.extend(words.zip(0..).map(|(word, row)| u64::from(word) << 32 | row));
-        self.members.sort_unstable();
+        self.members.par_sort_unstable();
         self.group_of.resize(self.members.len(), 0);
         self.starts.clear();
         let distinct = &mut self.gradient.words;
@@ -98,13 +100,13 @@ impl Side {
     pub(super) fn backward(
         &mut self,
         model: &Model,
-        transposed: &Projector,
+        projector: &Projector,
         inputs: MatRef<'_>,
         terms: Option<&[f32]>,
         mut weights: MatMut<'_>,
     ) {
         let (isa, table, factored) =
-            (transposed.isa, model.features(self.slot), model.shape.is_factored(self.slot));
+            (projector.isa, model.features(self.slot), model.shape.is_factored(self.slot));
         let RowGradient { words, embeddings, biases } = &mut self.gradient;
         self.values.reshape(words.len(), inputs.cols());
         embeddings.reshape(words.len(), table.cols());
@@ -124,7 +126,7 @@ impl Side {
                     biases[at] = terms.map_or(0.0, |terms| rows.map(|row| terms[row]).sum());
                 }
                 if factored {
-                    input_gradient(sums.view(), transposed.slot(self.slot), features.reborrow());
+                    input_gradient(sums.view(), &projector.slots[self.slot].backward, features.reborrow());
                 } else {
                     features.copy_from(sums.view());
                 }

@@ -61,7 +61,12 @@ impl Chains {
         embeddings: MatRef<'_>,
         mut hidden: MatMut<'_>,
     ) {
-        step.forward.project(step.job.model, step.job.model.shape.target(), embeddings, self.work.view_mut());
+        step.projector.project(
+            step.job.model,
+            step.job.model.shape.target(),
+            embeddings,
+            self.work.view_mut(),
+        );
         for row in 0..drives.rows() {
             sigmoid_of_sum(step.job.isa, drives.row(row), self.work.row(row), hidden.row(row));
         }
@@ -72,7 +77,7 @@ impl Chains {
 pub(super) fn queries(step: &Step<'_>, hidden: MatRef<'_>, mut out: MatMut<'_>) {
     let model = step.job.model;
     (0..out.rows()).for_each(|row| out.row(row).copy_from_slice(model.feature_bias()));
-    multiply_add(step.job.isa, hidden, step.transposed.slot(model.shape.target()), out);
+    multiply_add(step.job.isa, hidden, &step.projector.slots[model.shape.target()].backward, out);
 }
 
 /// Sets each drive to its gradient, `data` − `model`, and negates `model` into the gradient of its word's input.

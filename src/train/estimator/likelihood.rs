@@ -122,7 +122,7 @@ impl Candidates {
                 for (term, &word) in terms.iter_mut().zip(words) {
                     *term = corrected_term(step.job, &self.proposal, word);
                 }
-                step.forward.project(model, slot, model.features(slot).gather(words), inputs.reborrow());
+                step.projector.project(model, slot, model.features(slot).gather(words), inputs.reborrow());
                 block[0].set(isa, model.shape.kind, inputs.view(), &terms[..words.len()]);
             },
         );

@@ -17,8 +17,7 @@ pub(super) const PROBABILITY_VALUES: usize = 1 << 24;
 
 pub(super) struct Step<'a> {
     pub job: &'a Job<'a>,
-    pub forward: &'a Projector,
-    pub transposed: &'a Projector,
+    pub projector: &'a Projector,
     /// The observed words, projected.
     pub observed: &'a Side,
 }
@@ -45,7 +44,7 @@ impl TargetGradient {
 }
 
 pub(super) trait Estimate: Send {
-    /// Work that needs no drive. It runs beside the packing of the weights.
+    /// Work that needs no drive. It runs beside the projections.
     fn prepare(&mut self, _job: &Job<'_>) {}
 
     /// Replaces each drive by its gradient, and fills `target`. Gradients that do not pass through a
