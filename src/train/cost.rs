@@ -24,6 +24,7 @@ pub(super) fn training_work(shape: Shape, settings: &Settings, batch: usize) -> 
     let distinct = (v / batch).min(0.5);
     let chain = |word_step: f64| settings.cd_steps as f64 * (word_step + 2.0 * d * h);
     let estimator = match settings.estimator {
+        _ if settings.is_joint(shape.kind) => settings.cd_steps as f64 * 3.0 * shape.weights() as f64,
         Estimator::Cd => chain(v * d / 3.0),
         Estimator::MeanField => chain(3.0 * v * d),
         Estimator::SampledCd => chain(settings.candidates as f64 * d),

@@ -2,7 +2,7 @@
 //!
 //! [`run`] reads the text and drives a [`Trainer`], validating and saving between rounds of steps. A
 //! step takes a [`batch`], gets a gradient from [`conditional`] (through an [`estimator`]) or from
-//! [`joint`], and hands it to the [`optimizer`]. No decision reads the clock, and no sum's order depends
+//! [`joint`], and hands it to the [`optimizer`]. No result depends on the clock, and no sum's order depends
 //! on the threads.
 
 mod batch;

@@ -6,6 +6,7 @@ use super::{
     Options, Settings,
     batch::{Batch, Order, Singletons},
     conditional::{Conditional, Job},
+    cost,
     initialize::{continued_parameters, random_parameters},
     joint::{Joint, Previous},
     optimizer::{OptimizerState, Update},
@@ -89,6 +90,11 @@ impl Trainer {
             batch: Batch::default(),
             gradients: Layer::zeros(shape),
         })
+    }
+
+    /// The multiply-adds of a step, roughly.
+    pub(super) fn step_work(&self) -> f64 {
+        self.order.batch as f64 * cost::training_work(self.model.shape, &self.settings, self.order.batch)
     }
 
     pub(crate) fn step(&mut self) {

@@ -27,7 +27,7 @@ pub(super) fn held_out_size(tokens: usize) -> Option<usize> {
 pub(super) fn plan_rounds(trainer: &Trainer) -> (u64, usize) {
     let Trainer { model, settings, order, .. } = trainer;
     let (epoch, steps) = (order.epoch_steps(), trainer.state.schedule.end());
-    let step_work = order.batch as f64 * cost::training_work(model.shape, settings, order.batch);
+    let step_work = trainer.step_work();
     let (per_token, per_call) = cost::scoring_work(model.shape);
     let affordable =
         |round: u64| (SHARE * step_work * steps as f64 / steps.div_ceil(round) as f64 - per_call) / per_token;

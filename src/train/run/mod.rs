@@ -1,5 +1,6 @@
 //! A whole run: from text to a saved model.
 
+mod crew;
 mod rounds;
 
 use std::{

@@ -8,6 +8,7 @@ use std::{
 
 use frbm_kernels::Isa;
 
+use super::crew::Crew;
 use crate::{
     Error, Model, Result,
     tensor_file::all_finite,
@@ -21,7 +22,7 @@ use crate::{
 /// Within a long round, the most work that a crash can lose.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 /// Saving waits until this many times its last duration has passed. Saving changes no result, so it
-/// alone may go by the clock.
+/// may go by the clock.
 const SAVING_PATIENCE: u32 = 20;
 
 pub(super) struct Files {
@@ -45,22 +46,25 @@ impl Run {
     pub(super) fn finish(
         mut self,
         plan: &Plan,
-        observe: &mut dyn FnMut(Event<'_>) -> ControlFlow<()>,
+        observe: &mut (dyn FnMut(Event<'_>) -> ControlFlow<()> + Send),
     ) -> Result<(Model, Report)> {
         let mut stop = observe(Event::Started(plan)).is_break();
         self.record.curve.iter().for_each(|point| stop |= observe(Event::Round(point)).is_break());
         let (started, earlier_seconds) = (Instant::now(), self.record.seconds);
         let (mut saved, mut saving_took, mut saved_best) = (started, Duration::ZERO, None);
+        let mut crew = Crew::new(self.trainer.step_work());
         while !self.is_done() && !stop {
-            self.trainer.step();
-            self.record.seconds = earlier_seconds + started.elapsed().as_secs_f64();
-            // Every row's gradient reaches this bias, so a NaN anywhere soon shows here.
-            if !all_finite(self.trainer.model.feature_bias()) {
-                return Err(self.diverged("a weight became NaN"));
-            }
-            stop |= observe(Event::Step(self.progress(plan.first_step, started.elapsed()))).is_break();
-
-            let round_ends = self.trainer.state.step.is_multiple_of(self.round_steps) || self.is_done();
+            crew.spell(|| {
+                self.trainer.step();
+                self.record.seconds = earlier_seconds + started.elapsed().as_secs_f64();
+                // Every row's gradient reaches this bias, so a NaN anywhere soon shows here.
+                if !all_finite(self.trainer.model.feature_bias()) {
+                    return Err(self.diverged("a weight became NaN"));
+                }
+                stop |= observe(Event::Step(self.progress(plan.first_step, started.elapsed()))).is_break();
+                Ok(!stop && !self.round_ends())
+            })?;
+            let round_ends = self.round_ends();
             if round_ends {
                 let point = self.end_round()?;
                 stop |= observe(Event::Round(&point)).is_break();
@@ -69,7 +73,7 @@ impl Run {
                 && saved.elapsed() > saving_took * SAVING_PATIENCE;
             if !self.is_done() && !stop && (due || round_ends && self.trainer.settings.iterations.is_some()) {
                 let saving = Instant::now();
-                self.save(std::mem::replace(&mut saved_best, self.record.best) != self.record.best)?;
+                self.save(due && std::mem::replace(&mut saved_best, self.record.best) != self.record.best)?;
                 (saved, saving_took) = (Instant::now(), saving.elapsed());
             }
         }
@@ -109,6 +113,10 @@ impl Run {
 
     fn is_done(&self) -> bool {
         self.trainer.state.step >= self.trainer.state.schedule.end()
+    }
+
+    fn round_ends(&self) -> bool {
+        self.trainer.state.step.is_multiple_of(self.round_steps) || self.is_done()
     }
 
     fn epoch(&self) -> f64 {
