@@ -98,9 +98,12 @@ impl Recipe {
             }
             // Sampling is noise enough.
             Estimator::Cd => Self { dropout: self.dropout / 2.0, ..self },
-            Estimator::SampledCd => {
-                Self { dropout: self.dropout / 2.0, candidates: 2 * self.candidates, ..self }
-            }
+            Estimator::SampledCd => Self {
+                dropout: self.dropout / 2.0,
+                candidates: 2 * self.candidates,
+                epochs: (3 * self.epochs).div_ceil(4),
+                ..self
+            },
             // Its bias acts like a negative weight decay on W_n, which only a cap holds.
             Estimator::MeanField => {
                 Self { max_norm: 1.5, dropout: 0.0, epochs: self.epochs.div_ceil(3), ..self }
@@ -136,10 +139,14 @@ impl Recipe {
                 learning_rate: 0.1,
                 momentum: 0.5,
                 singleton_dropout: 0.0,
-                epoch_decay: 0.0,
                 ..self
             },
         }
+    }
+
+    /// A smaller batch has a noisier gradient, and takes smaller steps.
+    pub(super) fn learning_rate_for(self, batch: usize) -> f64 {
+        (self.learning_rate * (batch as f64 / self.batch as f64).sqrt()).clamp(5e-4, self.learning_rate)
     }
 
     /// The share of the recipe's dropout that a run of `epochs` needs: none for a single pass.

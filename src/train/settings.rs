@@ -161,7 +161,11 @@ impl Options {
         let share = |dropout: f64| rounded(dropout * recipe.dropout_share(epochs));
         let (learning_rate, weight_decay) = match optimizer {
             Optimizer::Sgd if !self.is_jayrnn() => (0.1, 1e-4),
-            _ => (recipe.learning_rate, rounded(recipe.weight_decay(tokens, batch, epochs))),
+            _ if self.is_jayrnn() => (recipe.learning_rate, 0.0),
+            _ => (
+                rounded(recipe.learning_rate_for(batch)),
+                rounded(recipe.weight_decay(tokens, batch, epochs)),
+            ),
         };
         let settings = Settings {
             preset: self.preset,

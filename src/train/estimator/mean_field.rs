@@ -38,8 +38,8 @@ impl Estimate for MeanField {
         );
         self.rows.words.clear();
         self.rows.words.extend(0..embeddings.rows() as u32);
-        self.rows.biases.clear();
         self.rows.biases.resize(embeddings.rows(), 0.0);
+        self.rows.biases.fill(0.0);
         self.rows.embeddings.reshape(embeddings.rows(), embeddings.cols());
         for_blocks(embeddings.rows(), 256, self.rows.embeddings.view_mut(), |_, mut rows| rows.fill(0.0));
     }
