@@ -113,7 +113,8 @@ pub(crate) fn add_outer_products(isa: Isa, left: MatRef<'_>, right: MatRef<'_>, 
 
 /// `out += scale · Σ rows`, in strips of `out`.
 pub(crate) fn add_column_sums(isa: Isa, rows: MatRef<'_>, scale: f32, out: &mut [f32]) {
-    let strip = out.len().div_ceil(rayon::current_num_threads()).clamp(32, 256).next_multiple_of(16);
+    // Strips of at least 32,768 values, which are worth a task.
+    let strip = (32_768 / rows.rows().max(1)).max(32).next_multiple_of(16);
     for_blocks(out.len(), strip, out, |cols, out| {
         let rows = rows.slice_cols(cols);
         (0..rows.rows()).for_each(|row| frbm_kernels::add_scaled(isa, out, scale, rows.row(row)));
