@@ -92,7 +92,7 @@ impl Axis {
             if self.logarithmic { 10f64.powf(range.start)..10f64.powf(range.end) } else { range.clone() };
         let ticks = if !self.categories.is_empty() {
             (0..self.categories.len()).map(|index| index as f64).collect()
-        } else if self.logarithmic && values.end > 5.0 * values.start {
+        } else if self.logarithmic && values.end > 10.0 * values.start {
             let steps: &[f64] = if values.end > 1000.0 * values.start { &[1.0] } else { &[1.0, 2.0, 5.0] };
             let decades = range.start.floor() as i32..=range.end as i32;
             decades.flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power))).collect()
