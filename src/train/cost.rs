@@ -1,6 +1,6 @@
 //! What a run will cost, from its shapes alone, so that plans made from it never depend on a clock.
 
-use super::{Estimator, Settings, batch::Order, estimator::PROBABILITY_VALUES, trainer::WHOLE_TEXT_CHUNK};
+use super::{Estimator, Settings, batch::Order, estimator::probability_rows, trainer::WHOLE_TEXT_CHUNK};
 use crate::{Kind, Shape};
 
 /// V, D, H and n. A character model's projections are gathers, as if D were one.
@@ -53,7 +53,7 @@ pub(super) fn training_memory(shape: Shape, settings: &Settings, order: &Order) 
     let batch = if whole_text { order.batch.min(WHOLE_TEXT_CHUNK) } else { order.batch } as f64;
     let (dense, k) = (shape.dense_parameters() as f64, candidates(shape, settings) as f64);
     let embeddings = v * (d / 16.0).ceil() * 16.0;
-    let probabilities = |words: f64| (batch * words).min((PROBABILITY_VALUES as f64).max(12.0 * words));
+    let probabilities = |words: f64| words * batch.min(probability_rows(words as usize) as f64);
     let estimator = match settings.estimator {
         _ if settings.is_joint(shape.kind) => batch * v * (n + 1.0),
         Estimator::Cd => embeddings / 4.0,

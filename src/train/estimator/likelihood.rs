@@ -9,7 +9,7 @@ use std::ops::Range;
 use frbm_kernels::{MatMut, MatRef, Matrix, hidden_gradient, multiply_add, scale, sigmoid_of_sum, softmax};
 use rand::RngExt;
 
-use super::{Estimate, PROBABILITY_VALUES, Step, TargetGradient, candidates::Proposal};
+use super::{Estimate, Step, TargetGradient, candidates::Proposal, probability_rows};
 use crate::{
     Kind,
     model::{ContextBlock, Layer, WordBlock},
@@ -87,7 +87,7 @@ impl Estimate for Likelihood {
             for_blocks(count, 4 * WORD_BLOCK, sums.reborrow(), |_, mut sums| sums.fill(0.0));
             term_sums.fill(0.0);
             let (first, weights) = (band.start * band_rows, &mut weights[0]);
-            for chunk in blocks(terms.len(), (PROBABILITY_VALUES / count).max(12)) {
+            for chunk in blocks(terms.len(), probability_rows(count)) {
                 let rows = first + chunk.start..first + chunk.end;
                 let (drives, mut gradient) =
                     (drives.view().slice_rows(rows.clone()), gradient.reborrow().slice_rows(chunk.clone()));

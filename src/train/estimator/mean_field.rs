@@ -4,8 +4,9 @@ use frbm_kernels::{Matrix, Packed, multiply, multiply_add, scale, softmax};
 use rayon::prelude::*;
 
 use super::{
-    Estimate, PROBABILITY_VALUES, Step, TargetGradient,
+    Estimate, Step, TargetGradient,
     contrastive::{Chains, chain_block, contrast, queries},
+    probability_rows,
     word_step::targets,
 };
 use crate::{
@@ -54,7 +55,7 @@ impl Estimate for MeanField {
         let (job, isa, shape) = (step.job, step.job.isa, step.job.model.shape);
         target.reset(job, 0);
         target.terms.fill(1.0);
-        for chunk in blocks(drives.rows(), (PROBABILITY_VALUES / shape.words).max(12)) {
+        for chunk in blocks(drives.rows(), probability_rows(shape.words)) {
             self.run_chains(step, chunk, drives, &mut target.inputs);
             let (probabilities, expected) = (self.probabilities.view(), self.expected.view());
             add_outer_products(isa, probabilities, self.queries.view(), self.rows.embeddings.view_mut());

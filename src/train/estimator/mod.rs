@@ -12,8 +12,11 @@ use frbm_kernels::Matrix;
 use super::{Estimator, Settings, conditional::Job, lazy_rows::RowGradient, side::Side};
 use crate::model::{Layer, Projector};
 
-/// The most probabilities held at once by the estimators that need one for each row and word.
-pub(super) const PROBABILITY_VALUES: usize = 1 << 24;
+/// The rows taken at a time by an estimator that holds a probability for each row and each of `words`.
+pub(super) fn probability_rows(words: usize) -> usize {
+    const MOST_VALUES: usize = 1 << 24;
+    (MOST_VALUES / words.max(1)).max(12)
+}
 
 pub(super) struct Step<'a> {
     pub job: &'a Job<'a>,
