@@ -40,8 +40,8 @@ pub use model::{Info, Kind, Model, Neighbor, Shape};
 pub use ngram::Ngram;
 pub use output::{Existing, check_output, write_atomically};
 pub use score::{
-    Boundaries, Evaluation, Generation, NbestFormat, Prediction, ScoreStream, Scorer, Sentence, TokenScore,
-    TraceStep,
+    Boundaries, Evaluation, Generation, LineScore, NbestFormat, Prediction, ScoreStream, Scored, Scorer,
+    Sentence, TokenScore, TraceStep, Unknown,
 };
 pub use text::{Alphabet, Encoding, Text, TextSettings, Vocabulary};
 pub use train::{

@@ -1,5 +1,7 @@
 //! The largest inputs that are accepted. Anything larger is refused with a message.
 
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
 use crate::{Error, Result};
 
 /// Words in a vocabulary, V.
@@ -25,14 +27,9 @@ pub const NGRAM_ORDER: usize = 32;
 /// Threads.
 pub const THREADS: usize = 1024;
 
-/// Refuses a job whose `bytes` exceed the free memory, the container's limit or the address space.
+/// Refuses a job whose `bytes` exceed the free memory, a control group's limit or the address space.
 pub(crate) fn check_memory(job: &str, bytes: u64, advice: &str) -> Result<()> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let container =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    let free = system.available_memory().min(container);
-    let shortage = if sysinfo::IS_SUPPORTED_SYSTEM && bytes > free {
+    let shortage = if let Some(free) = free_memory().filter(|&free| free < bytes) {
         format!("only {} MB is available", free / 1_000_000)
     } else if !can_reserve(bytes) {
         "this process may not allocate that much".to_string()
@@ -41,8 +38,25 @@ pub(crate) fn check_memory(job: &str, bytes: u64, advice: &str) -> Result<()> {
     };
     Err(Error::Memory(format!(
         "{job} needs about {} MB of memory, but {shortage}; {advice}",
-        bytes / 1_000_000
+        bytes.div_ceil(1_000_000)
     )))
+}
+
+/// `None` on a system that does not say.
+fn free_memory() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    Some(system.available_memory().min(room_in_control_group(&mut system).unwrap_or(u64::MAX)))
+}
+
+/// What is left under the lowest limit of this process's control group and those above it, as a container,
+/// systemd or Slurm sets them. Cached files count as room, since the kernel drops them on demand.
+fn room_in_control_group(system: &mut System) -> Option<u64> {
+    let process = sysinfo::get_current_pid().ok()?;
+    let nothing_more = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, nothing_more);
+    let limits = system.process(process)?.cgroup_limits()?;
+    Some(limits.total_memory.saturating_sub(limits.rss))
 }
 
 /// Reserving touches no page, yet fails under `ulimit -v`.

@@ -1,14 +1,18 @@
 //! The safetensors container of models and checkpoints: one JSON header, with a checksum over everything.
 
 use std::{
+    borrow::Cow,
+    cell::OnceCell,
     collections::{BTreeMap, HashMap},
-    io::{self, Write},
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    path::Path,
 };
 
 use frbm_kernels::{MatMut, MatRef};
 use safetensors::{
-    Dtype, SafeTensors,
-    tensor::{Metadata, TensorInfo, TensorView},
+    Dtype,
+    tensor::{Metadata, TensorInfo},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -21,6 +25,10 @@ pub(crate) const FORMAT: u64 = 1;
 pub(crate) const CHECKPOINT_ROWS: &str = "optimizer.rows";
 const METADATA_KEY: &str = "frbm";
 const CHECKSUM_PREFIX: &str = "crc32:";
+/// A file starts with the length of its index, in this many bytes.
+const LENGTH_BYTES: u64 = 8;
+/// The limit that safetensors sets.
+const LONGEST_INDEX: u64 = 100_000_000;
 
 const _: () = assert!(cfg!(target_endian = "little"), "tensors are written as they lie in memory");
 
@@ -68,6 +76,16 @@ impl Checksum {
         pieces.iter().for_each(|piece| self.0.update(piece));
     }
 
+    fn add_from(&mut self, name: &str, data: &mut dyn BufRead) -> io::Result<()> {
+        self.0.update(name.as_bytes());
+        while let piece @ [_, ..] = data.fill_buf()? {
+            self.0.update(piece);
+            let len = piece.len();
+            data.consume(len);
+        }
+        Ok(())
+    }
+
     fn finish(self) -> String {
         format!("{CHECKSUM_PREFIX}{:08x}", self.0.finalize())
     }
@@ -104,30 +122,122 @@ pub(crate) fn write(
     ordered.iter().flat_map(|(_, tensor)| tensor.pieces()).try_for_each(|piece| out.write_all(piece))
 }
 
+/// Where a file's bytes are.
+enum Storage<'a> {
+    Memory(Cow<'a, [u8]>),
+    /// They are read as they are needed, so that loading needs no second copy of the tensors.
+    Disk(File),
+}
+
+impl Storage<'_> {
+    fn len(&self) -> io::Result<u64> {
+        match self {
+            Self::Memory(bytes) => Ok(bytes.len() as u64),
+            Self::Disk(file) => Ok(file.metadata()?.len()),
+        }
+    }
+
+    /// `len` bytes from `start`, which must lie within the file. Only one reader may be in use at a time.
+    fn reader(&self, start: u64, len: u64) -> io::Result<Box<dyn BufRead + '_>> {
+        match self {
+            Self::Memory(bytes) => Ok(Box::new(&bytes[start as usize..][..len as usize])),
+            Self::Disk(file) => {
+                let mut file: &File = file;
+                file.seek(SeekFrom::Start(start))?;
+                Ok(Box::new(BufReader::with_capacity(1 << 17, file.take(len))))
+            }
+        }
+    }
+
+    /// The index of the tensors, and where their data starts.
+    fn read_index(&self, name: &str) -> Result<(Metadata, u64)> {
+        let broken = |cause: &str| {
+            Error::content(name, format!("is truncated, damaged or not a model file ({cause})"))
+        };
+        let file_len = self.len().map_err(Error::io(name))?;
+        let after_length = file_len.checked_sub(LENGTH_BYTES).ok_or_else(|| broken("it is too short"))?;
+        let mut length = [0; LENGTH_BYTES as usize];
+        self.reader(0, LENGTH_BYTES)
+            .and_then(|mut bytes| bytes.read_exact(&mut length))
+            .map_err(Error::io(name))?;
+        let index_len = u64::from_le_bytes(length);
+        if index_len > after_length.min(LONGEST_INDEX) {
+            return Err(broken("it does not start with a whole safetensors header"));
+        }
+
+        let index = self.reader(LENGTH_BYTES, index_len).map_err(Error::io(name))?;
+        // Deserialising checks that the tensors follow each other, each as long as its shape says.
+        let index: Metadata = serde_json::from_reader(index).map_err(|cause| broken(&cause.to_string()))?;
+        let found = after_length - index_len;
+        if index.data_len() as u64 != found {
+            return Err(broken(&format!(
+                "it has {found} bytes of tensors, and should have {}",
+                index.data_len()
+            )));
+        }
+        Ok((index, LENGTH_BYTES + index_len))
+    }
+}
+
+struct StoredTensor {
+    info: TensorInfo,
+    /// A `U8` tensor, once it has been read from disk.
+    bytes: OnceCell<Vec<u8>>,
+}
+
+impl StoredTensor {
+    fn len(&self) -> usize {
+        self.info.data_offsets.1 - self.info.data_offsets.0
+    }
+}
+
 /// A file whose container, format number and checksum are sound.
 pub(crate) struct TensorFile<'a> {
-    name: &'a str,
+    name: String,
     header: Map<String, Value>,
-    tensors: BTreeMap<String, TensorView<'a>>,
+    storage: Storage<'a>,
+    data_start: u64,
+    tensors: BTreeMap<String, StoredTensor>,
     /// Whether it had a checksum, which vouches for every value.
     pub verified: bool,
 }
 
 impl<'a> TensorFile<'a> {
-    pub(crate) fn parse(name: &'a str, bytes: &'a [u8]) -> Result<Self> {
-        let broken =
-            |cause| Error::content(name, format!("is truncated, damaged or not a model file ({cause})"));
-        let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(broken)?;
-        let tensors = SafeTensors::deserialize(bytes).map_err(broken)?.tensors().into_iter().collect();
-        let Some(header) = metadata.metadata().as_ref().and_then(|keys| keys.get(METADATA_KEY)) else {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let mut file = File::open(path).map_err(Error::io(path))?;
+        let storage = if file.metadata().map_err(Error::io(path))?.is_file() {
+            Storage::Disk(file)
+        } else {
+            // A pipe can be read only once.
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).map_err(Error::io(path))?;
+            Storage::Memory(bytes.into())
+        };
+        Self::new(path.display().to_string(), storage)
+    }
+
+    pub(crate) fn parse(name: &str, bytes: &'a [u8]) -> Result<Self> {
+        Self::new(name.to_string(), Storage::Memory(bytes.into()))
+    }
+
+    fn new(name: String, storage: Storage<'a>) -> Result<Self> {
+        let (index, data_start) = storage.read_index(&name)?;
+        let Some(header) = index.metadata().as_ref().and_then(|keys| keys.get(METADATA_KEY)) else {
             return Err(Error::content(name, "is a safetensors file, but has no `frbm` metadata"));
         };
         let header = serde_json::from_str(header)
-            .map_err(|cause| Error::content(name, format!("bad metadata: {cause}")))?;
-        let mut file = Self { name, header, tensors, verified: false };
+            .map_err(|cause| Error::content(&name, format!("bad metadata: {cause}")))?;
+        let stored = |info: &TensorInfo| StoredTensor { info: info.clone(), bytes: OnceCell::new() };
+        let tensors = index.tensors().into_iter().map(|(name, info)| (name, stored(info))).collect();
+        let mut file = Self { name, header, storage, data_start, tensors, verified: false };
         file.check_format()?;
         file.check_sum()?;
         Ok(file)
+    }
+
+    fn data(&self, tensor: &StoredTensor) -> Result<Box<dyn BufRead + '_>> {
+        let start = self.data_start + tensor.info.data_offsets.0 as u64;
+        self.storage.reader(start, tensor.len() as u64).map_err(Error::io(&self.name))
     }
 
     fn check_format(&self) -> Result<()> {
@@ -148,7 +258,9 @@ impl<'a> TensorFile<'a> {
             self.header.remove("checksum").or_else(|| self.header.values().find(is_checksum).cloned());
         let Some(stored) = stored.filter(|stored| !stored.is_null()) else { return Ok(()) };
         let mut checksum = Checksum::new(&self.header);
-        self.tensors.iter().for_each(|(name, tensor)| checksum.add(name, &[tensor.data()]));
+        for (name, tensor) in &self.tensors {
+            checksum.add_from(name, &mut self.data(tensor)?).map_err(Error::io(&self.name))?;
+        }
         if stored == checksum.finish() {
             self.verified = true;
             return Ok(());
@@ -158,8 +270,12 @@ impl<'a> TensorFile<'a> {
         ))
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     pub(crate) fn error(&self, cause: impl std::fmt::Display) -> Error {
-        Error::content(self.name, cause)
+        Error::content(&self.name, cause)
     }
 
     pub(crate) fn header<T: DeserializeOwned>(&self) -> Result<T> {
@@ -171,12 +287,12 @@ impl<'a> TensorFile<'a> {
         self.tensors.contains_key(name)
     }
 
-    fn tensor(&self, name: &str) -> Result<&TensorView<'a>> {
+    fn tensor(&self, name: &str) -> Result<&StoredTensor> {
         self.tensors.get(name).ok_or_else(|| self.error(format!("has no tensor `{name}`")))
     }
 
     pub(crate) fn shape(&self, name: &str) -> Result<&[usize]> {
-        Ok(self.tensor(name)?.shape())
+        Ok(&self.tensor(name)?.info.shape)
     }
 
     pub(crate) fn check_shape(&self, name: &str, expected: &[usize]) -> Result<()> {
@@ -188,39 +304,57 @@ impl<'a> TensorFile<'a> {
         }
     }
 
-    pub(crate) fn bytes(&self, name: &str) -> Result<&'a [u8]> {
-        match self.tensor(name)? {
-            tensor if tensor.dtype() == Dtype::U8 => Ok(tensor.data()),
-            tensor => Err(self.error(format!("tensor `{name}` is {}, but should be U8", tensor.dtype()))),
+    pub(crate) fn bytes(&self, name: &str) -> Result<&[u8]> {
+        let tensor = self.tensor(name)?;
+        if tensor.info.dtype != Dtype::U8 {
+            return Err(self.error(format!("tensor `{name}` is {}, but should be U8", tensor.info.dtype)));
         }
+        if let Storage::Memory(bytes) = &self.storage {
+            return Ok(&bytes[self.data_start as usize + tensor.info.data_offsets.0..][..tensor.len()]);
+        }
+        let mut bytes = Vec::new();
+        let no_room = |_| Error::Memory(format!("{}: tensor `{name}` does not fit in memory", self.name));
+        bytes.try_reserve_exact(tensor.len()).map_err(no_room)?;
+        bytes.resize(tensor.len(), 0);
+        self.data(tensor)?.read_exact(&mut bytes).map_err(Error::io(&self.name))?;
+        Ok(tensor.bytes.get_or_init(|| bytes))
     }
 
     /// Fills `out` with a tensor of as many finite values.
     pub(crate) fn read(&self, name: &str, mut out: MatMut<'_>) -> Result<()> {
         let tensor = self.tensor(name)?;
-        let width = match tensor.dtype() {
+        let width = match tensor.info.dtype {
             Dtype::F32 => 4,
             Dtype::F64 => 8,
             other => return Err(self.error(format!("tensor `{name}` is {other}, but should be F32"))),
         };
-        if tensor.data().len() != width * out.rows() * out.cols() {
+        if tensor.len() != width * out.rows() * out.cols() {
             return Err(self.error(format!("tensor `{name}` has the wrong size")));
         }
-        for (row, bytes) in tensor.data().chunks((width * out.cols()).max(1)).enumerate() {
+        let mut data = self.data(tensor)?;
+        for row in 0..out.rows() {
             let row = out.row(row);
-            match width {
-                4 => bytemuck::cast_slice_mut(row).copy_from_slice(bytes),
-                _ => row
-                    .iter_mut()
-                    .zip(bytes.as_chunks().0)
-                    .for_each(|(out, &value)| *out = f64::from_le_bytes(value) as f32),
-            }
+            let filled = match tensor.info.dtype {
+                Dtype::F32 => data.read_exact(bytemuck::cast_slice_mut(row)),
+                _ => read_rounded(&mut data, row),
+            };
+            filled.map_err(Error::io(&self.name))?;
             if !all_finite(row) {
                 return Err(self.error(format!("tensor `{name}` holds a NaN or an infinity")));
             }
         }
         Ok(())
     }
+}
+
+/// Fills `row` from `F64` values.
+fn read_rounded(data: &mut dyn Read, row: &mut [f32]) -> io::Result<()> {
+    for value in row {
+        let mut bytes = [0; 8];
+        data.read_exact(&mut bytes)?;
+        *value = f64::from_le_bytes(bytes) as f32;
+    }
+    Ok(())
 }
 
 /// Without an early exit, so that it vectorises.

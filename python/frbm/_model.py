@@ -28,12 +28,16 @@ class _Mix(NamedTuple):
 
 class Model:
     """A model file, loaded. With `mix`, an ARPA file, probabilities are averaged with that n-gram
-    model's, whose share is `mix_weight`, or a half. `encoding` is the ARPA file's."""
+    model's, whose share is `mix_weight`, or a half. `encoding` is the ARPA file's.
+
+    A word outside the vocabulary gets the probability of `<unk>` times that of its spelling. With
+    `unknown="class"` it gets the whole of `<unk>`'s, as in KenLM."""
 
     report: dict[str, Any] | None = None
     """How training went, if this model came from `train`."""
 
     _mix: _Mix | None = None
+    _unknown: Literal["spelling", "class"] = "spelling"
 
     def __init__(
         self,
@@ -41,6 +45,7 @@ class Model:
         *,
         threads: int | None = None,
         isa: str = "auto",
+        unknown: Literal["spelling", "class"] = "spelling",
         mix: StrPath | None = None,
         mix_weight: float | None = None,
         encoding: str = "utf-8",
@@ -50,12 +55,13 @@ class Model:
         elif mix_weight is not None:
             raise ValueError("mix_weight needs mix")
         self._threads, self._isa = threads, isa
+        self._unknown = unknown
         self._load(os.fsdecode(path))
 
     def _load(self, file: str | bytes) -> None:
         mix = self._mix
         arpa = (file_source(mix.path, mix.encoding), mix.weight) if mix else None
-        self._scorer = Scorer.load(file, self._threads, self._isa, arpa)
+        self._scorer = Scorer.load(file, self._threads, self._isa, json.dumps(self._unknown), arpa)
 
     def __getstate__(self) -> dict[str, Any]:
         cached = ("embeddings", "vocabulary")
@@ -101,8 +107,8 @@ class Model:
         return self._scorer.info()
 
     def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
-        """The log10 probability. Without `bos`, the words before the sentence count as unknown.
-        Without `eos`, `</s>` is not scored."""
+        """The log10 probability. Without `bos`, the words before the sentence are taken to be average
+        ones. Without `eos`, `</s>` is scored only where it is written."""
         return self._scorer.score([line(sentence, strip=eos)], bos, eos)[0]
 
     def full_scores(

@@ -2,7 +2,7 @@
 
 use std::{io, ops::ControlFlow, path::PathBuf, sync::Arc};
 
-use frbm::{Boundaries, Existing, Isa, Model, Ngram, check_output, write_atomically};
+use frbm::{Boundaries, Existing, Isa, Model, Ngram, Scored, check_output, write_atomically};
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::{prelude::*, pybacked::PyBackedBytes, types::PyBytes};
 use pythonize::pythonize;
@@ -54,14 +54,17 @@ impl Scorer {
         file: ModelFile,
         threads: Threads,
         isa: Named<Isa>,
+        unknown: &str,
         mix: Option<(Source, f64)>,
     ) -> PyResult<Self> {
+        let unknown = from_json(unknown)?;
         call::run(py, threads, OnStop::Leave, move |caller| {
             let model = match file {
                 ModelFile::Content(bytes) => Model::from_bytes("<pickle>", &bytes),
                 ModelFile::Path(path) => Model::load(path),
             };
             let mut scorer = frbm::Scorer::with_isa(model?, isa.0);
+            scorer.set_unknown(unknown);
             if let Some((arpa, weight)) = mix {
                 scorer.mix(Ngram::read_arpa(arpa.open(caller))?, weight)?;
             }
@@ -72,8 +75,9 @@ impl Scorer {
     /// A copy that is mixed with `arpa` at the weight that best predicts `held_out`, and that weight.
     fn fitted(&self, py: Python<'_>, arpa: Source, held_out: Source) -> PyResult<(Self, f64)> {
         let Self { threads, isa, .. } = *self;
-        self.run(py, move |scorer, caller| {
-            let mut scorer = frbm::Scorer::with_isa(scorer.model().clone(), isa);
+        self.run(py, move |original, caller| {
+            let mut scorer = frbm::Scorer::with_isa(original.model().clone(), isa);
+            scorer.set_unknown(original.unknown());
             scorer.mix(Ngram::read_arpa(arpa.open(caller))?, 0.5)?;
             let weight = scorer.fit_mix_weight(held_out.open(caller))?;
             Ok((Self::wrap(scorer, threads, isa), weight))
@@ -82,17 +86,28 @@ impl Scorer {
 
     fn score(&self, py: Python<'_>, lines: Vec<String>, bos: bool, eos: bool) -> PyResult<Vec<f64>> {
         self.run(py, move |scorer, _| {
-            Ok(scorer.score_batch(&lines, Boundaries { bos, eos })?.iter().map(|line| line.log10).collect())
+            let totals = scorer.independent_stream(Boundaries { bos, eos }).totals(&lines)?;
+            Ok(totals.iter().map(|line| line.log10).collect())
         })
     }
 
     fn token_scores(&self, py: Python<'_>, line: String, bos: bool, eos: bool) -> PyResult<Vec<(f64, bool)>> {
-        let scored = self.run(py, move |scorer, _| scorer.score_batch(&[line], Boundaries { bos, eos }))?;
-        Ok(scored[0].tokens.iter().map(|token| (token.log10, token.oov)).collect())
+        self.run(py, move |scorer, _| {
+            let mut tokens = Vec::new();
+            scorer.independent_stream(Boundaries { bos, eos }).score_each(&[line], |scored| {
+                if let Scored::Token { log10, oov, .. } = scored {
+                    tokens.push((log10, oov));
+                }
+                Ok(())
+            })?;
+            Ok(tokens)
+        })
     }
 
     fn perplexity(&self, py: Python<'_>, line: String) -> PyResult<f64> {
-        self.run(py, move |scorer, _| Ok(scorer.score(&line)?.perplexity()))
+        self.run(py, move |scorer, _| {
+            Ok(scorer.independent_stream(Boundaries::SENTENCE).totals(&[line])?[0].perplexity())
+        })
     }
 
     fn evaluate<'py>(&self, py: Python<'py>, text: Source) -> PyResult<Bound<'py, PyAny>> {

@@ -47,8 +47,8 @@ pub struct Limits {
 
 impl Machine {
     pub(super) fn detect(isa: Isa) -> Self {
-        let mut system = sysinfo::System::new();
-        system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
+        let cpus = sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing());
+        let system = sysinfo::System::new_with_specifics(cpus);
         let cache = |index: usize| {
             let folder = Path::new("/sys/devices/system/cpu/cpu0/cache").join(format!("index{index}"));
             let [kind, level, size] = ["type", "level", "size"]
@@ -57,7 +57,12 @@ impl Machine {
             (kind.trim() != "Instruction").then_some(Cache { level, kib })
         };
         Self {
-            cpu: system.cpus().first().map_or("unknown", |cpu| cpu.brand().trim()).to_string(),
+            cpu: system
+                .iter()
+                .flat_map(sysinfo::System::cpus)
+                .next()
+                .map_or("unknown", |cpu| cpu.brand().trim())
+                .to_string(),
             caches: (0..8).filter_map(cache).collect(),
             threads: rayon::current_num_threads(),
             isa: isa.name(),

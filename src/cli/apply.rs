@@ -1,12 +1,16 @@
 //! The commands that use a trained model.
 
 use std::{
+    io::Write,
     ops::ControlFlow,
     path::{Path, PathBuf},
 };
 
 use clap::Args;
-use frbm::{Boundaries, Error, Existing, Generation, Kind, Model, NbestFormat, Ngram, Result, Scorer};
+use frbm::{
+    Boundaries, Error, Existing, Generation, Kind, Model, NbestFormat, Ngram, Result, Scored, Scorer,
+    TokenScore, Unknown,
+};
 use serde_json::{Value, json};
 
 use crate::{Global, Out, note};
@@ -28,15 +32,66 @@ struct Mixed {
 }
 
 impl Mixed {
-    fn load(&self, global: &Global) -> Result<Scorer> {
+    fn load(&self, global: &Global, unknown: Unknown) -> Result<Scorer> {
         let mut scorer = Scorer::with_isa(Model::load(&self.model)?, global.isa);
+        scorer.set_unknown(unknown);
         if let Some(arpa) = &self.mix {
             scorer.mix(Ngram::read_arpa(global.open(arpa)?)?, self.mix_weight.unwrap_or(0.5))?;
         }
         if let Some(held_out) = &self.mix_fit {
-            note(format_args!("fitted mix weight: {:.4}", scorer.fit_mix_weight(global.open(held_out)?)?));
+            let text = global.open(held_out)?;
+            let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
+            note(format_args!("fitted mix weight: {:.4}", scorer.fit_mix_weight(text)?));
+            unknown_note.at_the_end(&scorer);
         }
         Ok(scorer)
+    }
+}
+
+/// A model that gives probabilities to whole texts.
+#[derive(Args)]
+struct Scoring {
+    #[command(flatten)]
+    model: Mixed,
+    /// What a word outside the vocabulary costs
+    #[arg(long, value_name = "COST", default_value = "spelling")]
+    unknown: Unknown,
+}
+
+impl Scoring {
+    fn load(&self, global: &Global) -> Result<Scorer> {
+        self.model.load(global, self.unknown)
+    }
+}
+
+/// Says on standard error, once, that much of an input is unknown to the model.
+struct UnknownNote {
+    input: String,
+    is_said: bool,
+}
+
+impl UnknownNote {
+    fn watch(scorer: &mut Scorer, input: &str) -> Self {
+        scorer.count_unknown_words();
+        Self { input: input.to_string(), is_said: false }
+    }
+
+    /// A pipe may stay open for days, so the note comes as soon as there are words enough to judge by.
+    fn on_the_way(&mut self, scorer: &Scorer) {
+        self.say(scorer, 1000);
+    }
+
+    fn at_the_end(&mut self, scorer: &Scorer) {
+        self.say(scorer, 1);
+    }
+
+    fn say(&mut self, scorer: &Scorer, least_words: u64) {
+        if !self.is_said
+            && let Some(text) = scorer.unknown_words_note(least_words)
+        {
+            note(format_args!("note: {}: {text}", self.input));
+            self.is_said = true;
+        }
     }
 }
 
@@ -50,6 +105,7 @@ pub fn print_object(out: &mut Out, object: &impl serde::Serialize, as_json: bool
             Value::String(text) => out.line(format_args!("{key:<27}{}", text.escape_debug())),
             _ => match value.as_f64().filter(|_| value.is_f64()) {
                 Some(number) if number.abs() < 1.0 => out.line(format_args!("{key:<27}{}", number as f32)),
+                Some(number) if number.abs() >= 1e15 => out.line(format_args!("{key:<27}{number:.4e}")),
                 Some(number) => out.line(format_args!("{key:<27}{number:.4}")),
                 None => out.line(format_args!("{key:<27}{value}")),
             },
@@ -61,7 +117,7 @@ pub fn print_object(out: &mut Out, object: &impl serde::Serialize, as_json: bool
 #[derive(Args)]
 pub struct Eval {
     #[command(flatten)]
-    model: Mixed,
+    model: Scoring,
     /// The text, or - for standard input
     text: PathBuf,
     /// Print JSON
@@ -72,52 +128,90 @@ pub struct Eval {
 impl Eval {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let text = global.open(&self.text)?;
-        print_object(out, &self.model.load(global)?.evaluate(text)?, self.json)
+        let mut scorer = self.model.load(global)?;
+        let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
+        let evaluation = scorer.evaluate(text)?;
+        unknown_note.at_the_end(&scorer);
+        print_object(out, &evaluation, self.json)
     }
 }
 
 #[derive(Args)]
 pub struct Score {
     #[command(flatten)]
-    model: Mixed,
+    model: Scoring,
     /// The text, or - for standard input
     #[arg(default_value = "-")]
     text: PathBuf,
     /// Print JSON for each line, with each token's log10 probability
     #[arg(long)]
     json: bool,
-    /// Lines do not start sentences: the words before them count as unknown
+    /// Lines do not start sentences: the words before them are taken to be average ones
     #[arg(long)]
     no_bos: bool,
-    /// Lines do not end sentences: </s> is not scored
+    /// Lines do not end sentences: </s> is scored only where it is written
     #[arg(long)]
     no_eos: bool,
 }
 
 impl Score {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let (text, scorer) = (global.open(&self.text)?, self.model.load(global)?);
+        let text = global.open(&self.text)?;
+        let mut scorer = self.model.load(global)?;
+        let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
         if !self.json && std::io::IsTerminal::is_terminal(&std::io::stdout()) {
             note("log10 probability of each line:");
         }
         let mut stream = scorer.stream(Boundaries { bos: !self.no_bos, eos: !self.no_eos });
         text.for_batches(|_, lines| {
-            for sentence in stream.score(lines)? {
-                if self.json {
-                    out.json(&sentence)?
-                } else {
-                    out.line(format_args!("{:.6}", sentence.log10))?
-                }
+            if self.json {
+                let mut json = JsonLines::default();
+                stream.score_each(lines, |scored| out.with(|out| json.write(out, scored)))?;
+            } else {
+                stream
+                    .totals(lines)?
+                    .iter()
+                    .try_for_each(|line| out.line(format_args!("{:.6}", line.log10)))?;
             }
+            unknown_note.on_the_way(&scorer);
             out.flush()
-        })
+        })?;
+        unknown_note.at_the_end(&scorer);
+        Ok(())
+    }
+}
+
+/// Writes each line as a [`frbm::Sentence`], a token at a time, so that a long line is never held whole.
+#[derive(Default)]
+struct JsonLines {
+    is_inside_line: bool,
+}
+
+impl JsonLines {
+    fn write(&mut self, out: &mut dyn Write, scored: Scored<'_>) -> std::io::Result<()> {
+        let is_first = !std::mem::replace(&mut self.is_inside_line, true);
+        if is_first {
+            out.write_all(br#"{"tokens":["#)?;
+        }
+        match scored {
+            Scored::Token { word, log10, oov } => {
+                if !is_first {
+                    out.write_all(b",")?;
+                }
+                Ok(serde_json::to_writer(out, &TokenScore { word: word.into(), log10, oov })?)
+            }
+            Scored::Line(line) => {
+                self.is_inside_line = false;
+                writeln!(out, r#"],"log10":{}}}"#, json!(line.log10))
+            }
+        }
     }
 }
 
 #[derive(Args)]
 pub struct Rescore {
     #[command(flatten)]
-    model: Mixed,
+    model: Scoring,
     /// The n-best list, or - for standard input
     #[arg(default_value = "-")]
     list: PathBuf,
@@ -129,7 +223,11 @@ pub struct Rescore {
 impl Rescore {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let list = global.open(&self.list)?;
-        self.model.load(global)?.rescore(list, self.format, &mut out.0)
+        let mut scorer = self.model.load(global)?;
+        let mut unknown_note = UnknownNote::watch(&mut scorer, list.name());
+        scorer.rescore(list, self.format, &mut out.0)?;
+        unknown_note.at_the_end(&scorer);
+        Ok(())
     }
 }
 
@@ -138,7 +236,7 @@ fn for_queries(
     global: &Global,
     queries: &[String],
     out: &mut Out,
-    answer: impl Fn(&str, &mut Out) -> Result<()>,
+    mut answer: impl FnMut(&str, &mut Out) -> Result<()>,
 ) -> Result<()> {
     let mut each = |queries: &[String]| {
         queries.iter().try_for_each(|query| answer(query, out)).and_then(|()| out.flush())
@@ -166,11 +264,13 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let scorer = self.model.load(global)?;
+        let mut scorer = self.model.load(global, Unknown::default())?;
+        let mut unknown_note = UnknownNote::watch(&mut scorer, "the context");
         let characters = scorer.model().shape().kind == Kind::CharRbm;
         let context = (!self.context.is_empty()).then(|| self.context.join(" "));
         for_queries(global, context.as_slice(), out, |context, out| {
             let predictions = scorer.predict(context, self.top)?;
+            unknown_note.on_the_way(&scorer);
             if self.json {
                 return out.json(&json!({ "context": context, "predictions": predictions }));
             }
@@ -180,7 +280,9 @@ impl Predict {
                 let word = if characters { format!("{:?}", next.word) } else { next.word.clone() };
                 out.line(format_args!("{word}\t{:.8}\t{:.6}", next.probability, next.log10))
             })
-        })
+        })?;
+        unknown_note.at_the_end(&scorer);
+        Ok(())
     }
 }
 
@@ -197,7 +299,8 @@ pub struct Generate {
 
 impl Generate {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let scorer = Scorer::with_isa(Model::load(&self.model)?, global.isa);
+        let mut scorer = Scorer::with_isa(Model::load(&self.model)?, global.isa);
+        let mut unknown_note = UnknownNote::watch(&mut scorer, "the prompt");
         if self.trace && scorer.model().shape().kind != Kind::CharRbm {
             return Err(Error::Invalid(
                 "--trace shows a character model's windows, and this is a word model".into(),
@@ -210,6 +313,7 @@ impl Generate {
             }
             if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
+        unknown_note.at_the_end(&scorer);
         written.and_then(|()| out.line(text?))
     }
 }

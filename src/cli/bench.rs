@@ -54,12 +54,16 @@ pub struct Bench {
     /// Draw the roofline and the sweeps
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
+    /// Replace the plot if it exists
+    #[arg(long, requires = "plot")]
+    overwrite: bool,
 }
 
 impl Bench {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let inputs: Vec<_> = self.model.as_deref().into_iter().collect();
-        self.plot.iter().try_for_each(|path| frbm::check_output(path, Existing::Overwrite, &inputs))?;
+        let existing = if self.overwrite { Existing::Overwrite } else { Existing::Refuse };
+        self.plot.iter().try_for_each(|path| frbm::check_output(path, existing, &inputs))?;
         let model = self.model.as_ref().map(Model::load).transpose()?;
         let named = Sizes::NAMED
             .into_iter()

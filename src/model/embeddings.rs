@@ -29,7 +29,9 @@ impl Model {
     pub fn neighbors(&self, word: &str, count: usize) -> Result<Vec<Neighbor>> {
         let embeddings = self.embeddings()?;
         let missing = || Error::Invalid(format!("{word:?} is not in the model's vocabulary"));
-        let id = self.vocabulary.id(&self.text.normalize(word)).ok_or_else(missing)? as usize;
+        let word = self.text.normalize_word(word);
+        self.vocabulary.id(&word).ok_or_else(missing)?;
+        let id = self.vocabulary.id_or_unknown(&word) as usize;
         // In f64, where no product of two weights overflows or vanishes.
         let dot =
             |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
     io::{self, Write},
     ops::Range,
     path::Path,
@@ -13,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Model, Parameters, Shape};
 use crate::{
-    Alphabet, Error, Result, TextSettings, Vocabulary,
+    Alphabet, Result, TextSettings, Vocabulary,
     error::require,
+    limits,
     tensor_file::{self, Tensor, TensorFile},
     write_atomically,
 };
@@ -83,18 +83,15 @@ fn layout(shape: Shape) -> Vec<Entry> {
 impl Model {
     /// Reads a model file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let name = path.display().to_string();
-        let size = fs::metadata(path).map_err(Error::io(path))?.len();
-        if size > 1 << 26 {
-            crate::limits::check_memory(&format!("{name}: loading"), 2 * size, "free some memory")?;
-        }
-        Self::from_bytes(&name, &fs::read(path).map_err(Error::io(path))?)
+        Self::read(&TensorFile::open(path.as_ref())?)
     }
 
     /// Reads the bytes of a model file. Errors call it `name`.
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
-        let file = TensorFile::parse(name, bytes)?;
+        Self::read(&TensorFile::parse(name, bytes)?)
+    }
+
+    fn read(file: &TensorFile<'_>) -> Result<Self> {
         if file.has(tensor_file::CHECKPOINT_ROWS) {
             return Err(
                 file.error("is a checkpoint, not a model; carry on its run with `frbm train --resume`")
@@ -103,17 +100,23 @@ impl Model {
         let Header { kind, continuous, mut text, stride, training } = file.header()?;
         let characters = kind == Kind::CharRbm;
         text.alphabet = characters.then_some(text.alphabet.unwrap_or(Alphabet::Text));
-        let vocabulary = read_vocabulary(&file, text.alphabet)?;
-        let shape = read_shape(&file, kind, vocabulary.words().len(), stride.unwrap_or(1))?;
+        let stored_words = StoredWords::read(file, characters)?;
+        let shape = read_shape(file, kind, stored_words.iter().count(), stride.unwrap_or(1))?;
 
-        // Once every shape matches, the allocation is bounded by the file's own size.
+        // Once every shape matches, the allocation is in proportion to the file's own size.
         let layout = layout(shape);
         layout.iter().try_for_each(|entry| file.check_shape(&entry.name, &entry.dims))?;
+        check_room(file, shape, &stored_words)?;
+
+        let mut words = Vec::with_capacity(shape.words);
+        words.extend(stored_words.iter().map(String::from));
+        let mut vocabulary = Vocabulary::new(words, text.alphabet).map_err(|cause| file.error(cause))?;
         let mut parameters = Parameters::zeros(shape);
         let mut tensors: Vec<&mut Matrix> = parameters.tensors_mut().collect();
         for entry in layout {
             file.read(&entry.name, tensors[entry.tensor].view_mut().slice_rows(entry.rows))?;
         }
+        vocabulary.choose_unknown(|word| parameters.word_bias.row(0)[word as usize]);
         Ok(Self { shape, continuous: continuous || characters, text, vocabulary, parameters, training })
     }
 
@@ -157,15 +160,38 @@ fn vocabulary_tensor(characters: bool) -> &'static str {
     if characters { "alphabet" } else { "vocabulary" }
 }
 
-fn read_vocabulary(file: &TensorFile<'_>, alphabet: Option<Alphabet>) -> Result<Vocabulary> {
-    let bytes = file.bytes(vocabulary_tensor(alphabet.is_some()))?;
-    let joined = str::from_utf8(bytes).map_err(|_| file.error("its vocabulary is not UTF-8"))?;
-    let most = crate::limits::WORDS + 1;
-    let words = match alphabet {
-        Some(_) => joined.chars().take(most).map(String::from).collect(),
-        None => joined.split('\n').take(most).map(String::from).collect(),
-    };
-    Vocabulary::new(words, alphabet).map_err(|cause| file.error(cause))
+/// The vocabulary as the file has it.
+struct StoredWords<'a> {
+    joined: &'a str,
+    characters: bool,
+}
+
+impl<'a> StoredWords<'a> {
+    fn read(file: &'a TensorFile<'_>, characters: bool) -> Result<Self> {
+        let bytes = file.bytes(vocabulary_tensor(characters))?;
+        let joined = str::from_utf8(bytes).map_err(|_| file.error("its vocabulary is not UTF-8"))?;
+        Ok(Self { joined, characters })
+    }
+
+    fn iter(&self) -> Box<dyn Iterator<Item = &'a str> + 'a> {
+        if self.characters {
+            Box::new(self.joined.split_inclusive(|_| true))
+        } else {
+            Box::new(self.joined.split('\n'))
+        }
+    }
+}
+
+/// Refuses a model that would not fit in memory.
+fn check_room(file: &TensorFile<'_>, shape: Shape, words: &StoredWords<'_>) -> Result<()> {
+    /// The program itself, its threads and its buffers.
+    const PROGRAM_BYTES: u64 = 8 << 20;
+    let model = shape.parameter_bytes() + Vocabulary::bytes_for(words.iter()) + words.joined.len() as u64;
+    if model < PROGRAM_BYTES {
+        // Asking the system would take longer than loading.
+        return Ok(());
+    }
+    limits::check_memory(&format!("{}: loading", file.name()), model + PROGRAM_BYTES, "free some memory")
 }
 
 fn read_shape(file: &TensorFile<'_>, kind: Kind, words: usize, stride: usize) -> Result<Shape> {

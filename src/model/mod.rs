@@ -58,7 +58,7 @@ impl Model {
 
     /// Whether `word`, once normalised as the model's text is, scores as itself and not as unknown.
     pub fn knows(&self, word: &str) -> bool {
-        self.vocabulary.id_or_unknown(&self.text.normalize(word)) != self.vocabulary.unknown()
+        self.vocabulary.id_or_unknown(&self.text.normalize_word(word)) != self.vocabulary.unknown()
     }
 
     /// A description of the model.
@@ -76,6 +76,17 @@ impl Model {
     /// Whether context and state start afresh after `word`.
     pub(crate) fn restarts_after(&self, word: u32) -> bool {
         !self.continuous && Some(word) == self.vocabulary.end()
+    }
+
+    /// A word model's estimate of each ordinary word's share of running text. No file holds counts, but
+    /// b_w starts at the log of that share and stays near it.
+    pub(crate) fn word_frequencies(&self) -> impl Iterator<Item = (u32, f64)> {
+        let bias = |word: u32| f64::from(self.parameters.word_bias.row(0)[word as usize]);
+        let words = || self.vocabulary.ordinary_words().map(|(word, _)| word);
+        let highest = words().map(bias).fold(f64::NEG_INFINITY, f64::max);
+        let weight = move |word: u32| (bias(word) - highest).exp();
+        let total: f64 = words().map(weight).sum();
+        words().map(move |word| (word, weight(word) / total))
     }
 
     /// The layer that reads the words. Only a stacked character model has others.

@@ -61,6 +61,14 @@ pub struct Shape {
 /// Rows and columns.
 type Size = (usize, usize);
 
+/// The memory of a [`Matrix`], whose rows are whole cache lines, and one more if they are whole kibibytes.
+fn matrix_bytes(rows: usize, cols: usize) -> u64 {
+    const CACHE_LINE: u64 = 64;
+    let row = (4 * cols as u64).next_multiple_of(CACHE_LINE);
+    let spacing = if row.is_multiple_of(1024) { CACHE_LINE } else { 0 };
+    rows as u64 * (row + spacing)
+}
+
 impl Shape {
     pub(crate) fn check(self) -> Result<Self, String> {
         let characters = self.kind == Kind::CharRbm;
@@ -136,6 +144,12 @@ impl Shape {
     /// The number of weights and biases.
     pub fn parameters(self) -> usize {
         self.count(2, 5)
+    }
+
+    /// The memory that the parameters take, with the padding of their rows.
+    pub(crate) fn parameter_bytes(self) -> u64 {
+        let layers = (0..self.stack).flat_map(|layer| self.layer_sizes(layer));
+        self.word_sizes().into_iter().chain(layers).map(|(rows, cols)| matrix_bytes(rows, cols)).sum()
     }
 
     /// The number of parameters that every step updates.

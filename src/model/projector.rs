@@ -68,12 +68,22 @@ impl Projector {
     }
 
     /// Adds the inputs of `words` in a slot to `out`.
-    pub(crate) fn add_inputs(&self, model: &Model, slot: usize, words: &[u32], mut out: MatMut<'_>) {
-        let features = model.features(slot).gather(words);
+    pub(crate) fn add_inputs(&self, model: &Model, slot: usize, words: &[u32], out: MatMut<'_>) {
+        self.add_projection(model, slot, model.features(slot).gather(words), out);
+    }
+
+    /// [`project`](Self::project), adding to `out`.
+    pub(crate) fn add_projection(
+        &self,
+        model: &Model,
+        slot: usize,
+        features: MatRef<'_>,
+        mut out: MatMut<'_>,
+    ) {
         if model.shape.is_factored(slot) {
             multiply_add(self.isa, features, &self.slots[slot].forward, out);
         } else {
-            (0..words.len()).for_each(|row| add_scaled(self.isa, out.row(row), 1.0, features.row(row)));
+            (0..features.rows()).for_each(|row| add_scaled(self.isa, out.row(row), 1.0, features.row(row)));
         }
     }
 }

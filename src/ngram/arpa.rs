@@ -3,7 +3,12 @@
 use foldhash::HashMap;
 
 use super::{IMPOSSIBLE, Ngram, Node, ROOT};
-use crate::{Error, Result, Text, TextSettings, error::excerpt, limits, text::UNKNOWN};
+use crate::{
+    Error, Result, Text, TextSettings,
+    error::excerpt,
+    limits,
+    text::{END, UNKNOWN, UNKNOWN_IN_CAPITALS},
+};
 
 /// The toolkits allow every other kind of space inside a word.
 const SEPARATORS: [char; 2] = [' ', '\t'];
@@ -23,12 +28,12 @@ impl Ngram {
                 );
             }
         }
-        let mut reader = Reader::new();
+        let mut reader = Reader::new(text.name());
         while text.read_line(&mut line)? {
             if reader.take(line.trim_matches(SEPARATORS)).map_err(|cause| text.error(cause))? {
                 // Reading on checks a gzip stream's trailer.
                 while text.read_line(&mut line)? {}
-                return Ok(reader.ngram);
+                return reader.finish().map_err(|cause| Error::content(text.name(), cause));
             }
         }
         Err(text.error("is truncated: it has no `\\end\\` line"))
@@ -48,21 +53,38 @@ struct Reader {
 }
 
 impl Reader {
-    fn new() -> Self {
+    fn new(name: &str) -> Self {
         let ngram = Ngram {
+            name: name.to_string(),
             order: 0,
-            ids: HashMap::from_iter([(UNKNOWN.into(), Ngram::UNKNOWN)]),
-            nodes: vec![Node { parent: ROOT, word: Ngram::UNKNOWN, log10: f32::NAN, backoff: 0.0 }],
+            ids: HashMap::default(),
+            unknowns: Vec::new(),
+            nodes: Vec::new(),
             children: HashMap::default(),
         };
         Self {
-            spellings: ngram.ids.clone(),
+            spellings: HashMap::default(),
             ngram,
             counts: Vec::new(),
             section: 0,
             seen: 0,
             words: Vec::new(),
         }
+    }
+
+    fn finish(mut self) -> Result<Ngram, String> {
+        if !self.ngram.ids.contains_key(END) {
+            return Err(format!(
+                "has no {END} among its 1-grams, so no sentence could end; build it with sentence boundaries"
+            ));
+        }
+        if self.ngram.unknowns.is_empty() {
+            self.add_word(UNKNOWN);
+        }
+        let mut unknowns = self.ngram.unknowns.clone();
+        let unigram = |id: u32| self.ngram.probability(&[], id);
+        unknowns.sort_by(|&a, &b| unigram(b).total_cmp(&unigram(a)));
+        Ok(Ngram { unknowns, ..self.ngram })
     }
 
     /// Takes one line, and says whether it was the last.
@@ -171,22 +193,25 @@ impl Reader {
         if let Some(&id) = self.spellings.get(word) {
             return Ok(id);
         }
-        if self.section > 1 {
+        if self.section > 1 && word != UNKNOWN {
             return Err(format!("the word {} is not among the 1-grams", excerpt(word)));
         }
-        let Ngram { nodes, ids, .. } = &mut self.ngram;
-        // Kaldi's recipes spell the unknown word in capitals.
-        let id = if word == "<UNK>" && nodes[0].log10.is_nan() { Ngram::UNKNOWN } else { nodes.len() as u32 };
-        if id != Ngram::UNKNOWN {
-            nodes.push(Node { parent: ROOT, word: id, log10: f32::NAN, backoff: 0.0 });
-            let composed = TextSettings::default().normalize(word);
-            // A second spelling stays, under a name that no text has, so that its mass is not lost.
-            ids.insert(
-                if ids.contains_key(&*composed) { format!("{word} ").into() } else { composed.into() },
-                id,
-            );
-        }
+        Ok(self.add_word(word))
+    }
+
+    fn add_word(&mut self, word: &str) -> u32 {
+        let Ngram { nodes, ids, unknowns, .. } = &mut self.ngram;
+        let id = nodes.len() as u32;
+        nodes.push(Node { parent: ROOT, word: id, log10: f32::NAN, backoff: 0.0 });
         self.spellings.insert(word.into(), id);
-        Ok(id)
+        if matches!(word, UNKNOWN | UNKNOWN_IN_CAPITALS) {
+            unknowns.push(id);
+            return id;
+        }
+        let composed = TextSettings::default().normalize(word);
+        // A second spelling stays, under a name that no text has, so that its mass is not lost.
+        let name = if ids.contains_key(&*composed) { format!("{word} ").into() } else { composed.into() };
+        ids.insert(name, id);
+        id
     }
 }

@@ -4,6 +4,8 @@ mod arpa;
 
 use foldhash::HashMap;
 
+use crate::text::is_marker;
+
 /// The log10 probability of an unknown word under a model without `<unk>`, as in KenLM.
 const IMPOSSIBLE: f32 = -100.0;
 const ROOT: u32 = u32::MAX;
@@ -13,8 +15,13 @@ const ROOT: u32 = u32::MAX;
 /// It is a trie of n-grams read backwards, so one walk from the newest word finds the longest match.
 #[derive(Debug)]
 pub struct Ngram {
+    /// What errors call it.
+    name: String,
     order: usize,
+    /// Every word but the unknown one.
     ids: HashMap<Box<str>, u32>,
+    /// The ids of `<unk>` and `<UNK>`, the likelier first. A file may have both, and there is at least one.
+    unknowns: Vec<u32>,
     /// A word's id is its unigram's position.
     nodes: Vec<Node>,
     children: HashMap<(u32, u32), u32>,
@@ -31,15 +38,36 @@ struct Node {
 }
 
 impl Ngram {
-    pub(crate) const UNKNOWN: u32 = 0;
-
     /// The length of its longest n-grams.
     pub fn order(&self) -> usize {
         self.order
     }
 
     pub(crate) fn id(&self, word: &str) -> u32 {
-        self.ids.get(word).copied().unwrap_or(Self::UNKNOWN)
+        self.ids.get(word).copied().unwrap_or(self.unknown())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The id of every word that it lacks.
+    pub(crate) fn unknown(&self) -> u32 {
+        self.unknowns[0]
+    }
+
+    /// The probability of the unknown word, in all of its spellings.
+    pub(crate) fn unknown_probability(&self, history: &[u32]) -> f64 {
+        self.unknowns.iter().map(|&id| self.probability(history, id)).sum()
+    }
+
+    /// Each ordinary word, with its share of their unigram probability.
+    pub(crate) fn word_frequencies(&self) -> Vec<(&str, f64)> {
+        let words = self.ids.iter().filter(|(word, _)| !is_marker(word));
+        let mut words: Vec<_> = words.map(|(word, &id)| (&**word, self.probability(&[], id))).collect();
+        let total: f64 = words.iter().map(|(_, probability)| probability).sum();
+        words.iter_mut().for_each(|(_, probability)| *probability /= total);
+        words
     }
 
     /// The nodes of `newest`, then of it with each older word of `history` in front, while they exist.
@@ -81,7 +109,7 @@ pub(crate) struct ClassMass {
 impl ClassMass {
     pub(crate) fn new(ngram: &Ngram, contains: impl Fn(&str) -> bool) -> Self {
         let mut member = vec![false; ngram.nodes.len()];
-        ngram.ids.iter().for_each(|(word, &id)| member[id as usize] = id != Ngram::UNKNOWN && contains(word));
+        ngram.ids.iter().for_each(|(word, &id)| member[id as usize] = contains(word));
         let (mut added, mut words) = (HashMap::default(), Vec::new());
         for (index, node) in ngram.nodes.iter().enumerate() {
             // A parent comes before its children and ends in the same word.

@@ -1,12 +1,13 @@
 //! From token ids to exact log probabilities, in bounded memory.
 
-use std::ops::Range;
+use std::{ops::Range, sync::OnceLock};
 
-use frbm_kernels::{Isa, Matrix, add_scaled, multiply, sigmoid_of_sum};
+use frbm_kernels::{Isa, MatRef, Matrix, add_scaled, multiply, sigmoid_of_sum};
 
 use super::{
     histories::{Histories, Origin},
     normalize::{Normalizer, Requests},
+    start::{self, ANY_WORD},
 };
 use crate::{
     Model, Result,
@@ -23,7 +24,7 @@ const PASS_VALUES: usize = 1 << 21;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Token {
     pub word: u32,
-    /// If set, the token has a fresh history: no state, and this word in every slot.
+    /// If set, the token has a fresh history: no state, and the [start] that [`History::padding`] names.
     pub padding: Option<u32>,
 }
 
@@ -42,11 +43,13 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn padding(model: &Model, sentence_start: bool) -> u32 {
-        if sentence_start { model.vocabulary.start() } else { model.vocabulary.unknown() }
+        start::padding(model, sentence_start)
     }
 
     pub(crate) fn new(model: &Model, sentence_start: bool) -> Self {
-        let context = vec![Self::padding(model, sentence_start); model.shape.context];
+        let padding = Self::padding(model, sentence_start);
+        let mut context = vec![0; model.shape.context];
+        start::fill_context(model, &mut context, padding);
         Self { context, state: vec![0.0; model.shape.hidden] }
     }
 }
@@ -56,12 +59,18 @@ impl History {
 pub(crate) struct Engine {
     pub(super) projector: Projector,
     normalizer: Normalizer,
+    /// The embedding of [`ANY_WORD`], made on first use.
+    mean_embedding: OnceLock<Vec<f32>>,
 }
 
 impl Engine {
     /// An engine that builds the V×H table a panel at a time.
     pub(crate) fn new(isa: Isa, model: &Model) -> Self {
-        Self { projector: Projector::new(isa, model), normalizer: Normalizer::default() }
+        Self {
+            projector: Projector::new(isa, model),
+            normalizer: Normalizer::default(),
+            mean_embedding: OnceLock::new(),
+        }
     }
 
     /// Lets it keep the table once a call is too small to pay for building it.
@@ -103,9 +112,9 @@ impl Engine {
     pub(crate) fn advance(&self, model: &Model, history: &mut History, words: &[u32]) {
         for words in words.chunks(pass_size(model)) {
             let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();
-            let (histories, mut drives) =
-                (Histories::new(model, &mut history.context, &tokens), Matrix::default());
+            let histories = Histories::new(model, &mut history.context, &tokens);
             if model.shape.kind.is_recurrent() {
+                let mut drives = Matrix::default();
                 self.drives(model, &histories, 0..histories.len(), &history.state, &mut drives);
                 self.carry_state(model, &histories, &tokens, &drives, history);
             }
@@ -115,8 +124,8 @@ impl Engine {
     /// The drive for the token after `history`, as one row.
     pub(crate) fn next_drive(&self, model: &Model, history: &History) -> Result<Matrix> {
         Self::check(model.shape)?;
-        let (histories, mut drive) =
-            (Histories::new(model, &mut history.context.clone(), &[0.into()]), Matrix::default());
+        let histories = Histories::new(model, &mut history.context.clone(), &[0.into()]);
+        let mut drive = Matrix::default();
         self.drives(model, &histories, 0..1, &history.state, &mut drive);
         Ok(drive)
     }
@@ -130,9 +139,29 @@ impl Engine {
     pub(super) fn inputs(&self, model: &Model, words: &[u32]) -> Matrix {
         let (slot, mut inputs) = (model.shape.target(), Matrix::zeros(words.len(), model.shape.hidden));
         for_blocks(words.len(), 96, inputs.view_mut(), |rows, out| {
-            self.projector.project(model, slot, model.features(slot).gather(&words[rows]), out);
+            self.with_features(model, slot, &words[rows], |features| {
+                self.projector.project(model, slot, features, out);
+            });
         });
         inputs
+    }
+
+    /// Calls `work` with a row of features for each of `words`, among which [`ANY_WORD`] may be.
+    fn with_features(&self, model: &Model, slot: usize, words: &[u32], work: impl FnOnce(MatRef<'_>)) {
+        let table = model.features(slot);
+        if !words.contains(&ANY_WORD) {
+            return work(table.gather(words));
+        }
+        let mean = self.mean_embedding.get_or_init(|| start::mean_embedding(self.projector.isa, model));
+        let mut features = Matrix::zeros(words.len(), mean.len());
+        for (row, &word) in words.iter().enumerate() {
+            features.row_mut(row).copy_from_slice(if word == ANY_WORD {
+                mean
+            } else {
+                table.row(word as usize)
+            });
+        }
+        work(features.view());
     }
 
     fn drives(
@@ -147,7 +176,9 @@ impl Engine {
         for_blocks(range.len(), row_block(range.len(), 96), drives.view_mut(), |rows, mut out| {
             (0..rows.len()).for_each(|row| model.layer().start_drive(out.row(row)));
             for (slot, words) in histories.slots.iter().enumerate() {
-                self.projector.add_inputs(model, slot, &words[range.clone()][rows.clone()], out.reborrow());
+                self.with_features(model, slot, &words[range.clone()][rows.clone()], |features| {
+                    self.projector.add_projection(model, slot, features, out.reborrow());
+                });
             }
         });
         if model.shape.kind.is_recurrent() {
@@ -158,10 +189,7 @@ impl Engine {
     /// Adds A·p to every history's drive, a level at a time.
     fn add_recurrence(&self, model: &Model, histories: &Histories, carried: &[f32], drives: &mut Matrix) {
         let (isa, hidden) = (self.projector.isa, model.shape.hidden);
-        // A history that starts a run has no use for its input, and its last word may be `<s>`.
-        let last_words =
-            histories.slots[model.shape.context - 1].iter().map(|&word| word % model.shape.words as u32);
-        let inputs = self.inputs(model, &last_words.collect::<Vec<_>>());
+        let inputs = self.inputs(model, &histories.slots[model.shape.context - 1]);
         let (mut states, mut added) = (Matrix::default(), Matrix::default());
         for level in histories.levels() {
             states.reshape(level.len(), hidden);

@@ -4,18 +4,15 @@ use std::f64::consts::{LN_2, LN_10};
 
 use serde::Serialize;
 
-use super::{Boundaries, Engine, Parts, Scorer};
+use super::{Engine, Parts, Queue, Scorer, stream::perplexity};
 use crate::{Error, Kind, Result, Text};
-
-/// The tokens read before they are scored, which bounds memory whatever the text's length.
-const BUFFER_TOKENS: usize = 1 << 17;
 
 /// How well a model predicts a text.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evaluation {
     /// The tokens scored, with each `</s>`.
     pub tokens: u64,
-    /// Those scored as the unknown word.
+    /// Those outside the vocabulary, and each literal `<unk>`.
     pub oovs: u64,
     /// The log10 probability of the text.
     pub log10: f64,
@@ -47,8 +44,8 @@ impl Scorer {
             tokens,
             oovs,
             log10: ln / LN_10,
-            perplexity: (-ln / tokens as f64).exp(),
-            perplexity_excluding_oovs: (-known_ln / known as f64).exp(),
+            perplexity: perplexity(ln, tokens),
+            perplexity_excluding_oovs: perplexity(known_ln, known),
             bits_per_character: (self.model.shape.kind == Kind::CharRbm).then(|| -ln / LN_2 / tokens as f64),
             mix_weight: self.mix_weight(),
         })
@@ -56,19 +53,20 @@ impl Scorer {
 
     pub(super) fn for_each_token(&self, mut text: Text, mut visit: impl FnMut(Parts)) -> Result<()> {
         Engine::check(self.model.shape)?;
-        let (mut stream, mut empty) = (self.stream(Boundaries::SENTENCE), true);
+        let mut queue = Queue::new(self, true);
+        let mut empty = true;
         self.model.text.read(&mut text, |word| {
             empty = false;
-            stream.push(word, None);
-            if stream.tokens.len() == BUFFER_TOKENS {
-                stream.flush().map_err(|error| error.to_string())?.into_iter().for_each(&mut visit);
+            queue.push(word);
+            if queue.is_full() {
+                queue.flush().map_err(|error| error.to_string())?.into_iter().for_each(&mut visit);
             }
             Ok(())
         })?;
         if empty {
             return Err(Error::content(text.name(), "is empty: it has no words"));
         }
-        stream.flush()?.into_iter().for_each(visit);
+        queue.flush()?.into_iter().for_each(visit);
         Ok(())
     }
 }

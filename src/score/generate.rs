@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Scorer, TraceStep, predict::Cursor, top_indices};
 use crate::{
-    Kind, Result,
+    Alphabet, Kind, Model, Result,
     error::require,
     random::{Key, Purpose},
 };
@@ -85,8 +85,15 @@ impl Generation {
     }
 }
 
+/// Keeps the unknown class, which is no word, from being chosen. JayRnn's `^` is a symbol like the others.
+pub(super) fn bar_unknown(model: &Model, scores: &mut [f64]) {
+    if model.text.alphabet != Some(Alphabet::Jayrnn) {
+        model.vocabulary.unknown_ids().for_each(|id| scores[id as usize] = f64::NEG_INFINITY);
+    }
+}
+
 impl Scorer {
-    /// The prompt and its continuation.
+    /// The prompt and its continuation, in which there is no `<unk>`.
     pub fn generate(&self, generation: &Generation) -> Result<String> {
         self.generate_observed(generation, |_| ControlFlow::Continue(()))
     }
@@ -109,7 +116,9 @@ impl Scorer {
         let mut rng = Key::new(generation.seed).purpose(Purpose::Generate).stream(0);
         let mut cursor = Cursor::after(self, &tokens);
         for _ in 0..length {
-            let word = generation.choose(&cursor.distribution()?, rng.random()) as u32;
+            let mut scores = cursor.distribution()?;
+            bar_unknown(&self.model, &mut scores);
+            let word = generation.choose(&scores, rng.random()) as u32;
             if observe(None).is_break() || generation.length.is_none() && Some(word) == vocabulary.end() {
                 break;
             }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Token;
+use super::{Token, start};
 use crate::Model;
 
 /// Where a recurrent model's state comes from.
@@ -33,7 +33,7 @@ impl Histories {
         let mut windows = Vec::with_capacity(tokens.len() * order);
         for token in tokens {
             if let Some(padding) = token.padding {
-                context.fill(padding);
+                start::fill_context(model, context, padding);
             }
             windows.extend_from_slice(context);
             shift(model, context, token.word);

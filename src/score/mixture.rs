@@ -2,15 +2,19 @@
 //!
 //! The mixture is a distribution over the model's vocabulary. The n-gram's words outside it add their
 //! probability to `<unk>`, and the n-gram's own `<unk>` probability is shared evenly by `<unk>` and the
-//! words that the n-gram lacks.
+//! words that the n-gram lacks. Where unknown words are told apart, each takes its own part of `<unk>`.
 
 use super::{Parts, Scorer};
 use crate::{
-    Kind, Ngram, Result, Text,
+    Error, Kind, Model, Ngram, Result, Text,
     error::require,
     ngram::ClassMass,
-    text::{END, START},
+    text::{END, START, UnknownWords},
 };
+
+/// The shared words must make up this much of running text, by one of the two models' estimates. The
+/// commonest words of a language are over half of any text in it, and punctuation and numbers a fifth.
+const LEAST_OVERLAP: f64 = 1.0 / 3.0;
 
 #[derive(Debug)]
 pub(super) struct Mixture {
@@ -26,40 +30,89 @@ pub(super) struct Mixture {
 }
 
 impl Mixture {
-    pub(super) fn start(&self, sentence_start: bool) -> Vec<u32> {
-        if sentence_start { vec![self.ngram.id(START)] } else { Vec::new() }
+    fn start(&self) -> Vec<u32> {
+        vec![self.ngram.id(START)]
     }
 
     pub(super) fn advance(&self, history: &mut Vec<u32>, word: &str) {
         if word == END {
-            *history = self.start(true);
+            *history = self.start();
         } else {
             history.push(self.ngram.id(word));
             history.drain(..history.len().saturating_sub(self.ngram.order()));
         }
     }
 
-    /// The n-gram's probability for one of the model's words.
-    pub(super) fn probability(&self, history: &[u32], word: u32) -> f64 {
-        let id = self.ids[word as usize];
-        let share = if id == Ngram::UNKNOWN { self.unknown_share } else { 1.0 };
+    /// The n-gram's natural log probability for one of the model's words.
+    pub(super) fn ln_probability(&self, history: &[u32], word: u32) -> f64 {
         let outside = if word == self.unknown { self.outside.after(&self.ngram, history) } else { 0.0 };
-        // Back-offs that stand for zero, or are not normalised, can multiply out of range.
-        (share * self.ngram.probability(history, id) + outside).clamp(f64::MIN_POSITIVE, f64::MAX)
+        bounded_ln(self.probability(history, self.ids[word as usize]) + outside)
+    }
+
+    /// The same for one word that the model lacks, whose spelling counts only if the n-gram lacks it too.
+    pub(super) fn ln_unknown_word(&self, history: &[u32], word: &str, ln_spelling: f64) -> f64 {
+        let id = self.ngram.id(word);
+        let ln = bounded_ln(self.probability(history, id));
+        if id == self.ngram.unknown() { ln + ln_spelling } else { ln }
+    }
+
+    /// The probability of one of the n-gram's words, or of one share of its unknown word.
+    fn probability(&self, history: &[u32], id: u32) -> f64 {
+        if id == self.ngram.unknown() {
+            self.unknown_share * self.ngram.unknown_probability(history)
+        } else {
+            self.ngram.probability(history, id)
+        }
     }
 }
 
+/// Back-offs that stand for zero, or are not normalised, can multiply out of range.
+fn bounded_ln(probability: f64) -> f64 {
+    probability.clamp(f64::MIN_POSITIVE, f64::MAX).ln()
+}
+
+/// Refuses an n-gram model of other words than the model's. Nearly all of its probability would go to
+/// `<unk>`, and the mixture would favour unknown words.
+fn check_overlap(model: &Model, ngram: &Ngram) -> Result<()> {
+    let vocabulary = &model.vocabulary;
+    let is_in_ngram = |&(word, _): &(u32, f64)| ngram.id(vocabulary.word(word)) != ngram.unknown();
+    let of_model: f64 = model.word_frequencies().filter(is_in_ngram).map(|(_, share)| share).sum();
+
+    let mut words = ngram.word_frequencies();
+    let is_in_model = |&&(word, _): &&(&str, f64)| vocabulary.id(word).is_some();
+    let of_ngram: f64 = words.iter().filter(is_in_model).map(|(_, share)| share).sum();
+    if of_model.max(of_ngram) >= LEAST_OVERLAP {
+        return Ok(());
+    }
+
+    // The commonest words show the cause best.
+    words.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
+    let mut count = UnknownWords::default();
+    words.iter().for_each(|(word, _)| count.add(vocabulary, word, vocabulary.id_or_unknown(word)));
+    let cause = format!(
+        "cannot be mixed, as it shares only {} of its {} words with the model, which make up about {:.0}% of \
+         the model's text; {}",
+        count.words - count.unknown,
+        count.words,
+        100.0 * of_model.abs(),
+        count.likely_cause(vocabulary),
+    );
+    Err(Error::content(ngram.name(), cause))
+}
+
 impl Scorer {
-    /// From now on, averages probabilities with `ngram`, whose share is `weight`.
+    /// From now on, averages probabilities with `ngram`, whose share is `weight`. It is refused if it has
+    /// almost none of the model's words.
     pub fn mix(&mut self, ngram: Ngram, weight: f64) -> Result<()> {
         require!(
             self.model.shape.kind != Kind::CharRbm,
             "only word models can be mixed with an n-gram model"
         );
         require!((0.0..=1.0).contains(&weight), "the mix weight must be between 0 and 1, not {weight}");
+        check_overlap(&self.model, &ngram)?;
         let vocabulary = &self.model.vocabulary;
         let ids: Vec<u32> = vocabulary.words().iter().map(|word| ngram.id(word)).collect();
-        let unknown_share = 1.0 / ids.iter().filter(|&&id| id == Ngram::UNKNOWN).count() as f64;
+        let unknown_share = 1.0 / ids.iter().filter(|&&id| id == ngram.unknown()).count() as f64;
         let outside = ClassMass::new(&ngram, |word| word != START && vocabulary.id(word).is_none());
         self.mixture =
             Some(Mixture { ngram, weight, ids, unknown: vocabulary.unknown(), unknown_share, outside });
@@ -75,13 +128,16 @@ impl Scorer {
     pub fn fit_mix_weight(&mut self, held_out: Text) -> Result<f64> {
         require!(self.mixture.is_some(), "there is no n-gram model to fit a weight for");
         let mut pairs = Vec::new();
-        self.for_each_token(held_out, |parts| pairs.push((parts.ln.exp(), parts.ngram)))?;
+        self.for_each_token(held_out, |Parts { own, ngram, .. }| {
+            // Only their ratio matters, and a long spelling would take both below the range of `f64`.
+            let larger = own.max(ngram);
+            pairs.push(((own - larger).exp(), (ngram - larger).exp()));
+        })?;
         // The log likelihood is concave in the weight, so bisect on its slope.
         let (mut low, mut high) = (0.0, 1.0);
         for _ in 0..30 {
             let weight = f64::midpoint(low, high);
-            let slope =
-                |&(own, ngram): &(f64, f64)| (ngram - own) / (own + weight * (ngram - own)).max(1e-300);
+            let slope = |&(own, ngram): &(f64, f64)| (ngram - own) / (own + weight * (ngram - own));
             *(if pairs.iter().map(slope).sum::<f64>() > 0.0 { &mut low } else { &mut high }) = weight;
         }
         let weight = f64::midpoint(low, high);
@@ -89,10 +145,16 @@ impl Scorer {
         Ok(weight)
     }
 
+    /// The n-gram model's history at the start of a line.
+    pub(super) fn ngram_start(&self, sentence_start: bool) -> Vec<u32> {
+        self.mixture.as_ref().filter(|_| sentence_start).map_or(Vec::new(), Mixture::start)
+    }
+
     /// A token's natural log probability.
-    pub(super) fn mixed(&self, Parts { ln, ngram, .. }: Parts) -> f64 {
-        let Some(weight) = self.mix_weight() else { return ln };
-        let (own, other) = (ln + (-weight).ln_1p(), (weight * ngram).ln());
+    pub(super) fn mixed(&self, parts: Parts) -> f64 {
+        let Some(weight) = self.mix_weight() else { return parts.own };
+        let own = parts.own + (-weight).ln_1p();
+        let other = parts.ngram + weight.ln();
         own.max(other) + (-(own - other).abs()).exp().ln_1p()
     }
 }

@@ -86,9 +86,9 @@ impl Scorer {
 
             // Spaces around a field belong to the layout, which matters to a character model.
             let hypotheses: Vec<&str> = entries.iter().map(|entry| entry.hypothesis.trim()).collect();
-            let mut scored = entries.iter().zip(self.score_batch(&hypotheses, Boundaries::SENTENCE)?);
-            let written =
-                scored.try_for_each(|(entry, sentence)| format.write(out, entry, sentence.log10 * LN_10));
+            let totals = self.independent_stream(Boundaries::SENTENCE).totals(&hypotheses)?;
+            let mut scored = entries.iter().zip(totals);
+            let written = scored.try_for_each(|(entry, total)| format.write(out, entry, total.log10 * LN_10));
             written.and_then(|()| out.flush()).map_err(Error::io("<output>"))
         })
     }

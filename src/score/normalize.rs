@@ -4,7 +4,13 @@
 //! the model's shape alone, and the shards' sums are merged in order, so neither the thread count nor
 //! the batch changes a result.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{
+    ops::Range,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use frbm_kernels::{LogSum, MatMut, MatRef, Matrix};
 use rayon::prelude::*;
@@ -55,6 +61,8 @@ impl Requests {
 #[derive(Debug, Default)]
 pub(super) struct Normalizer {
     pub may_keep_table: bool,
+    /// Set by the one caller that builds the table.
+    table_is_claimed: AtomicBool,
     table: OnceLock<Vec<WordBlock>>,
 }
 
@@ -87,16 +95,24 @@ impl BlockBuilder {
 
 impl Normalizer {
     /// The kept table, built now if this call is too small to build it in passing.
+    ///
+    /// While one caller builds it, the others do without and get the same scores. They must not wait: a
+    /// thread that stole another caller's task during the build would wait for itself.
     fn table(&self, model: &Model, projector: &Projector, contexts: usize) -> Option<&[WordBlock]> {
         let bytes = 4 * model.shape.words as u64 * model.shape.hidden as u64;
         let fits = || bytes < 1 << 26 || crate::limits::check_memory("", 2 * bytes, "").is_ok();
-        if self.table.get().is_none() && self.may_keep_table && contexts < PAYS_FOR_TABLE && fits() {
+        let is_wanted = self.may_keep_table && contexts < PAYS_FOR_TABLE;
+        let is_claimed = &self.table_is_claimed;
+        if is_wanted
+            && !is_claimed.load(Ordering::Relaxed)
+            && fits()
+            && !is_claimed.swap(true, Ordering::Relaxed)
+        {
             let build = |builder: &mut BlockBuilder, words| {
                 let mut block = WordBlock::default();
                 builder.build(model, projector, words, &mut block);
                 block
             };
-            // Not `get_or_init`: a thread that stole another caller's task in there would wait for itself.
             self.table
                 .set(word_blocks(model).into_par_iter().map_init(BlockBuilder::default, build).collect())
                 .ok();

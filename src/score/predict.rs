@@ -40,7 +40,7 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub(super) fn after(scorer: &'a Scorer, tokens: &[String]) -> Self {
-        let ngram_history = scorer.mixture.as_ref().map_or(Vec::new(), |mixture| mixture.start(true));
+        let ngram_history = scorer.ngram_start(true);
         let mut cursor = Self { scorer, history: History::new(&scorer.model, true), ngram_history };
         cursor.advance(tokens);
         cursor
@@ -61,8 +61,8 @@ impl<'a> Cursor<'a> {
         let mut scores = engine.distribution(model, &self.history)?;
         if let Some(mixture) = mixture {
             for (word, ln) in (0..).zip(&mut scores) {
-                let ngram = mixture.probability(&self.ngram_history, word);
-                *ln = self.scorer.mixed(Parts { ln: *ln, ngram, oov: false });
+                let ngram = mixture.ln_probability(&self.ngram_history, word);
+                *ln = self.scorer.mixed(Parts { own: *ln, ngram, oov: false });
             }
         }
         Ok(scores)
@@ -73,8 +73,11 @@ impl Scorer {
     /// The tokens of a sentence that is to be continued.
     pub(super) fn prompt_tokens(&self, prompt: &str) -> Vec<String> {
         let mut tokens = Vec::new();
-        self.model.text.split(prompt, |token| tokens.push(token.to_string()));
-        if self.model.vocabulary.end().is_some() && prompt.trim_end().ends_with(END) {
+        let has_written_end = self.model.text.split(prompt, |token| {
+            self.count(token, self.model.vocabulary.id_or_unknown(token));
+            tokens.push(token.to_string());
+        });
+        if has_written_end {
             tokens.push(END.to_string());
         }
         tokens
@@ -98,13 +101,17 @@ impl Scorer {
         let (model, isa) = (&self.model, self.engine.projector.isa);
         let drive =
             self.engine.next_drive(model, &Cursor::after(self, &self.prompt_tokens(context)).history)?;
-        let id = |word: &str| model.vocabulary.id_or_unknown(&model.text.normalize(word));
         let known = self.inputs.get_or_init(|| (0..model.shape.words).map(|_| OnceLock::new()).collect());
         let score = |word: u32| {
             let project = || self.engine.inputs(model, &[word]).row(0).into();
             model.shape.kind.gain(isa, drive.row(0), known[word as usize].get_or_init(project))
                 + model.word_term(isa, word)
         };
-        Ok(candidates.iter().map(|word| f64::from(score(id(word.as_ref()))) / LN_10).collect())
+        let log10 = |candidate: &str| {
+            let word = model.text.normalize_word(candidate);
+            let id = model.vocabulary.id_or_unknown(&word);
+            (f64::from(score(id)) + self.ln_spelling(&word, id)) / LN_10
+        };
+        Ok(candidates.iter().map(|candidate| log10(candidate.as_ref())).collect())
     }
 }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use frbm_kernels::{Isa, MatMut, MatRef, add_scaled, dot, math, multiply_add};
 
-use super::{Scorer, predict::Cursor, top_indices};
+use super::{Scorer, generate::bar_unknown, predict::Cursor, top_indices};
 use crate::{Alphabet, Model, Result, model::Projector};
 
 /// One pass of greedy character generation.
@@ -56,8 +56,12 @@ fn down(model: &Model, isa: Isa, top: &[f32]) -> Vec<u32> {
             math::sigmoid(isa, &mut units);
         }
     }
-    let units: Vec<f64> = units.into_iter().map(f64::from).collect();
-    units.chunks(model.shape.words).map(|slot| top_indices(slot, 1)[0] as u32).collect()
+    let mut units: Vec<f64> = units.into_iter().map(f64::from).collect();
+    let likeliest = |slot: &mut [f64]| {
+        bar_unknown(model, slot);
+        top_indices(slot, 1)[0] as u32
+    };
+    units.chunks_mut(model.shape.words).map(likeliest).collect()
 }
 
 impl Scorer {

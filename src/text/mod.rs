@@ -1,13 +1,18 @@
 //! From bytes to lines, tokens and word ids.
 
+mod batches;
 mod corpus;
 mod source;
+mod spelling;
 mod tokens;
+mod unknown_words;
 mod vocabulary;
 
 pub(crate) use corpus::{Corpus, VocabularyRule};
 pub use source::{Encoding, Text};
+pub(crate) use spelling::Spelling;
 pub use tokens::{Alphabet, TextSettings};
+pub(crate) use unknown_words::UnknownWords;
 pub use vocabulary::Vocabulary;
 
 /// Pads the context of a sentence's first words. It is never predicted.
@@ -16,3 +21,10 @@ pub(crate) const START: &str = "<s>";
 pub(crate) const END: &str = "</s>";
 /// Stands for every word outside the vocabulary.
 pub(crate) const UNKNOWN: &str = "<unk>";
+/// The same word, as Kaldi and SRILM's users write it.
+pub(crate) const UNKNOWN_IN_CAPITALS: &str = "<UNK>";
+
+/// Whether `word` is one of the above, and so no word of any language.
+pub(crate) fn is_marker(word: &str) -> bool {
+    matches!(word, START | END | UNKNOWN | UNKNOWN_IN_CAPITALS)
+}

@@ -6,8 +6,6 @@ use std::{
     io::{self, BufRead, BufReader, Cursor, Read},
     path::{Path, PathBuf},
     str::FromStr,
-    sync::mpsc,
-    time::Duration,
 };
 
 use encoding_rs::{Decoder, DecoderResult};
@@ -37,6 +35,24 @@ impl FromStr for Encoding {
             Error::Invalid(format!("{label:?} is not a WHATWG encoding label, such as latin1 or utf-16le"))
         };
         encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or_else(unknown)
+    }
+}
+
+/// A reader whose own failures can be told from those of the gzip decoder on top of it.
+struct Source<R>(R);
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct SourceError(io::Error);
+
+impl<R: Read> Read for Source<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.0.read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => return result.map_err(|error| io::Error::other(SourceError(error))),
+            }
+        }
     }
 }
 
@@ -87,7 +103,7 @@ impl Text {
         Self {
             name: name.to_string(),
             path: None,
-            bytes: Box::new(BufReader::with_capacity(BUFFER, reader)),
+            bytes: Box::new(BufReader::with_capacity(BUFFER, Source(reader))),
             started: false,
             decoder: Some(encoding_rs::UTF_8.new_decoder()),
             decoded: String::new(),
@@ -116,6 +132,13 @@ impl Text {
     /// An error in the line last read.
     pub(crate) fn error(&self, cause: impl Display) -> Error {
         Error::Content { file: self.name.clone(), line: Some(self.line.max(1)), cause: cause.to_string() }
+    }
+
+    fn read_error(&self, error: io::Error) -> Error {
+        match error.downcast() {
+            Ok(SourceError(error)) => Error::io(&self.name)(error),
+            Err(error) => self.error(format!("the gzip data is truncated or damaged ({error})")),
+        }
     }
 
     /// Reads the next line, without its ending, into `line`. False at the end of the text.
@@ -148,7 +171,7 @@ impl Text {
             if let Some(fault) = &self.fault {
                 return Err(self.error(fault));
             }
-            if !self.decode_more().map_err(Error::io(&self.name))? {
+            if !self.decode_more().map_err(|error| self.read_error(error))? {
                 self.line -= u64::from(line.is_empty());
                 return Ok(!line.is_empty());
             }
@@ -179,13 +202,7 @@ impl Text {
             self.unwrap_gzip()?;
         }
         let Some(decoder) = &mut self.decoder else { return Ok(false) };
-        let bytes = match self.bytes.fill_buf() {
-            Err(error) if error.raw_os_error().is_none() && error.kind() != io::ErrorKind::Other => {
-                self.fault = Some(format!("the gzip data is truncated or damaged ({error})"));
-                return Ok(true);
-            }
-            bytes => bytes?,
-        };
+        let bytes = self.bytes.fill_buf()?;
         let last = bytes.is_empty();
         self.decoded.reserve(3 * BUFFER + 16);
         let (result, used) = decoder.decode_to_string_without_replacement(bytes, &mut self.decoded, last);
@@ -199,41 +216,5 @@ impl Text {
             self.decoder = None;
         }
         Ok(true)
-    }
-
-    /// Gives `handle` the lines in batches, each with the number of its first line. A batch ends early
-    /// when the input pauses, so a program that writes a line and waits gets its answer.
-    pub fn for_batches(mut self, mut handle: impl FnMut(u64, &[String]) -> Result<()>) -> Result<()> {
-        const BATCH_BYTES: usize = 1 << 19;
-        const PAUSE: Duration = Duration::from_micros(200);
-        let (sender, receiver) = mpsc::sync_channel(1024);
-        let name = self.name.clone();
-        // Not joined: after an error it may be waiting on a pipe that never closes.
-        let reader = std::thread::Builder::new().spawn(move || {
-            let mut line = String::new();
-            while let Some(next) =
-                self.read_line(&mut line).map(|more| more.then(|| line.clone())).transpose()
-            {
-                let failed = next.is_err();
-                if sender.send(next).is_err() || failed {
-                    break;
-                }
-            }
-        });
-        reader.map_err(Error::io(name))?;
-
-        let mut number = 1;
-        while let Ok(first) = receiver.recv() {
-            let (mut batch, mut bytes, mut next) = (Vec::new(), 0, Some(first));
-            while let Some(Ok(line)) = next.take_if(|line| line.is_ok()) {
-                bytes += line.len() + 8;
-                batch.push(line);
-                next = if bytes < BATCH_BYTES { receiver.recv_timeout(PAUSE).ok() } else { None };
-            }
-            handle(number, &batch)?;
-            number += batch.len() as u64;
-            next.transpose()?;
-        }
-        Ok(())
     }
 }

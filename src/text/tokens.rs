@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{END, START, Text, UNKNOWN};
+use super::{END, START, Text, UNKNOWN, UNKNOWN_IN_CAPITALS};
 use crate::{Result, error::excerpt, limits};
 
 /// The paragraph length from which finished sentences are passed on without waiting for its end.
@@ -45,36 +45,56 @@ impl TextSettings {
         if text.is_ascii() || is_nfc(&text) { text } else { Cow::Owned(text.nfc().collect()) }
     }
 
+    /// One word as text would give it: [normalised](Self::normalize), and with `<UNK>` as `<unk>`.
+    pub(crate) fn normalize_word(self, word: &str) -> Cow<'_, str> {
+        if word == UNKNOWN_IN_CAPITALS { Cow::Borrowed(UNKNOWN) } else { self.normalize(word) }
+    }
+
     /// The token after a line.
     pub(crate) fn line_end(self) -> &'static str {
         if self.alphabet.is_some() { "\n" } else { END }
     }
 
-    /// The tokens of one line, with `</s>` between its sentences but not after the last.
-    pub(crate) fn split(self, line: &str, mut emit: impl FnMut(&str)) {
+    /// Whether `line` starts with a written `<s>`.
+    pub(crate) fn opens_sentence(self, line: &str) -> bool {
+        self.alphabet.is_none() && line.split_whitespace().next() == Some(START)
+    }
+
+    /// The tokens of one line, with `</s>` between its sentences but not after the last. Returns whether
+    /// the line has a written `</s>` after its last word.
+    pub(crate) fn split(self, line: &str, mut emit: impl FnMut(&str)) -> bool {
         if self.alphabet.is_some() {
-            return self.normalize(line).chars().for_each(|symbol| emit(symbol.encode_utf8(&mut [0; 4])));
+            self.normalize(line).chars().for_each(|symbol| emit(symbol.encode_utf8(&mut [0; 4])));
+            return false;
         }
-        let (mut started, mut ended) = (false, false);
-        let mut word = |word: &str| match word {
-            START | END => ended = started,
+        let mut has_words = false;
+        let mut after_boundary = false;
+        let mut after_written_end = false;
+        let mut take = |word: &str| match word {
+            START | END => {
+                after_boundary = has_words;
+                after_written_end |= word == END;
+            }
             _ => {
-                if std::mem::take(&mut ended) {
+                if std::mem::take(&mut after_boundary) {
                     emit(END);
                 }
-                started = true;
-                emit(word);
+                has_words = true;
+                after_written_end = false;
+                emit(if word == UNKNOWN_IN_CAPITALS { UNKNOWN } else { word });
             }
         };
-        if !self.tokenize {
-            return self.normalize(line).split_whitespace().for_each(word);
-        }
-        for sentence in single_spaced(line).split_sentence_bounds() {
-            for chunk in self.normalize(sentence).split_whitespace() {
-                split_keeping_markers(chunk, &mut word);
+        if self.tokenize {
+            for sentence in single_spaced(line).split_sentence_bounds() {
+                take(START);
+                for chunk in self.normalize(sentence).split_whitespace() {
+                    split_keeping_markers(chunk, &mut take);
+                }
             }
-            word(END);
+        } else {
+            self.normalize(line).split_whitespace().for_each(take);
         }
+        after_written_end
     }
 
     /// Passes every token of `text` to `emit`, which may refuse one with a cause. Blank lines are
@@ -141,12 +161,13 @@ fn single_spaced(line: &str) -> String {
     line.split_whitespace().flat_map(|chunk| [chunk, " "]).collect()
 }
 
-/// Splits at word boundaries, but not inside `<s>`, `</s>` or `<unk>`.
+/// Splits at word boundaries, but not inside `<s>`, `</s>`, `<unk>` or `<UNK>`.
 fn split_keeping_markers(chunk: &str, word: &mut impl FnMut(&str)) {
     let mut resume = 0;
     for (at, piece) in chunk.split_word_bound_indices() {
         if at >= resume {
-            let marker = [START, END, UNKNOWN].into_iter().find(|marker| chunk[at..].starts_with(marker));
+            let markers = [START, END, UNKNOWN, UNKNOWN_IN_CAPITALS];
+            let marker = markers.into_iter().find(|marker| chunk[at..].starts_with(marker));
             let token = marker.unwrap_or(piece);
             word(token);
             resume = at + token.len();

@@ -1,20 +1,35 @@
 //! The words, or characters, that a model knows.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
 
-use super::{Alphabet, END, START, Text, TextSettings, UNKNOWN, tokens::check_length};
+use foldhash::fast::RandomState;
+use hashbrown::{HashTable, hash_table::Entry};
+
+use super::{
+    Alphabet, END, START, Text, TextSettings, UNKNOWN, UNKNOWN_IN_CAPITALS, is_marker, tokens::check_length,
+};
 use crate::{Error, Result, error::excerpt, limits};
 
 const JAYRNN_SYMBOLS: &str = "^ .!?ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 
 /// The V tokens that a model predicts. Their ids are their positions.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Vocabulary {
     words: Vec<String>,
-    ids: HashMap<String, u32>,
+    /// Found by their words' hashes, so that each word is stored once.
+    ids: HashTable<u32>,
+    hasher: RandomState,
     unknown: u32,
+    /// A model file may have both `<unk>` and `<UNK>`. This is the one that no text is read as.
+    spare_unknown: Option<u32>,
     start: u32,
     end: Option<u32>,
+}
+
+impl PartialEq for Vocabulary {
+    fn eq(&self, other: &Self) -> bool {
+        self.words == other.words && self.unknown == other.unknown && self.end == other.end
+    }
 }
 
 impl Vocabulary {
@@ -32,7 +47,10 @@ impl Vocabulary {
         if words.len() > limits::WORDS {
             return Err(format!("the vocabulary is larger than the limit of {} words", limits::WORDS));
         }
-        let mut ids = HashMap::with_capacity_and_hasher(words.len(), Default::default());
+        let hasher = RandomState::default();
+        let hash = |word: &str| hasher.hash_one(word);
+        let word_of = |id: &u32| words[*id as usize].as_str();
+        let mut ids = HashTable::with_capacity(words.len());
         for (id, word) in (0..).zip(&words) {
             if alphabet.is_none() && (word.is_empty() || word == START || word.contains(char::is_whitespace))
             {
@@ -41,17 +59,44 @@ impl Vocabulary {
                     excerpt(word)
                 ));
             }
-            if ids.insert(word.clone(), id).is_some() {
-                return Err(format!("the vocabulary has {} twice", excerpt(word)));
-            }
+            match ids.entry(hash(word), |id| word_of(id) == word, |id| hash(word_of(id))) {
+                Entry::Occupied(_) => return Err(format!("the vocabulary has {} twice", excerpt(word))),
+                Entry::Vacant(entry) => entry.insert(id),
+            };
         }
-        let find =
-            |word: &str| ids.get(word).copied().ok_or_else(|| format!("the vocabulary lacks {word:?}"));
-        let [unknown, boundary] = Self::required(alphabet).map(find);
-        let (unknown, boundary) = (unknown?, boundary?);
-        let (start, end) =
-            if alphabet.is_some() { (boundary, None) } else { (words.len() as u32, Some(boundary)) };
-        Ok(Self { words, ids, unknown, start, end })
+
+        let mut vocabulary =
+            Self { words, ids, hasher, unknown: 0, spare_unknown: None, start: 0, end: None };
+        let [unknown, boundary] = Self::required(alphabet)
+            .map(|word| vocabulary.id(word).ok_or_else(|| format!("the vocabulary lacks {word:?}")));
+        vocabulary.unknown = unknown?;
+        if alphabet.is_some() {
+            vocabulary.start = boundary?;
+        } else {
+            vocabulary.start = vocabulary.words.len() as u32;
+            vocabulary.end = Some(boundary?);
+            vocabulary.spare_unknown = vocabulary.id(UNKNOWN_IN_CAPITALS);
+        }
+        Ok(vocabulary)
+    }
+
+    /// The memory that a vocabulary of `words` takes.
+    pub(crate) fn bytes_for<'a>(words: impl Iterator<Item = &'a str>) -> u64 {
+        // An allocator hands out multiples of 16 bytes, from 32, and keeps 8 of them for itself.
+        let allocation = |word: &str| (word.len() + 8).next_multiple_of(16).max(32);
+        // The table has five bytes a place, and is at least 7/16 full.
+        const TABLE_BYTES: usize = 12;
+        words.map(|word| (size_of::<String>() + allocation(word) + TABLE_BYTES) as u64).sum()
+    }
+
+    /// Where both `<unk>` and `<UNK>` are stored, makes the more frequent one the unknown word, since that
+    /// is the one that the model has learnt.
+    pub(crate) fn choose_unknown(&mut self, frequency: impl Fn(u32) -> f32) {
+        if let Some(spare) = &mut self.spare_unknown
+            && frequency(*spare) > frequency(self.unknown)
+        {
+            std::mem::swap(spare, &mut self.unknown);
+        }
     }
 
     pub(crate) fn jayrnn() -> Result<Self> {
@@ -63,7 +108,7 @@ impl Vocabulary {
     pub fn read(mut text: Text, settings: TextSettings) -> Result<Self> {
         let (mut line, mut words, mut seen) = (String::new(), Vec::new(), foldhash::HashSet::default());
         while text.read_line(&mut line)? {
-            let word = settings.normalize(line.trim());
+            let word = settings.normalize_word(line.trim());
             check_length(&word).map_err(|cause| text.error(cause))?;
             if word.contains(char::is_whitespace) {
                 return Err(text.error(format!("expected one word a line, but found {}", excerpt(&line))));
@@ -86,7 +131,7 @@ impl Vocabulary {
 
     /// The id of a token, given exactly as it is stored.
     pub fn id(&self, word: &str) -> Option<u32> {
-        self.ids.get(word).copied()
+        self.ids.find(self.hasher.hash_one(word), |&id| self.word(id) == word).copied()
     }
 
     /// The id that stands for every other token.
@@ -95,7 +140,32 @@ impl Vocabulary {
     }
 
     pub(crate) fn id_or_unknown(&self, word: &str) -> u32 {
-        self.id(word).unwrap_or(self.unknown)
+        self.id(word).filter(|&id| Some(id) != self.spare_unknown).unwrap_or(self.unknown)
+    }
+
+    /// The unknown token, in each spelling that is stored.
+    pub(crate) fn unknown_ids(&self) -> impl Iterator<Item = u32> {
+        std::iter::once(self.unknown).chain(self.spare_unknown)
+    }
+
+    /// Whether `token`, whose id is `id`, is outside the vocabulary. A literal `<unk>` is not: it is the
+    /// unknown class itself.
+    pub(crate) fn lacks(&self, token: &str, id: u32) -> bool {
+        id == self.unknown && token != self.unknown_name()
+    }
+
+    /// The token with which a text names the unknown class itself.
+    pub(crate) fn unknown_name(&self) -> &str {
+        if self.has_characters() { self.word(self.unknown) } else { UNKNOWN }
+    }
+
+    pub(crate) fn has_characters(&self) -> bool {
+        self.end.is_none()
+    }
+
+    /// Every word but `</s>` and the unknown one, with its id.
+    pub(crate) fn ordinary_words(&self) -> impl Iterator<Item = (u32, &str)> {
+        (0..).zip(self.words.iter().map(String::as_str)).filter(|(_, word)| !is_marker(word))
     }
 
     pub(crate) fn word(&self, id: u32) -> &str {

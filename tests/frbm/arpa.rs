@@ -4,13 +4,18 @@ use std::f64::consts::LOG10_2;
 
 use frbm::{Ngram, Result, Scorer};
 
-use crate::{assert_close, assert_mentions, oracle::token_scores, samples::ARPA, weights::Weights};
+use crate::{
+    assert_close, assert_mentions,
+    oracle::{by_class, token_scores},
+    samples::ARPA,
+    weights::Weights,
+};
 
 /// Token scores under the n-gram model alone, through a model with the same words.
 fn scores(arpa: &str, text: &str) -> Result<Vec<f64>> {
     let mut scorer: Scorer = Weights::random("frbm", &["a", "b", "x", "y"], [1, 1, 1]).scorer();
     scorer.mix(Ngram::read_arpa(arpa.into())?, 1.0)?;
-    Ok(token_scores(&scorer, text))
+    Ok(token_scores(&by_class(scorer), text))
 }
 
 const TEXT: &str = "a b b x z";
@@ -71,11 +76,29 @@ fn an_impossible_word_gets_a_finite_score() {
 }
 
 #[test]
+fn both_spellings_of_the_unknown_word_are_one_word() {
+    let arpa = |unigrams: &str| {
+        format!(
+            "\\data\\\nngram 1=7\nngram 2=1\n\\1-grams:\n{unigrams}-1 </s>\n-1 a\n-1 b\n-1 x\n-1 y\n\
+             \\2-grams:\n-0.25 <UNK> a\n\\end\\\n"
+        )
+    };
+    for unigrams in ["-3 <unk>\n-1 <UNK>\n", "-1 <UNK>\n-3 <unk>\n"] {
+        for text in ["<unk> a", "<UNK> a", "z a"] {
+            let found = scores(&arpa(unigrams), text).unwrap();
+            assert_close(found[0], 0.101f64.log10(), 1e-6);
+            assert_close(found[1], -0.25, 1e-6);
+        }
+    }
+}
+
+#[test]
 fn a_broken_file_is_refused_at_its_line() {
     for (from, to, parts) in [
         ("\\data\\", "data", ["<text>:", "not an ARPA file"]),
         ("\\data\\", "iARPA\n\\data\\", [":1:", "compile-lm"]),
         ("\\end\\", "", [":48:", "truncated"]),
+        ("</s>", "end", ["<text>:", "no </s>"]),
         ("2=14", "2=15", [":31:", "15 2-grams"]),
         ("2=14", "2=many", [":3:", "ngram 2=COUNT"]),
         ("-0.58926415", "nan", [":16:", "log10 probability"]),

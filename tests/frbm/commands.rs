@@ -88,7 +88,12 @@ fn fragments_have_no_start_or_no_end() {
             .clone()
     };
     assert_eq!(tokens("--no-eos", "a b"), tokens("", "a b")[..2]);
-    assert_eq!(tokens("--no-bos", "a b"), tokens("", "<unk> <unk> a b")[2..]);
+    assert_ne!(tokens("--no-bos", "a b")[..2], tokens("", "a b")[..2]);
+    assert_eq!(tokens("--no-bos", "a b")[2], tokens("", "a b")[2]);
+    // Markers that are written count, as in KenLM.
+    assert_eq!(tokens("--no-bos --no-eos", "<s> a b </s>"), tokens("", "a b"));
+    assert_eq!(tokens("--no-eos", "</s>"), tokens("", "\n"));
+    assert_eq!(tokens("--no-eos", "a </s> b"), tokens("", "a </s> b")[..3]);
     assert_eq!(folder.feed("score model --no-bos --no-eos", "\n"), "0.000000\n");
 }
 
@@ -163,11 +168,14 @@ fn sampling_follows_the_models_probabilities() {
     };
     let draws: Vec<String> =
         crate::runs::on_threads(1, || (0..3000).map(|seed| draw(seed).unwrap()).collect());
-    for next in scorer.predict("b", 6).unwrap() {
+    let mut predictions = scorer.predict("b", 6).unwrap();
+    predictions.retain(|next| next.word != "<unk>");
+    let total: f64 = predictions.iter().map(|next| next.probability).sum();
+    for next in predictions {
         let text = format!("b {}", next.word).replace(" </s>", "\n");
         assert_close(
             draws.iter().filter(|&draw| *draw == text).count() as f64 / 3000.0,
-            next.probability,
+            next.probability / total,
             0.035,
         );
     }
@@ -198,6 +206,16 @@ fn export_and_neighbors_give_the_embeddings() {
     let huge = weights.clone().scaled("embeddings", 2f32.powi(100)).load().unwrap();
     assert_eq!(huge.neighbors("a", 3).unwrap(), weights.load().unwrap().neighbors("a", 3).unwrap());
     folder.fails("neighbors model zebra", &["zebra", "vocabulary"]);
+}
+
+#[test]
+fn bench_replaces_a_plot_only_when_told_to() {
+    let folder = Folder::new().with("notes", "mine");
+    let bench = "bench --only log-sum-exp --no-sweeps --millis 1 --vocabulary 50 --batch 8 --plot notes";
+    folder.fails(bench, &["notes:", "--overwrite"]);
+    assert_eq!(folder.read_text("notes"), "mine");
+    folder.ok(&format!("{bench} --overwrite"));
+    assert!(folder.read_text("notes").starts_with("<svg"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use frbm::{Boundaries, Isa, Scorer};
 
 use crate::{
     assert_close,
-    oracle::{Oracle, dot, token_scores},
+    oracle::{Oracle, by_class, dot, token_scores},
     runs::{bytes, chain, chain_words, flags, on_threads, train},
     weights::{KINDS, Weights},
 };
@@ -21,7 +21,7 @@ fn random(kind: &str, v: usize, sizes: [usize; 3]) -> Weights {
 fn assert_matches_oracle(weights: &Weights, text: &str, relative: f64) {
     let expected = Oracle::new(weights).text(text);
     for isa in Isa::available() {
-        let found = token_scores(&Scorer::with_isa(weights.load().unwrap(), isa), text);
+        let found = token_scores(&by_class(Scorer::with_isa(weights.load().unwrap(), isa)), text);
         assert_eq!(found.len(), expected.len());
         for (at, (found, (expected, lowest))) in found.iter().zip(&expected).enumerate() {
             let (header, v) = (&weights.header, weights.words.len());
@@ -86,7 +86,7 @@ fn probabilities_sum_to_one_and_agree_with_scores() {
 #[test]
 fn an_all_zero_model_has_perplexity_v() {
     for kind in KINDS {
-        let scorer = random(kind, 67, [2, 5, 33]).scaled("", 0.0).scorer();
+        let scorer = by_class(random(kind, 67, [2, 5, 33]).scaled("", 0.0).scorer());
         assert_close(scorer.evaluate(chain(70, 9, 1).into()).unwrap().perplexity, 67.0, 1e-3);
     }
 }
@@ -131,6 +131,38 @@ fn a_score_does_not_depend_on_its_batch_or_the_threads() {
         let evaluation = scorer.evaluate(text.as_str().into()).unwrap();
         assert!(evaluation.tokens > 1 << 17 && evaluation.tokens == tokens.clone().count() as u64);
         assert_close(evaluation.log10, tokens.map(|token| token.log10).sum(), 1e-6);
+    }
+}
+
+#[test]
+fn a_fragment_starts_after_average_words_and_never_after_unk() {
+    for kind in ["frbm", "temporal", "lbl"] {
+        let weights = random(kind, 17, [3, 5, 15]);
+        let expected = Oracle::in_mid_sentence(&weights).text("w1 w2 w3 w4");
+        let fragment = Boundaries { bos: false, eos: true };
+        let found = weights.scorer().score_batch(&["w5", "w1 w2 w3 w4"], fragment).unwrap();
+        assert_eq!(found[1].tokens.len(), expected.len());
+        for (found, (expected, _)) in found[1].tokens.iter().zip(expected) {
+            assert_close(found.log10, expected, 1e-5);
+        }
+    }
+}
+
+#[test]
+fn a_continuous_model_scores_lone_sentences_as_a_sentence_model_does() {
+    // Each sentence starts with the same word, which only a model that knows where it is can foresee.
+    let marked =
+        |seed| chain(12, 300, seed).lines().map(|line| format!("first {line}\n")).collect::<String>();
+    let test = marked(2);
+    let lines: Vec<&str> = test.lines().collect();
+    for kind in ["frbm", "temporal", "lbl"] {
+        let [sentence, continuous] = ["", "--continuous"].map(|flag| {
+            let scorer = Scorer::new(train(&marked(1), &flags(kind, &format!("--epochs 10 {flag}"))));
+            assert_eq!(scorer.predict("", 1).unwrap()[0].word, "first");
+            let totals = scorer.independent_stream(Boundaries::SENTENCE).totals(&lines).unwrap();
+            totals.iter().map(|line| line.perplexity()).sum::<f64>()
+        });
+        assert!(continuous < 1.03 * sentence, "{kind}: {continuous} against {sentence}");
     }
 }
 

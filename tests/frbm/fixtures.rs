@@ -6,7 +6,7 @@ use frbm::{Model, Scorer, Text, Training};
 
 use crate::{
     assert_close,
-    oracle::{Oracle, token_scores},
+    oracle::{Oracle, by_class, token_scores},
     program::{Folder, number},
     resume::interrupt,
     runs::{bytes, chain, flags, options, train},
@@ -28,8 +28,10 @@ fn path(name: &str) -> PathBuf {
 #[test]
 fn models_give_their_recorded_scores() {
     for kind in KINDS {
-        let found =
-            token_scores(&Scorer::new(Model::load(path(&format!("{kind}.safetensors"))).unwrap()), SCORED);
+        let found = token_scores(
+            &by_class(Scorer::new(Model::load(path(&format!("{kind}.safetensors"))).unwrap())),
+            SCORED,
+        );
         let expected = fs::read_to_string(path(&format!("{kind}.scores"))).unwrap();
         assert_eq!(found.len(), expected.lines().count());
         found

@@ -73,7 +73,9 @@ pub fn vocabulary(bytes: &[u8]) -> bool {
 pub fn arpa(bytes: &[u8]) -> bool {
     let Some(ngram) = accepted(Ngram::read_arpa(source(bytes))) else { return false };
     let mut scorer = Scorer::new(SCORERS[0].model().clone());
-    scorer.mix(ngram, 1.0).unwrap();
+    if accepted(scorer.mix(ngram, 1.0)).is_none() {
+        return false;
+    }
     let sentence = scorer.score("a b c a z é b b").unwrap();
     assert!(sentence.log10.is_finite(), "{sentence:?}");
     assert!((0.0..=1.0).contains(&scorer.fit_mix_weight("a b z".into()).unwrap()));

@@ -16,8 +16,10 @@ mod properties;
 mod resume;
 mod runs;
 mod samples;
+mod streams;
 mod text;
 mod training;
+mod unknown;
 mod weights;
 
 #[track_caller]

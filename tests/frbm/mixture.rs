@@ -46,6 +46,28 @@ fn probabilities_are_averaged_and_the_weight_is_the_ngrams_share() {
 }
 
 #[test]
+fn a_word_that_only_the_ngram_knows_keeps_its_own_probability() {
+    let mut same_words = Weights::random("frbm", &["a", "b", "x", "y"], [1, 1, 1]).scorer();
+    same_words.mix(Ngram::read_arpa(ARPA.into()).unwrap(), 1.0).unwrap();
+    assert_eq!(token_scores(&mixed("frbm", 1.0), "a x y b"), token_scores(&same_words, "a x y b"));
+}
+
+#[test]
+fn an_ngram_model_of_other_words_is_refused_with_the_cause() {
+    let folder = Folder::new().with("lm", ARPA).with("text", "a");
+    for (words, parts) in [
+        (["A", "B", "X", "Y"], ["lm:", "0 of its 4 words", "letter case"]),
+        (["p", "q", "r", "s"], ["lm:", "0 of its 4 words", "language"]),
+    ] {
+        folder.write("model", Weights::random("frbm", &words, [1, 1, 1]).bytes());
+        folder.fails("score model text --mix lm", &parts);
+    }
+    // A small n-gram model of a large model's words is no mistake.
+    let words = [crate::runs::chain_words(100), ["a", "b", "x"].map(String::from).to_vec()].concat();
+    folder.with("model", Weights::random("frbm", &words, [1, 1, 1]).bytes()).ok("score model text --mix lm");
+}
+
+#[test]
 fn the_fitted_weight_beats_its_neighbours() {
     let weight = mixed("frbm", 0.5).fit_mix_weight(TEXT.into()).unwrap();
     let [below, at, above] =

@@ -4,6 +4,9 @@ use std::f64::consts::LN_10;
 
 use crate::weights::Weights;
 
+/// A word that is not given.
+const ANY: usize = usize::MAX;
+
 pub struct Oracle<'a> {
     weights: &'a Weights,
     /// Oldest first.
@@ -26,7 +29,39 @@ impl<'a> Oracle<'a> {
         let mut oracle = Self { weights, context: Vec::new(), state: Vec::new(), targets: Vec::new() };
         oracle.restart();
         oracle.targets = (0..weights.words.len()).map(|word| oracle.target(word)).collect();
+        if weights.header["continuous"] == true && !weights.has_characters() {
+            oracle.start_after(oracle.id("</s>"));
+        }
         oracle
+    }
+
+    /// For text that starts in the middle of a sentence.
+    pub fn in_mid_sentence(weights: &'a Weights) -> Self {
+        let mut oracle = Self::new(weights);
+        oracle.start_after(ANY);
+        oracle
+    }
+
+    fn start_after(&mut self, last: usize) {
+        self.context.fill(ANY);
+        *self.context.last_mut().unwrap() = last;
+    }
+
+    fn embedding(&self, word: usize) -> Option<Vec<f64>> {
+        if word != ANY {
+            return self.row("embeddings", word);
+        }
+        let biases = self.row("word_bias", 0)?;
+        let words = || (0..biases.len()).filter(|&word| !self.weights.words[word].starts_with('<'));
+        let total: f64 = words().map(|word| biases[word].exp()).sum();
+        let mut mean = vec![0.0; self.row("embeddings", 0)?.len()];
+        for word in words() {
+            let share = biases[word].exp() / total;
+            mean.iter_mut()
+                .zip(self.row("embeddings", word)?)
+                .for_each(|(mean, value)| *mean += share * value);
+        }
+        Some(mean)
     }
 
     /// A row of a tensor seen as a matrix as wide as its last dimension.
@@ -52,7 +87,7 @@ impl<'a> Oracle<'a> {
 
     /// What `word` adds to the hidden units through block `slot` of the weights `name`.
     fn input(&self, name: &str, slot: usize, word: usize) -> Vec<f64> {
-        let Some(embedding) = self.row("embeddings", word) else {
+        let Some(embedding) = self.embedding(word) else {
             return self.row("input_weights", slot * self.weights.words.len() + word).unwrap();
         };
         let mut sum = vec![0.0; self.state.len()];
@@ -121,7 +156,13 @@ impl<'a> Oracle<'a> {
     }
 }
 
-/// The scores that the oracle's should match.
+/// The oracle knows nothing of spelling.
+pub fn by_class(mut scorer: frbm::Scorer) -> frbm::Scorer {
+    scorer.set_unknown(frbm::Unknown::Class);
+    scorer
+}
+
+/// Each token's log10 probability.
 pub fn token_scores(scorer: &frbm::Scorer, text: &str) -> Vec<f64> {
     let sentences = scorer.stream(frbm::Boundaries::SENTENCE).score(&text.lines().collect::<Vec<_>>());
     sentences.unwrap().into_iter().flat_map(|sentence| sentence.tokens).map(|token| token.log10).collect()

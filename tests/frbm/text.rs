@@ -113,7 +113,7 @@ fn a_long_word_survives_whole_up_to_the_limit() {
 
 #[test]
 fn a_literal_unk_is_the_unknown_word() {
-    let scorer = Scorer::new(train(CLEAN, &flags("frbm", "")));
+    let scorer = crate::oracle::by_class(Scorer::new(train(CLEAN, &flags("frbm", ""))));
     assert_eq!(scorer.model().vocabulary().words().len(), 8);
     let [literal, unseen] =
         ["the <unk> is", "the unseen is"].map(|text| scorer.evaluate(text.into()).unwrap());

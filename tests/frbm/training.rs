@@ -10,7 +10,7 @@ use crate::{
 };
 
 fn perplexity(model: Model, text: &str) -> f64 {
-    Scorer::new(model).evaluate(text.into()).unwrap().perplexity
+    crate::oracle::by_class(Scorer::new(model)).evaluate(text.into()).unwrap().perplexity
 }
 
 fn folder() -> Folder {

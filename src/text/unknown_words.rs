@@ -1,0 +1,92 @@
+//! How much of a text is unknown to a vocabulary, and the likely reason.
+
+use foldhash::HashSet;
+
+use super::{END, Vocabulary};
+use crate::error::excerpt;
+
+/// The share of unknown words from which a user should be told. Text like the training text stays below.
+const LARGE_SHARE: f64 = 0.2;
+/// The unknown words that are kept to guess from, and the characters that are kept of each.
+const SAMPLE_WORDS: usize = 500;
+const SAMPLE_CHARACTERS: usize = 100;
+/// Few real words are this long in UTF-8, in any script.
+const LONG_WORD_BYTES: usize = 24;
+
+/// A count of a text's unknown words. Neither `</s>` nor a literal `<unk>` is one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct UnknownWords {
+    pub words: u64,
+    pub unknown: u64,
+    sample: Vec<String>,
+}
+
+impl UnknownWords {
+    /// Counts a token, whose id in `vocabulary` is `id`.
+    pub(crate) fn add(&mut self, vocabulary: &Vocabulary, token: &str, id: u32) {
+        self.words += u64::from(token != END);
+        if !vocabulary.lacks(token, id) {
+            return;
+        }
+        self.unknown += 1;
+        if self.sample.len() < SAMPLE_WORDS {
+            self.sample.push(token.chars().take(SAMPLE_CHARACTERS).collect());
+        }
+    }
+
+    pub(crate) fn share(&self) -> f64 {
+        self.unknown as f64 / self.words.max(1) as f64
+    }
+
+    /// If the share is large, a sentence that gives it and its likely cause.
+    pub(crate) fn note(&self, vocabulary: &Vocabulary) -> Option<String> {
+        let example = self.sample.first().filter(|_| self.share() >= LARGE_SHARE)?;
+        Some(format!(
+            "{} of {} {} ({:.0}%) are unknown to the model, such as {}; {}",
+            self.unknown,
+            self.words,
+            if vocabulary.has_characters() { "characters" } else { "words" },
+            100.0 * self.share(),
+            excerpt(example),
+            self.likely_cause(vocabulary),
+        ))
+    }
+
+    /// The cause that explains most of the unknown words, as a clause for a message.
+    pub(crate) fn likely_cause(&self, vocabulary: &Vocabulary) -> &'static str {
+        let in_another_case = self.known_in_another_case(vocabulary);
+        let count =
+            |explains: &dyn Fn(&str) -> bool| self.sample.iter().filter(|word| explains(word)).count();
+        let is_known_without_punctuation = |word: &str| {
+            let bare = word.trim_matches(|character: char| !character.is_alphanumeric());
+            vocabulary.id(bare).is_some()
+        };
+        let causes = [
+            (
+                count(&|word| in_another_case.contains(&word.to_lowercase())),
+                "the letter case seems to differ from the vocabulary's (a model trained with --lowercase reads any)",
+            ),
+            (
+                count(&is_known_without_punctuation),
+                "punctuation seems to be joined to words (a model trained with --tokenize splits it off)",
+            ),
+            (
+                count(&|word| word.len() >= LONG_WORD_BYTES),
+                "there seem to be no spaces between words (split them, or train with --tokenize or --model char-rbm)",
+            ),
+        ];
+        match causes.into_iter().max_by_key(|&(explained, _)| explained) {
+            Some((explained, cause)) if 4 * explained > self.sample.len() => cause,
+            _ => {
+                "the language, the subject or the way that words are split may differ from the training text's"
+            }
+        }
+    }
+
+    /// The words of the sample, in lower case, that the vocabulary has in some case.
+    fn known_in_another_case(&self, vocabulary: &Vocabulary) -> HashSet<String> {
+        let sample: HashSet<String> = self.sample.iter().map(|word| word.to_lowercase()).collect();
+        let known = vocabulary.words().iter().map(|word| word.to_lowercase());
+        known.filter(|word| sample.contains(word)).collect()
+    }
+}
