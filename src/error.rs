@@ -1,6 +1,12 @@
 //! What can go wrong, in words for the user.
 
-use std::{fmt::Display, io, path::Path};
+use std::{
+    fmt::{self, Display},
+    io,
+    path::Path,
+};
+
+use crate::Model;
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -35,10 +41,31 @@ pub enum Error {
     Memory(String),
     /// Training diverged.
     #[error("{0}")]
-    Diverged(String),
+    Diverged(Box<Divergence>),
     /// The observer stopped training.
     #[error("{0}")]
     Interrupted(String),
+}
+
+/// How training diverged, and what it had achieved by then. It prints as its message.
+pub struct Divergence {
+    /// What happened, and what to try.
+    pub message: String,
+    /// The best model from before, if a round had ended well.
+    pub best: Option<Model>,
+}
+
+impl Display for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// Not derived, as `unwrap` would print every weight.
+impl fmt::Debug for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Divergence").field("message", &self.message).finish_non_exhaustive()
+    }
 }
 
 impl Error {

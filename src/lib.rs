@@ -34,7 +34,7 @@ mod tensor_file;
 mod text;
 mod train;
 
-pub use error::{Error, Result};
+pub use error::{Divergence, Error, Result};
 pub use frbm_kernels::{self as kernels, Isa};
 pub use model::{Info, Kind, Model, Neighbor, Shape};
 pub use ngram::Ngram;

@@ -23,7 +23,7 @@ pub enum Existing {
 }
 
 /// Where `path` leads, so that a link is written through and not replaced.
-fn resolve(path: &Path) -> PathBuf {
+pub(crate) fn resolve(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.to_path_buf())
 }
 
@@ -53,23 +53,48 @@ pub fn check_output(path: &Path, existing: Existing, inputs: &[&Path]) -> Result
         existing != Existing::Refuse || !path.exists(),
         "{name}: already exists; pass --overwrite to replace it"
     );
-    AtomicWriteFile::open(resolve(path))
-        .and_then(AtomicWriteFile::discard)
-        .map_err(|error| Error::Io { file: format!("{name}: cannot be written"), source: error })
+    AtomicWriteFile::open(resolve(path)).and_then(AtomicWriteFile::discard).map_err(unwritable(path))
+}
+
+/// For `map_err`: the place of `path` does not take files.
+pub(crate) fn unwritable(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |source| Error::Io { file: format!("{}: cannot be written", path.display()), source }
 }
 
 /// Replaces `path` with what `write` produces, synced to disk, or leaves it as it was.
 pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let buffered = |file: &mut dyn Write| {
-        let mut out = BufWriter::with_capacity(1 << 18, file);
-        write(&mut out).and_then(|()| out.flush())
-    };
-    if is_stream(path) {
-        // Wrapped, as a closed pipe is a failure here and not the quiet end that it is under `| head`.
-        fs::File::create(path).and_then(|mut stream| buffered(&mut stream)).map_err(io::Error::other)
-    } else {
-        AtomicWriteFile::open(resolve(path))
-            .and_then(|mut file| buffered(&mut file).and_then(|()| file.commit()))
+    if !is_stream(path) {
+        return StagedFile::write(path, write)?.commit();
     }
-    .map_err(Error::io(path))
+    let written = fs::File::create(path).and_then(|mut stream| write_buffered(&mut stream, write));
+    // Wrapped, as a closed pipe is a failure here and not the quiet end that it is under `| head`.
+    written.map_err(io::Error::other).map_err(Error::io(path))
+}
+
+fn write_buffered(
+    file: &mut dyn Write,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 18, file);
+    write(&mut out)?;
+    out.flush()
+}
+
+/// A file that has been handed to the system, but has not yet taken the place of the old one. Only
+/// committing waits for the disk.
+pub(crate) struct StagedFile {
+    path: PathBuf,
+    file: AtomicWriteFile,
+}
+
+impl StagedFile {
+    pub(crate) fn write(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self> {
+        let mut file = AtomicWriteFile::open(resolve(path)).map_err(Error::io(path))?;
+        write_buffered(&mut file, write).map_err(Error::io(path))?;
+        Ok(Self { path: path.to_path_buf(), file })
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        self.file.commit().map_err(Error::io(self.path))
+    }
 }

@@ -14,6 +14,7 @@ use crate::{CurvePoint, Error, Result, write_atomically};
 
 const PANEL: (u32, u32) = (720, 400);
 const LEGEND_WIDTH: u32 = 180;
+const CURVE_TITLE: &str = "Learning curve";
 const FONT: (&str, u32) = ("sans-serif", 15);
 /// The first seven are for colour-blind readers to tell apart.
 const COLORS: [RGBColor; 10] = [
@@ -66,11 +67,16 @@ pub fn learning_curves(runs: &[(&str, &[CurvePoint])]) -> Figure {
             .collect(),
     };
     Figure(vec![Chart {
-        title: "Learning curve".into(),
+        title: CURVE_TITLE.into(),
         x: Axis::new("seconds", runs.len() > 1),
         y: Axis::new("validation perplexity", true),
         series: runs.iter().map(series).collect(),
     }])
+}
+
+/// Whether `svg` is the start of a figure from [`learning_curves`].
+pub fn is_learning_curve(svg: &str) -> bool {
+    svg.contains("<svg ") && svg.contains(&format!(">\n{CURVE_TITLE}\n</text>"))
 }
 
 impl Axis {
@@ -137,10 +143,15 @@ impl Ranged for Scale {
 impl Figure {
     /// Writes the figure atomically.
     pub fn save(&self, path: &Path) -> Result<()> {
+        self.save_after("", path)
+    }
+
+    /// Writes the figure atomically, after `prologue`, which is XML such as a comment.
+    pub fn save_after(&self, prologue: &str, path: &Path) -> Result<()> {
         let mut svg = String::new();
         self.draw(&mut svg)
             .map_err(|cause| Error::content(path.display(), format!("cannot be drawn: {cause}")))?;
-        write_atomically(path, |out| out.write_all(svg.as_bytes()))
+        write_atomically(path, |out| write!(out, "{prologue}{svg}"))
     }
 
     fn draw(&self, svg: &mut String) -> Result<(), Box<dyn std::error::Error>> {

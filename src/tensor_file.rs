@@ -19,8 +19,9 @@ use serde_json::{Map, Value};
 
 use crate::{Error, Result};
 
-/// The format that this release writes, and the newest that it reads.
-pub(crate) const FORMAT: u64 = 1;
+/// The formats that this release writes, and the newest that it reads.
+const MODEL_FORMAT: u64 = 1;
+const CHECKPOINT_FORMAT: u64 = 2;
 /// The tensor that every checkpoint has, and no model.
 pub(crate) const CHECKPOINT_ROWS: &str = "optimizer.rows";
 const METADATA_KEY: &str = "frbm";
@@ -98,7 +99,8 @@ pub(crate) fn write(
     tensors: &BTreeMap<String, Tensor<'_>>,
 ) -> io::Result<()> {
     let mut header: Map<String, Value> = serde_json::from_value(serde_json::to_value(header)?)?;
-    header.insert("format".into(), FORMAT.into());
+    let format = if tensors.contains_key(CHECKPOINT_ROWS) { CHECKPOINT_FORMAT } else { MODEL_FORMAT };
+    header.insert("format".into(), format.into());
     let mut checksum = Checksum::new(&header);
     tensors.iter().for_each(|(name, tensor)| checksum.add(name, &tensor.pieces()));
     header.insert("checksum".into(), checksum.finish().into());
@@ -241,10 +243,11 @@ impl<'a> TensorFile<'a> {
     }
 
     fn check_format(&self) -> Result<()> {
+        let newest = if self.has(CHECKPOINT_ROWS) { CHECKPOINT_FORMAT } else { MODEL_FORMAT };
         match self.header.get("format").and_then(Value::as_u64) {
-            Some(FORMAT) => Ok(()),
-            Some(newer) if newer > FORMAT => Err(self.error(format!(
-                "has format {newer}, newer than this release's format {FORMAT}; upgrade frbm"
+            Some(format) if (1..=newest).contains(&format) => Ok(()),
+            Some(newer) if newer > newest => Err(self.error(format!(
+                "has format {newer}, newer than this release's format {newest}; upgrade frbm"
             ))),
             _ => Err(self.error("its metadata has no valid `format`")),
         }

@@ -40,6 +40,7 @@ def train(
     texts: list[Source],
     valid: Source | None,
     options: str,
+    init: Scorer | None,
     output: StrPath | None,
     overwrite: bool,
     resume: bool,
@@ -47,7 +48,7 @@ def train(
     threads: int | None,
     isa: str,
     progress: Callable[[dict[str, Any]], object] | None,
-) -> tuple[Scorer, dict[str, Any]]: ...
+) -> tuple[Scorer, dict[str, Any] | RuntimeError]: ...
 def project(
     embeddings: _Floats,
     weights: _Floats,

@@ -32,6 +32,10 @@ impl Scorer {
         Self { inner: Arc::new(scorer), threads, isa }
     }
 
+    pub fn model(&self) -> &Model {
+        self.inner.model()
+    }
+
     fn run<T: Send + 'static>(
         &self,
         py: Python<'_>,

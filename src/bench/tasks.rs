@@ -8,7 +8,7 @@ use super::{Sizes, Subject, workload::Task};
 use crate::{
     Estimator, Kind, Options, Result, Scorer, Text, TextSettings,
     text::{Corpus, VocabularyRule},
-    train::Trainer,
+    train::{Trainer, bare_trainer},
 };
 
 pub(super) const EVAL_TOKENS: usize = 1500;
@@ -35,7 +35,7 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
         hidden: (kind != Kind::Lbl).then_some(sizes.hidden),
         batch: Some(batch),
         bptt: kind.is_recurrent().then_some(BPTT),
-        candidates: Some(256),
+        candidates: matches!(estimator, Estimator::Sampled | Estimator::SampledCd).then_some(256),
         dropout: Some(if kind == Kind::CharRbm || estimator == Estimator::Cd { 0.0 } else { 0.2 }),
         epochs: Some(1_000_000),
         learning_rate: Some(1e-7),
@@ -48,7 +48,7 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
         }
         _ => Corpus { vocabulary: model.vocabulary.clone(), tokens: subject.words(0).take(tokens).collect() },
     };
-    let mut trainer = Trainer::new(isa, corpus, &options, init)?;
+    let mut trainer = bare_trainer(isa, corpus, &options, init)?;
     // The first step allocates.
     trainer.step();
     Ok(trainer)

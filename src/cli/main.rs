@@ -2,6 +2,7 @@
 
 mod apply;
 mod bench;
+mod curve_files;
 mod progress;
 mod train;
 

@@ -44,13 +44,30 @@ impl Display {
     fn plan(&mut self, plan: &Plan) {
         let Shape { kind, words, features, hidden, context, .. } = plan.shape;
         self.characters = kind == Kind::CharRbm;
-        let (tokens, oovs, rate) =
-            (HumanCount(plan.tokens), HumanCount(plan.oovs), 100.0 * plan.oovs as f64 / plan.tokens as f64);
-        let unknown = if self.characters { "outside the alphabet" } else { "OOVs" };
+        let unknown = |oovs: u64, tokens: u64| {
+            let name = if kind == Kind::CharRbm { "outside the alphabet" } else { "OOVs" };
+            format!("{} {name} ({:.2}%)", HumanCount(oovs), 100.0 * oovs as f64 / tokens as f64)
+        };
+        if plan.repeated_tokens > 0 {
+            note(format_args!(
+                "the text is heavily repeated: {} tokens that copy earlier lines are left out",
+                HumanCount(plan.repeated_tokens)
+            ));
+        }
         note(format_args!(
-            "text: {tokens} tokens, vocabulary {}, {oovs} {unknown} ({rate:.2}%)",
-            HumanCount(words as u64)
+            "text: {} tokens, vocabulary {}, {}",
+            HumanCount(plan.tokens),
+            HumanCount(words as u64),
+            unknown(plan.oovs, plan.tokens)
         ));
+        match plan.validation_tokens {
+            0 => note("validation: none, so the last model is kept"),
+            tokens => note(format_args!(
+                "validation: {} tokens, {}",
+                HumanCount(tokens),
+                unknown(plan.validation_oovs, tokens)
+            )),
+        }
         let sizes = match kind {
             Kind::CharRbm => format!("window {}, {hidden} hidden units", context + 1),
             Kind::Lbl => format!("context {context}, {features} features"),
@@ -59,10 +76,10 @@ impl Display {
         let (weights, memory) = (HumanCount(plan.shape.weights() as u64), HumanBytes(plan.memory_bytes));
         note(format_args!("model: {kind}, {sizes}, {weights} weights; memory needed: about {memory}"));
         note(format_args!(
-            "training: estimator {}, {} steps, validating on {} tokens; {} threads, {}",
-            serde_json::json!(plan.settings.estimator).as_str().unwrap_or_default(),
+            "training: estimator {}, {} steps of {} tokens; {} threads, {}",
+            plan.settings.estimator,
             HumanCount(plan.steps),
-            HumanCount(plan.validation_tokens),
+            HumanCount(plan.settings.batch as u64),
             rayon::current_num_threads(),
             self.isa,
         ));

@@ -9,10 +9,10 @@ use std::{
     },
 };
 
-use frbm::{CurvePoint, Error, Event, Existing, Options, Result, Training, check_output, write_atomically};
+use frbm::{Error, Event, Existing, Options, Report, Result, Training};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::{Global, Out, apply::print_object, progress::Display};
+use crate::{Global, Out, apply::print_object, curve_files::CurveFiles, note, progress::Display};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -25,18 +25,14 @@ pub struct Train {
     /// Validation text [default: a slice held out of the training text]
     #[arg(long, value_name = "FILE", conflicts_with = "no_valid")]
     valid: Option<PathBuf>,
-    /// Carry on from the checkpoint, with the same text and options
+    /// Carry on from the checkpoint, with the same text. Options that are left out come from it
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
     /// Replace an existing model, checkpoint, log and plot
     #[arg(long)]
     overwrite: bool,
-    /// Write the learning curve as JSON lines
-    #[arg(long, value_name = "FILE")]
-    log: Option<PathBuf>,
-    /// Draw the learning curve
-    #[arg(long, value_name = "FILE.svg")]
-    plot: Option<PathBuf>,
+    #[command(flatten)]
+    curve_files: CurveFiles,
     /// Print the closing report as JSON
     #[arg(long)]
     json: bool,
@@ -49,10 +45,14 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
+        if self.output == Path::new("-") {
+            return Err(Error::Invalid("the model must go to a file, not to -".into()));
+        }
         let training = Training {
             texts: self.texts.iter().map(|path| global.open(path)).collect::<Result<_>>()?,
             valid: self.valid.as_ref().map(|path| global.open(path)).transpose()?,
             options: self.options.clone(),
+            init: None,
             output: Some(self.output.clone()),
             existing: match (self.resume, self.overwrite) {
                 (true, _) => Existing::Resume,
@@ -62,75 +62,92 @@ impl Train {
             encoding: global.encoding,
             isa: global.isa,
         };
-        self.check_curve_files(&training)?;
+        self.curve_files.check(&training)?;
+        let report = self.watch(training, Display::new(self.quiet, global.isa))?;
+        if !self.quiet {
+            self.explain(&report);
+        }
+        print_object(out, &report, self.json)
+    }
 
-        let (stop, mut display) = (Arc::new(AtomicBool::new(false)), Display::new(self.quiet, global.isa));
-        let (mut curve, mut failure) = (Vec::new(), None);
+    /// Runs the training, shows its progress, and stops it on a signal or if its curve cannot be written.
+    fn watch(&self, training: Training, mut display: Display) -> Result<Report> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let mut curve = Vec::new();
+        let mut failure = None;
         let result = training.run(|event| {
             display.show(event);
-            let handled = match event {
-                // Until there is something to save, a signal may simply end the process.
-                Event::Started(_) => stop_on_signal(&stop),
-                Event::Step(_) => Ok(()),
-                Event::Round(point) => {
-                    curve.push(*point);
-                    self.write_curve(&curve)
-                }
-            };
-            failure = failure.take().or(handled.err());
+            if failure.is_none() {
+                let handled = match event {
+                    // Until there is something to save, a signal may simply end the process.
+                    Event::Started(plan) => {
+                        stop_on_signal(&stop).and_then(|()| match plan.earlier_curve.first() {
+                            Some(first) => self.curve_files.check_ownership(Some(first)),
+                            None => Ok(()),
+                        })
+                    }
+                    Event::Step(_) => Ok(()),
+                    Event::Round(point) => {
+                        curve.push(*point);
+                        self.curve_files.write(&curve)
+                    }
+                };
+                failure = handled.err();
+            }
             if stop.load(Ordering::Relaxed) || failure.is_some() {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())
             }
         });
-        drop(display);
-        print_object(out, &failure.map_or(result, Err)?.1, self.json)
+        match failure {
+            Some(error) => Err(error),
+            None => result.map(|(_, report)| report),
+        }
     }
 
-    fn check_curve_files(&self, training: &Training) -> Result<()> {
-        if self.output == Path::new("-") {
-            return Err(Error::Invalid("the model must go to a file, not to -".into()));
-        }
-        let mut taken = vec![self.output.clone(), Training::checkpoint_path(&self.output)];
-        for path in self.log.iter().chain(&self.plot) {
-            check_output(path, training.existing, &training.inputs())?;
-            if taken.iter().any(|other| location(other) == location(path)) {
-                return Err(Error::Invalid(format!("{}: is named for two outputs", path.display())));
+    /// Says so if the model is not a newly trained one.
+    fn explain(&self, report: &Report) {
+        let model = self.output.display();
+        match report.curve.first() {
+            None => {
+                note(format_args!("{model}: its run has finished already, so there is nothing to resume"))
             }
-            taken.push(path.clone());
+            Some(start) if start.step == 0 && start.validation_perplexity == report.validation_perplexity => {
+                note(format_args!("{model}: no round did better than the --init model, so that was kept"));
+            }
+            Some(_) => {}
         }
-        Ok(())
     }
-
-    fn write_curve(&self, curve: &[CurvePoint]) -> Result<()> {
-        if let Some(path) = &self.log {
-            // A file is replaced whole; a pipe or a terminal has the earlier points already.
-            let new = if path.exists() && !path.is_file() { &curve[curve.len() - 1..] } else { curve };
-            write_atomically(path, |out| {
-                new.iter().try_for_each(|point| writeln!(out, "{}", serde_json::json!(point)))
-            })?;
-        }
-        self.plot.iter().try_for_each(|path| frbm::plot::learning_curves(&[("validation", curve)]).save(path))
-    }
-}
-
-/// One spelling for each place, whether or not a file is there yet.
-fn location(path: &Path) -> Option<PathBuf> {
-    let absolute = std::path::absolute(path).ok()?;
-    absolute
-        .canonicalize()
-        .ok()
-        .or_else(|| Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?)))
 }
 
 /// The first signal asks for a checkpoint. A second Ctrl-C ends the process at once.
 fn stop_on_signal(stop: &Arc<AtomicBool>) -> Result<()> {
     let pressed = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&pressed))
-        .and_then(|_| signal_hook::flag::register(SIGINT, pressed))
-        .and_then(|_| signal_hook::flag::register(SIGINT, Arc::clone(stop)))
-        .and_then(|_| signal_hook::flag::register(SIGTERM, Arc::clone(stop)))
-        .map(drop)
-        .map_err(Error::io("signal handler"))
+    let register = || {
+        signal_hook::flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&pressed))?;
+        signal_hook::flag::register(SIGINT, pressed)?;
+        signal_hook::flag::register(SIGINT, Arc::clone(stop))?;
+        signal_hook::flag::register(SIGTERM, Arc::clone(stop))?;
+        #[cfg(unix)]
+        if !ignores_hangups() {
+            signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::clone(stop))?;
+        }
+        Ok(())
+    };
+    register().map_err(Error::io("signal handler"))
+}
+
+/// Whether the run is meant to outlive its terminal, as under `nohup`. A handler would undo that.
+#[cfg(unix)]
+fn ignores_hangups() -> bool {
+    use std::io::IsTerminal;
+
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    match mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()) {
+        Some(ignored) => ignored >> (signal_hook::consts::SIGHUP - 1) & 1 == 1,
+        // Only Linux tells. Elsewhere `nohup` shows in that it takes standard error off the terminal.
+        None => !std::io::stderr().is_terminal(),
+    }
 }

@@ -136,7 +136,7 @@ impl Model {
         self.write_with(&self.parameters, out)
     }
 
-    fn write_with(&self, parameters: &Parameters, out: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn write_with(&self, parameters: &Parameters, out: &mut dyn Write) -> io::Result<()> {
         let characters = self.shape.kind == Kind::CharRbm;
         let matrices: Vec<&Matrix> = parameters.tensors().collect();
         let tensor = |entry: Entry| {

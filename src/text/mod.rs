@@ -2,15 +2,19 @@
 
 mod batches;
 mod corpus;
+mod repeats;
 mod source;
 mod spelling;
+mod tokenized;
 mod tokens;
 mod unknown_words;
 mod vocabulary;
 
 pub(crate) use corpus::{Corpus, VocabularyRule};
+pub(crate) use repeats::Repeats;
 pub use source::{Encoding, Text};
 pub(crate) use spelling::Spelling;
+pub(crate) use tokenized::TokenizedText;
 pub use tokens::{Alphabet, TextSettings};
 pub(crate) use unknown_words::UnknownWords;
 pub use vocabulary::Vocabulary;

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-use rand::RngExt;
 use rayon::prelude::*;
 
-use super::Settings;
+use super::{Settings, singletons::Singletons};
 use crate::{
     Model, Shape,
     random::{Key, Purpose},
 };
+
+/// The windows that the original recipe's whole-text batch takes at a time.
+pub(super) const WHOLE_TEXT_CHUNK: usize = 4096;
 
 /// The rows of a batch of streams. A *group* of streams lies together, step by step, so that one task
 /// can run it through time with a whole tile at each step.
@@ -25,7 +27,8 @@ impl Streams {
     fn new(batch: usize, bptt: usize) -> Self {
         let steps = bptt.min(batch);
         let count = batch / steps;
-        let width = if count >= 24 { 12 } else { count.min(6) };
+        let widest = if count >= 24 { 12 } else { 6 };
+        let width = (1..=widest).rfind(|&width| count.is_multiple_of(width)).unwrap_or(1);
         Self { groups: count / width, width, steps }
     }
 
@@ -35,32 +38,6 @@ impl Streams {
 
     pub(super) fn group_rows(self) -> usize {
         self.width * self.steps
-    }
-}
-
-/// Words seen once, which stand in at random for the unknown word where the text has none. The share of
-/// such words is Good and Turing's estimate of how often the next text brings a new one.
-#[derive(Debug, Default)]
-pub(super) struct Singletons {
-    is_singleton: Vec<bool>,
-    rate: f64,
-}
-
-impl Singletons {
-    /// Adds their expected number to the unknown word's count.
-    pub(super) fn new(counts: &mut [u64], unknown: u32, rate: f64) -> Self {
-        if rate == 0.0 || counts[unknown as usize] > 0 {
-            return Self::default();
-        }
-        let is_singleton: Vec<bool> = counts.iter().map(|&count| count == 1).collect();
-        counts[unknown as usize] = (rate * is_singleton.iter().filter(|&&once| once).count() as f64) as u64;
-        Self { is_singleton, rate }
-    }
-
-    /// `key` is the epoch's, so a word is hidden from all of its windows or from none.
-    fn hides(&self, key: Key, word: u32) -> bool {
-        self.is_singleton.get(word as usize) == Some(&true)
-            && key.stream(word as usize).random_bool(self.rate)
     }
 }
 

@@ -1,6 +1,10 @@
 //! What a run will cost, from its shapes alone, so that plans made from it never depend on a clock.
 
-use super::{Estimator, Settings, batch::Order, estimator::probability_rows, trainer::WHOLE_TEXT_CHUNK};
+use super::{
+    Estimator, Settings,
+    batch::{Order, WHOLE_TEXT_CHUNK},
+    estimator::probability_rows,
+};
 use crate::{Kind, Shape};
 
 /// V, D, H and n. A character model's projections are gathers, as if D were one.

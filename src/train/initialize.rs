@@ -1,4 +1,5 @@
-//! The parameters that a run starts from: small random weights around the unigram model.
+//! The parameters that a run starts from: small random weights around the unigram model, or a trained
+//! model's.
 
 use frbm_kernels::Matrix;
 use rand::RngExt;
@@ -64,4 +65,34 @@ pub(super) fn continued_parameters(shape: Shape, mut parameters: Parameters) -> 
         *recurrent = Matrix::zeros(shape.hidden, shape.hidden);
     }
     parameters
+}
+
+/// Gives the words that `shape` has beyond a trained model's their own rows. The model has read them as the
+/// unknown word so far, so each starts as a copy of it and takes a share of its probability by count.
+/// Every other word's probability stays as it was.
+pub(super) fn add_words(parameters: &mut Parameters, shape: Shape, unknown: u32, counts: &[u64]) {
+    let trained_words = parameters.word_bias.cols();
+    if shape.kind == Kind::CharRbm || trained_words == shape.words {
+        return;
+    }
+    let unknown = unknown as usize;
+    let source_row = |row: usize| match row {
+        _ if row < trained_words => row,
+        // `<s>` stays last.
+        _ if row == shape.words => trained_words,
+        _ => unknown,
+    };
+    parameters.embeddings = Matrix::from_fn(shape.words + 1, shape.features, |row, col| {
+        parameters.embeddings.row(source_row(row))[col]
+    });
+
+    let mut sharing_counts = vec![counts[unknown]];
+    sharing_counts.extend(&counts[trained_words..]);
+    let ln_shares: Vec<f64> = log_unigram(&sharing_counts).collect();
+    let trained_bias = parameters.word_bias.row(0);
+    parameters.word_bias = Matrix::from_fn(1, shape.words, |_, word| match word {
+        _ if word == unknown => trained_bias[unknown] + ln_shares[0] as f32,
+        _ if word < trained_words => trained_bias[word],
+        _ => trained_bias[unknown] + ln_shares[1 + word - trained_words] as f32,
+    });
 }

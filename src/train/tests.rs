@@ -26,8 +26,8 @@ fn trainer(isa: Isa, text: &str, kind: Kind, options: Options) -> Trainer {
         context: Some(2),
         features: (kind != Kind::CharRbm).then_some(3),
         hidden: (kind != Kind::Lbl).then_some(5),
-        batch: Some(10_000),
-        bptt: kind.is_recurrent().then(|| options.bptt.unwrap_or(10_000)),
+        batch: Some(9_999),
+        bptt: kind.is_recurrent().then(|| options.bptt.unwrap_or(9_999)),
         dropout: options.dropout.or(Some(0.0)),
         state_dropout: kind.is_recurrent().then(|| options.state_dropout.unwrap_or(0.0)),
         singleton_dropout: options.singleton_dropout.or(Some(0.0)),
@@ -35,7 +35,8 @@ fn trainer(isa: Isa, text: &str, kind: Kind, options: Options) -> Trainer {
     };
     let rule = VocabularyRule::Frequent { most: usize::MAX, min_count: 1 };
     let corpus = Corpus::read(&mut [Text::from(text)], options.text_settings(None), rule).unwrap();
-    let (mut trainer, mut rng) = (Trainer::new(isa, corpus, &options, None).unwrap(), Key::new(5).stream(0));
+    let (mut trainer, mut rng) =
+        (super::bare_trainer(isa, corpus, &options, None).unwrap(), Key::new(5).stream(0));
     for tensor in trainer.model.parameters.tensors_mut() {
         *tensor = Matrix::from_fn(tensor.rows(), tensor.cols(), |_, _| rng.random_range(-0.9..0.9));
     }
@@ -166,7 +167,11 @@ fn the_mean_gradient_of_cd_approaches_the_exact_one() {
             distance(
                 &mean_gradient(
                     &text,
-                    Options { cd_steps: Some(k), candidates: Some(8), ..using(estimator) },
+                    Options {
+                        cd_steps: Some(k),
+                        candidates: (estimator == Estimator::SampledCd).then_some(8),
+                        ..using(estimator)
+                    },
                     100,
                 ),
                 &exact,
@@ -271,9 +276,9 @@ fn an_epoch_visits_every_token() {
 }
 
 #[test]
-fn singletons_teach_the_unknown_word_only_where_the_text_lacks_it() {
+fn singletons_teach_the_unknown_word_whether_or_not_the_text_has_it() {
     let text: String = (0..1000).map(|word| format!("the w{word} ")).collect();
-    for (prefix, expected) in [("", 250..350), ("<unk> ", 1..2)] {
+    for (prefix, expected) in [("", 250..350), ("<unk> ", 250..350)] {
         let options = Options { singleton_dropout: Some(0.3), ..Options::default() };
         let (trainer, mut batch) =
             (trainer(Isa::best(), &format!("{prefix}{text}"), Kind::Frbm, options), Batch::default());

@@ -3,20 +3,17 @@
 use frbm_kernels::{Isa, Matrix};
 
 use super::{
-    Options, Settings,
-    batch::{Batch, Order, Singletons},
+    Settings,
+    batch::{Batch, Order, WHOLE_TEXT_CHUNK},
     conditional::{Conditional, Job},
     cost,
-    initialize::{continued_parameters, random_parameters},
     joint::{Joint, Previous},
     optimizer::{OptimizerState, Update},
     phases::{Phase, Stopwatch},
     schedule::Schedule,
+    singletons::Singletons,
 };
-use crate::{Kind, Model, Result, model::Layer, parallel::blocks, text::Corpus};
-
-/// The windows that the original recipe's whole-text batch takes at a time.
-pub(super) const WHOLE_TEXT_CHUNK: usize = 4096;
+use crate::{Kind, Model, model::Layer, parallel::blocks};
 
 /// With the parameters, all that the next step depends on.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,47 +46,43 @@ pub(crate) struct Trainer {
 }
 
 impl Trainer {
-    pub(crate) fn new(isa: Isa, corpus: Corpus, options: &Options, init: Option<Model>) -> Result<Self> {
-        let (mut counts, text) = (corpus.counts(), options.text_settings(init.as_ref()));
-        let (shape, settings) = options.resolve(init.as_ref(), corpus.tokens.len(), counts.len())?;
-        let singletons =
-            Singletons::new(&mut counts, corpus.vocabulary.unknown(), settings.singleton_dropout);
-        let continuous = options.continuous
-            || shape.kind == Kind::CharRbm
-            || init.as_ref().is_some_and(|model| model.continuous);
-        let parameters = match init {
-            Some(model) => continued_parameters(shape, model.parameters),
-            None => random_parameters(shape, &settings, &counts),
-        };
-        let training = serde_json::to_value(&settings).ok();
-        let order = Order::new(shape, &settings, corpus.tokens.len());
-        let passes = u64::from(settings.epochs) * u64::from(settings.iterations.unwrap_or(1));
+    /// `counts` are how often each word is a target, with the `singletons` that stand in for unknown words.
+    pub(super) fn new(
+        isa: Isa,
+        model: Model,
+        settings: Settings,
+        tokens: Vec<u32>,
+        counts: &[u64],
+        singletons: Singletons,
+    ) -> Self {
+        let shape = model.shape;
+        let order = Order::new(shape, &settings, tokens.len());
         let carried = if settings.iterations.is_some() {
             order.windows + 1
         } else {
             order.streams.map_or(0, |streams| streams.count())
         };
-        Ok(Self {
-            model: Model { shape, continuous, text, vocabulary: corpus.vocabulary, parameters, training },
+        Self {
+            model,
             state: State {
                 step: 0,
-                schedule: Schedule::new(passes * order.epoch_steps()),
+                schedule: Schedule::new(settings.passes() * order.epoch_steps()),
                 optimizer: OptimizerState::new(shape),
                 carried: vec![Matrix::zeros(carried, shape.hidden); shape.stack],
             },
             learner: match settings.is_joint(shape.kind) {
                 true => Learner::Joint(Box::default()),
-                false => Learner::Conditional(Box::new(Conditional::new(shape, &settings, &counts))),
+                false => Learner::Conditional(Box::new(Conditional::new(shape, &settings, counts))),
             },
             settings,
             order,
-            tokens: corpus.tokens,
+            tokens,
             singletons,
             clock: Stopwatch::default(),
             isa,
             batch: Batch::default(),
             gradients: Layer::zeros(shape),
-        })
+        }
     }
 
     /// The multiply-adds of a step, roughly.

@@ -2,14 +2,14 @@
 
 use std::{fs, path::PathBuf};
 
-use frbm::{Model, Scorer, Text, Training};
+use frbm::{Existing, Model, Scorer, Text, Training};
 
 use crate::{
     assert_close,
     oracle::{Oracle, by_class, token_scores},
     program::{Folder, number},
     resume::interrupt,
-    runs::{bytes, chain, flags, options, train},
+    runs::{bytes, chain, flags, options, train, training},
     weights::{KINDS, Weights},
 };
 
@@ -51,6 +51,59 @@ fn the_checkpoint_resumes_and_finishes() {
     // A uniform guess scores 10.
     let perplexity = number(&folder.json("eval run valid.txt")["perplexity"]);
     assert!(perplexity < 6.0, "{perplexity}");
+}
+
+/// A folder with the runs that the first release interrupted, and each run's name and arguments. Some have
+/// flags that it ignored, and a new run refuses.
+fn interrupted_runs() -> (Folder, Vec<(String, String)>) {
+    let folder = Folder::new().with("valid.txt", fs::read(path("valid.txt")).unwrap());
+    for entry in fs::read_dir(path("interrupted")).unwrap().map(Result::unwrap) {
+        folder.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
+    }
+    let commands = folder.read_text("commands.txt");
+    let runs = commands.lines().filter_map(|line| line.split_once(' '));
+    (folder, runs.map(|(name, arguments)| (name.into(), arguments.into())).collect())
+}
+
+#[test]
+fn interrupted_runs_resume_with_the_same_command_or_with_only_their_inputs() {
+    let (folder, runs) = interrupted_runs();
+    assert_eq!(runs.len(), 6);
+    for (name, arguments) in runs {
+        folder.write("short.checkpoint", folder.read(&format!("{name}.checkpoint")));
+        let command = format!("train {arguments} -o {name} --resume");
+        assert!(number(&folder.json(&command)["tokens"]) > 0.0);
+        assert_eq!(folder.json(&command)["tokens"], 0, "{name} has finished");
+
+        let inputs =
+            arguments.split(" --").enumerate().filter(|(at, part)| *at == 0 || part.starts_with("init"));
+        let inputs = inputs.map(|(_, part)| part).collect::<Vec<_>>().join(" --");
+        folder.ok(&format!("train {inputs} -o short --resume"));
+        let [full, short] = [&name, "short"].map(|model| folder.json(&format!("eval {model} text.txt")));
+        assert_eq!(full, short, "{name}");
+    }
+    // The first release cut 11 streams to 6, and hid no singletons in a text with unknown words.
+    assert_eq!(folder.json("info streams")["training"]["batch"], 60);
+    assert_eq!(folder.json("info cut-vocabulary")["training"]["singleton_dropout"], 0.0);
+}
+
+#[test]
+fn a_migrated_run_can_be_interrupted_again() {
+    for (name, arguments) in
+        interrupted_runs().1.into_iter().filter(|(name, _)| ["held-out", "streams"].contains(&&**name))
+    {
+        let (folder, _) = interrupted_runs();
+        folder.write("whole.checkpoint", folder.read(&format!("{name}.checkpoint")));
+        folder.ok(&format!("train {arguments} -o whole --resume"));
+        let run = Training {
+            output: Some(folder.path(&name)),
+            existing: Existing::Resume,
+            ..training(&folder.read_text("text.txt"), arguments.trim_start_matches("text.txt"))
+        };
+        assert!(interrupt(run, 200) > 0);
+        folder.ok(&format!("train {arguments} -o {name} --resume"));
+        assert!(folder.read(&name) == folder.read("whole"), "{name}");
+    }
 }
 
 /// `cargo test --test frbm -- --ignored`. Files that a release has shipped must stay as they are.

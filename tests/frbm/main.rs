@@ -6,6 +6,7 @@ mod commands;
 mod damage;
 mod determinism;
 mod exactness;
+mod fine_tuning;
 mod fixtures;
 mod invariants;
 mod mixture;
@@ -16,10 +17,12 @@ mod properties;
 mod resume;
 mod runs;
 mod samples;
+mod settings;
 mod streams;
 mod text;
 mod training;
 mod unknown;
+mod validation;
 mod weights;
 
 #[track_caller]

@@ -91,3 +91,22 @@ fn a_run_beyond_the_address_space_is_refused_with_its_estimate() {
     assert_eq!(output.status.code(), Some(1));
     crate::assert_mentions(String::from_utf8(output.stderr).unwrap(), &["needs about", "MB of memory"]);
 }
+
+#[test]
+fn a_second_run_on_one_output_is_refused_and_a_killed_one_blocks_nothing() {
+    use std::io::{BufRead, BufReader};
+
+    let (folder, command) = trained();
+    let mut first = folder.spawn(&format!("train text -o new {}", flags("frbm", "--epochs 1000000")));
+    // It holds the lock before it prints its plan.
+    BufReader::new(first.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    let refusals =
+        ["", "--overwrite", "--resume"].map(|flag| folder.run(&format!("{command} -o ./new {flag}"), ""));
+    first.kill().and_then(|()| first.wait()).unwrap();
+    for refusal in refusals {
+        assert_eq!(refusal.status.code(), Some(1));
+        crate::assert_mentions(String::from_utf8(refusal.stderr).unwrap(), &["new", "another run"]);
+    }
+    folder.ok(&format!("{command} -o new --overwrite"));
+    assert!(!folder.has("new.lock"));
+}

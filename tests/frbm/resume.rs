@@ -78,7 +78,9 @@ fn a_signal_writes_a_checkpoint() {
     use std::io::{BufRead, BufReader};
 
     let folder = Folder::new().with("text", chain(20, 300, 1));
-    for (kind, signal) in KINDS.into_iter().zip(["INT", "TERM", "TERM", "INT"]) {
+    for (kind, signal) in
+        KINDS.into_iter().zip(["INT", "TERM", if cfg!(target_os = "linux") { "HUP" } else { "TERM" }, "INT"])
+    {
         let epochs = if kind == "char-rbm" { "--epochs 4" } else { "--epochs 12" };
         let command = format!("train text --quiet {}", flags(kind, epochs));
         folder.ok(&format!("{command} -o whole --overwrite --threads 1"));
@@ -141,7 +143,82 @@ fn a_run_is_never_resumed_or_dropped_silently() {
     folder.fails(&command, &["model.checkpoint", "--resume", "--overwrite"]);
     folder.fails("info model.checkpoint", &["is a checkpoint"]);
     folder.ok(&format!("{command} --overwrite"));
-    folder.fails(&format!("{command} --resume"), &["model.checkpoint", "does not exist"]);
+    folder.fails(
+        &format!("{command} --resume").replace("-o model", "-o new"),
+        &["new.checkpoint", "does not exist"],
+    );
     folder.write("model.checkpoint", folder.read("model"));
     folder.fails(&format!("{command} --resume"), &["model.checkpoint", "not a checkpoint"]);
+}
+
+#[test]
+fn settings_that_are_left_out_come_from_the_checkpoint() {
+    let text = crate::validation::marked_lines(200, 1).concat();
+    let flags = flags("temporal", "--max-vocab 50 --lowercase --continuous --batch 40000 --epochs 30");
+    let folder = Folder::new().with("text", &text);
+    interrupt(Training { output: Some(folder.path("model")), ..training(&text, &flags) }, 5);
+    folder.write("again.checkpoint", folder.read("model.checkpoint"));
+    folder.ok("train text -o model --resume");
+    folder.ok(&format!("train text -o again --resume {flags}"));
+    let whole = bytes(&finish(training(&text, &flags)).unwrap().0);
+    assert!(folder.read("model") == whole && folder.read("again") == whole);
+}
+
+#[test]
+fn resuming_a_finished_run_succeeds_only_with_its_own_model() {
+    let folder = unfinished().with("other", chain(9, 40, 3));
+    let command = format!("train text --valid valid -o model --resume {}", flags("frbm", ""));
+    let finished = folder.json(&command);
+    let model = folder.read("model");
+    let again = folder.json(&command);
+    assert!(again["tokens"] == 0 && again["validation_perplexity"] == finished["validation_perplexity"]);
+    folder.fails(&command.replace("train text", "train other"), &["another run", "the training text"]);
+    folder.fails(&command.replace("--seed 1", "--seed 2"), &["another run", "seed was 1"]);
+    assert!(folder.read("model") == model);
+
+    // The best model so far is not a finished one.
+    let run = training(&folder.read_text("text"), &flags("frbm", "--epochs 500"));
+    interrupt(Training { output: Some(folder.path("partial")), ..run }, 4000);
+    std::fs::remove_file(folder.path("partial.checkpoint")).unwrap();
+    folder.fails("train text -o partial --resume", &["does not say that its run finished"]);
+}
+
+#[test]
+fn resuming_replaces_only_its_own_log_and_plot() {
+    let text = chain(9, 40, 1);
+    let folder =
+        Folder::new().with("text", &text).with("notes", "my notes\n").with("drawing", "<svg ></svg>");
+    let flags = flags("frbm", "--epochs 500");
+    let command = format!("train text --valid text {flags}");
+    folder.ok(&format!("{command} -o other --log other.log --plot other.svg"));
+    let run = Training {
+        valid: Some(text.as_str().into()),
+        output: Some(folder.path("model")),
+        ..training(&text, &flags)
+    };
+    interrupt(run, 4000);
+    let checkpoint = folder.read("model.checkpoint");
+
+    for (flag, name) in [("log", "notes"), ("plot", "drawing"), ("log", "other.log"), ("plot", "other.svg")] {
+        let before = folder.read(name);
+        folder.fails(&format!("{command} -o model --resume --{flag} {name}"), &[name, "not this run's"]);
+        assert!(folder.read(name) == before, "{name}");
+    }
+    for _ in 0..2 {
+        folder.write("model.checkpoint", &checkpoint);
+        folder.ok(&format!("{command} -o model --resume --log own.log --plot own.svg"));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_under_nohup_outlives_a_hangup() {
+    let folder = Folder::new().with("text", chain(20, 300, 1));
+    // The first round waits until both pipes are open, so the signal comes while there are rounds to go.
+    let script = format!(
+        "mkfifo log svg; trap '' HUP; \"$0\" train text --valid text -o model --log log --plot svg {} & run=$!; \
+         cat log >/dev/null; kill -HUP $run; exec 3<>log 4<>svg; cat svg >/dev/null 2>&1 3>&- 4>&- & wait $run",
+        flags("frbm", "--epochs 12")
+    );
+    assert!(folder.shell(&script).status.success() && !folder.has("model.checkpoint"));
 }

@@ -1,14 +1,14 @@
 //! Small training runs, with every setting that matters given, and seeded text for them.
 
-use std::ops::ControlFlow;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use clap::{Args, FromArgMatches};
-use frbm::{Model, Options, Report, Training};
+use frbm::{Model, Options, Report, Scorer, Training};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 const COMMON: &str = "--context 2 --epochs 2 --batch 32 --learning-rate 0.01 --momentum 0.9 --weight-decay 0.01 \
-    --dropout 0.1 --singleton-dropout 0.3 --estimator sampled --candidates 8 --cd-steps 1 --optimizer adamw \
+    --dropout 0.1 --singleton-dropout 0.3 --estimator sampled --optimizer adamw \
     --patience 0 --seed 1";
 
 /// The flags of a small run of `kind`, with `changes` in place of any of the same name.
@@ -20,8 +20,21 @@ pub fn flags(kind: &str, changes: &str) -> String {
         _ => "--hidden 19 --bptt 4 --state-dropout 0 --dropout 0 --estimator exact",
     };
     let all = format!("--model {kind} {COMMON} {own} {changes}");
-    let by_name = all.split("--").skip(1).map(|flag| (flag.split_whitespace().next(), format!("--{flag} ")));
-    by_name.collect::<std::collections::BTreeMap<_, _>>().into_values().collect()
+    let name_and_value = |flag| str::split_once(flag, ' ').unwrap_or((flag, ""));
+    let mut by_name: BTreeMap<&str, &str> = all.split("--").skip(1).map(name_and_value).collect();
+    // A run refuses the flags that it would ignore.
+    if by_name["estimator"].starts_with("sampled") {
+        by_name.entry("candidates").or_insert("8");
+    } else {
+        by_name.remove("candidates");
+    }
+    if by_name.contains_key("min-count") {
+        by_name.remove("singleton-dropout");
+    }
+    if by_name.contains_key("iterations") {
+        by_name.retain(|name, _| !["batch", "bptt", "singleton-dropout"].contains(name));
+    }
+    by_name.iter().map(|(name, value)| format!("--{name} {value} ")).collect()
 }
 
 pub fn options(flags: &str) -> Options {
@@ -40,6 +53,10 @@ pub fn finish(training: Training) -> frbm::Result<(Model, Report)> {
 #[track_caller]
 pub fn train(text: &str, flags: &str) -> Model {
     finish(training(text, flags)).expect(flags).0
+}
+
+pub fn perplexity(model: Model, text: &str) -> f64 {
+    Scorer::new(model).evaluate(text.into()).unwrap().perplexity
 }
 
 pub fn bytes(model: &Model) -> Vec<u8> {

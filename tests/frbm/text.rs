@@ -151,7 +151,7 @@ fn the_vocabulary_follows_counts_or_a_file() {
         .with("text", "a a a b b c\n")
         .with("words", "\u{feff}c\r\n\r\n e\u{301} \r\n<s>\r\nc\r\n");
     for (rule, expected) in [("--min-count 2", "a b"), ("--max-vocab 3", "a"), ("--vocab words", "c é")] {
-        folder.ok(&format!("train text -o model --overwrite {rule} {}", flags("frbm", "")));
+        folder.ok(&format!("train text -o model --overwrite {}", flags("frbm", rule)));
         let mut words = Weights::parse(&folder.read("model")).words;
         words.sort();
         assert_eq!(words.join(" "), format!("</s> <unk> {expected}"));

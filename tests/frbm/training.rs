@@ -1,17 +1,13 @@
 //! What training achieves, reports and refuses.
 
-use frbm::{Model, Scorer, Training};
+use frbm::{Error, Model, Training};
 
 use crate::{
     assert_close, assert_mentions,
     program::{Folder, json_lines, number},
-    runs::{SENTENCE_WORDS, chain, finish, flags, train, training},
+    runs::{SENTENCE_WORDS, chain, finish, flags, perplexity, train, training},
     weights::{KINDS, Weights},
 };
-
-fn perplexity(model: Model, text: &str) -> f64 {
-    crate::oracle::by_class(Scorer::new(model)).evaluate(text.into()).unwrap().perplexity
-}
 
 fn folder() -> Folder {
     Folder::new().with("text", chain(12, 200, 1)).with("valid", chain(12, 20, 2))
@@ -72,16 +68,23 @@ fn a_run_that_diverges_at_once_writes_nothing() {
 fn a_run_that_diverges_later_keeps_the_last_good_model() {
     // Rounds end within the warm-up, so some rate is sound at first and fails on reaching its peak.
     let mut rates = (0..20).map(|step| 1000.0 * 0.7f64.powi(step));
-    let folder = rates.find_map(|rate| {
+    let diverged = rates.find_map(|rate| {
         let changes =
             format!("--optimizer sgd --learning-rate {rate} --batch 700 --epochs 500 --weight-decay 0");
         let folder = folder();
-        let output =
-            folder.run(&format!("train text --valid valid -o model {}", flags("frbm", &changes)), "");
+        let flags = flags("frbm", &changes);
+        let output = folder.run(&format!("train text --valid valid -o model {flags}"), "");
         let kept = String::from_utf8(output.stderr).unwrap().contains("model holds the last good model");
-        (kept && output.status.code() == Some(1)).then_some(folder)
+        (kept && output.status.code() == Some(1)).then_some((folder, flags))
     });
-    assert!(number(&folder.expect("no rate diverged late").json("eval model valid")["perplexity"]) < 14.0);
+    let (folder, flags) = diverged.expect("no rate diverged late");
+    assert!(number(&folder.json("eval model valid")["perplexity"]) < 14.0);
+
+    // Without an output file, the error is the only place for it.
+    let valid = Some(folder.read_text("valid").into());
+    let outcome = finish(Training { valid, ..training(&folder.read_text("text"), &flags) });
+    let Err(Error::Diverged(divergence)) = outcome else { panic!("it did not diverge") };
+    assert!(divergence.best == Some(Model::load(folder.path("model")).unwrap()));
 }
 
 #[test]

@@ -2,113 +2,84 @@
 
 use std::{
     ops::ControlFlow,
-    path::PathBuf,
     time::{Duration, Instant},
 };
 
 use frbm_kernels::Isa;
 
-use super::crew::Crew;
-use crate::{
-    Error, Model, Result,
-    tensor_file::all_finite,
-    train::{
-        CurvePoint, Event, Plan, Progress, Report, Trainer,
-        checkpoint::{self, Identity, Record},
-        validation::Sample,
-    },
+use super::{
+    CurvePoint, Event, Plan, Progress, Report, checkpoint,
+    crew::Crew,
+    curve::Results,
+    files::Files,
+    identity::Identity,
+    validation::{Probe, Sample},
 };
+use crate::{Divergence, Error, Model, Result, output::StagedFile, tensor_file::all_finite, train::Trainer};
 
 /// Within a long round, the most work that a crash can lose.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 /// Saving waits until this many times its last duration has passed. Saving changes no result, so it
 /// may go by the clock.
 const SAVING_PATIENCE: u32 = 20;
+const NAN: &str = "a weight became NaN";
 
-pub(super) struct Files {
-    pub model: Option<PathBuf>,
-    pub checkpoint: Option<PathBuf>,
-}
+type Observer<'a> = &'a mut (dyn FnMut(Event<'_>) -> ControlFlow<()> + Send);
 
 pub(super) struct Run {
     pub isa: Isa,
     pub trainer: Trainer,
     pub round_steps: u64,
     pub validation: Option<Sample>,
-    /// The perplexity that means divergence, and the training tokens on which it is measured.
-    pub probe: Option<(f64, Sample)>,
+    pub probe: Option<Probe>,
     pub files: Files,
     pub identity: Identity,
-    pub record: Record,
+    pub results: Results,
+}
+
+/// The last save.
+struct Saved {
+    at: Instant,
+    took: Duration,
+    /// The point whose model is in the model file.
+    best: Option<CurvePoint>,
 }
 
 impl Run {
-    pub(super) fn finish(
-        mut self,
-        plan: &Plan,
-        observe: &mut (dyn FnMut(Event<'_>) -> ControlFlow<()> + Send),
-    ) -> Result<(Model, Report)> {
+    pub(super) fn finish(mut self, plan: &Plan, observe: Observer<'_>) -> Result<(Model, Report)> {
         let mut stop = observe(Event::Started(plan)).is_break();
-        self.record.curve.iter().for_each(|point| stop |= observe(Event::Round(point)).is_break());
-        let (started, earlier_seconds) = (Instant::now(), self.record.seconds);
-        let (mut saved, mut saving_took, mut saved_best) = (started, Duration::ZERO, None);
+        let started = Instant::now();
+        let earlier_seconds = self.results.curve.seconds;
+        self.validate_start();
+        for point in &self.results.curve.points {
+            stop |= observe(Event::Round(point)).is_break();
+        }
+
+        let mut saved = Saved { at: started, took: Duration::ZERO, best: None };
         let mut crew = Crew::new(self.trainer.step_work());
         while !self.is_done() && !stop {
             crew.spell(|| {
                 self.trainer.step();
-                self.record.seconds = earlier_seconds + started.elapsed().as_secs_f64();
+                self.results.curve.seconds = earlier_seconds + started.elapsed().as_secs_f64();
                 // Every row's gradient reaches this bias, so a NaN anywhere soon shows here.
                 if !all_finite(self.trainer.model.feature_bias()) {
-                    return Err(self.diverged("a weight became NaN"));
+                    return Err(self.diverged(NAN));
                 }
                 stop |= observe(Event::Step(self.progress(plan.first_step, started.elapsed()))).is_break();
                 Ok(!stop && !self.round_ends())
             })?;
-            let round_ends = self.round_ends();
-            if round_ends {
+            if self.round_ends() {
                 let point = self.end_round()?;
                 stop |= observe(Event::Round(&point)).is_break();
             }
-            let due = (round_ends || saved.elapsed() > CHECKPOINT_INTERVAL)
-                && saved.elapsed() > saving_took * SAVING_PATIENCE;
-            if !self.is_done() && !stop && (due || round_ends && self.trainer.settings.iterations.is_some()) {
-                let saving = Instant::now();
-                self.save(due && std::mem::replace(&mut saved_best, self.record.best) != self.record.best)?;
-                (saved, saving_took) = (Instant::now(), saving.elapsed());
+            if !self.is_done() && !stop {
+                self.save_if_due(&mut saved)?;
             }
         }
         if !self.is_done() {
-            self.save(true)?;
-            let advice = self
-                .files
-                .checkpoint
-                .map(|path| format!("; {} holds the run, and --resume carries on", path.display()));
-            return Err(Error::Interrupted(format!(
-                "interrupted at step {}{}",
-                self.trainer.state.step,
-                advice.unwrap_or_default()
-            )));
+            return Err(self.interrupted());
         }
-
-        self.save_best()?;
-        if let Some(path) = self.files.checkpoint.as_ref().filter(|path| path.exists()) {
-            std::fs::remove_file(path).map_err(Error::io(path))?;
-        }
-        let Self { trainer, record, .. } = self;
-        let (tokens, seconds) =
-            (trainer.order.seen(trainer.state.step), earlier_seconds + started.elapsed().as_secs_f64());
-        let report = Report {
-            tokens,
-            seconds,
-            tokens_per_second: tokens as f64 / seconds,
-            validation_seconds: record.validation_seconds,
-            validation_perplexity: record.best.and_then(|best| best.validation_perplexity),
-            stopped_early: trainer.state.schedule.stops_early(),
-            curve: record.curve,
-        };
-        let mut model = trainer.model;
-        model.parameters = record.best_parameters.unwrap_or(model.parameters);
-        Ok((model, report))
+        self.conclude(earlier_seconds + started.elapsed().as_secs_f64())
     }
 
     fn is_done(&self) -> bool {
@@ -124,88 +95,186 @@ impl Run {
     }
 
     fn progress(&self, first_step: u64, elapsed: Duration) -> Progress {
-        let (order, step, steps) =
-            (&self.trainer.order, self.trainer.state.step, self.trainer.state.schedule.end());
+        let Trainer { order, state, .. } = &self.trainer;
+        let step = state.step;
+        let steps = state.schedule.end();
         let tokens_per_second = (order.seen(step) - order.seen(first_step)) as f64 / elapsed.as_secs_f64();
         let seconds_left = (order.seen(steps) - order.seen(step)) as f64 / tokens_per_second;
         Progress { step, steps, epoch: self.epoch(), tokens_per_second, seconds_left }
     }
 
-    /// Validates, keeps the model if it is the best so far, and winds down if none has been for long.
-    fn end_round(&mut self) -> Result<CurvePoint> {
-        let (started, model) = (Instant::now(), &self.trainer.model);
-        if !model.parameters.is_finite() {
-            return Err(self.diverged("a weight became NaN"));
-        }
-        let perplexity = self.validation.as_ref().map(|sample| sample.perplexity(self.isa, model));
-        // Bad validation may be overfitting or foreign text. Only failing on its own text is divergence.
-        if let Some((failing, probe)) =
-            self.probe.as_ref().filter(|(failing, _)| perplexity.is_none_or(|p| p > *failing))
-        {
-            let own = probe.perplexity(self.isa, model);
-            if own > *failing || perplexity == Some(f64::INFINITY) {
-                return Err(
-                    self.diverged(&format!("the perplexity is {own:.3e}, worse than a uniform guess"))
-                );
+    /// Finds the perplexity that the first round has to beat.
+    fn validate_start(&mut self) {
+        let Some(validation) = &self.validation else { return };
+        let Results { curve, best_parameters } = &mut self.results;
+        match (&mut curve.best, best_parameters) {
+            // Format 1 measured it on another sample, and without the spelling of unknown words.
+            (Some(best), Some(parameters)) if self.identity.sources.began_in_format_1 => {
+                let model = &mut self.trainer.model;
+                std::mem::swap(&mut model.parameters, parameters);
+                best.validation_perplexity = Some(validation.perplexity(self.isa, model));
+                std::mem::swap(&mut model.parameters, parameters);
             }
+            // A trained model is the best so far, so that the run cannot end worse than it began.
+            (None, _) if self.identity.is_fine_tuning() && self.trainer.state.step == 0 => {
+                let point = self.validate();
+                self.results.add(point, &self.trainer.model.parameters);
+            }
+            _ => {}
         }
-        self.record.validation_seconds += started.elapsed().as_secs_f64();
+    }
 
-        let Trainer { state, settings, order, .. } = &self.trainer;
-        let point = CurvePoint {
+    /// The point of the curve that the run is at.
+    fn validate(&mut self) -> CurvePoint {
+        let started = Instant::now();
+        let Trainer { model, state, settings, order, .. } = &self.trainer;
+        let validation_perplexity = self.validation.as_ref().map(|sample| sample.perplexity(self.isa, model));
+        let seconds = started.elapsed().as_secs_f64();
+        self.results.curve.validation_seconds += seconds;
+        CurvePoint {
             step: state.step,
             epoch: self.epoch(),
             tokens: order.seen(state.step),
-            seconds: self.record.seconds + started.elapsed().as_secs_f64(),
-            learning_rate: state.schedule.rate(settings, state.step - 1),
-            validation_perplexity: perplexity,
-        };
-        self.record.curve.push(point);
+            seconds: self.results.curve.seconds + seconds,
+            learning_rate: state.step.checked_sub(1).map_or(0.0, |last| state.schedule.rate(settings, last)),
+            validation_perplexity,
+        }
+    }
+
+    /// Validates, keeps the model if it is the best so far, and winds down if none has been for long.
+    fn end_round(&mut self) -> Result<CurvePoint> {
+        if !self.trainer.model.parameters.is_finite() {
+            return Err(self.diverged(NAN));
+        }
+        let point = self.validate();
+        if let Some(symptom) = self.failure(point.validation_perplexity) {
+            return Err(self.diverged(&symptom));
+        }
+        self.results.add(point, &self.trainer.model.parameters);
+
+        let Trainer { state, settings, order, .. } = &mut self.trainer;
         let patience = (u64::from(settings.patience) * order.epoch_steps()).max(2 * self.round_steps);
-        match self.record.best {
-            Some(best) if perplexity.is_some() && perplexity >= best.validation_perplexity => {
-                if settings.patience > 0 && point.step - best.step >= patience {
-                    self.trainer.state.schedule.wind_down(point.step, self.round_steps);
-                }
-            }
-            _ => {
-                // Dropped first, so that there are never three copies.
-                self.record.best_parameters = None;
-                (self.record.best, self.record.best_parameters) =
-                    (Some(point), Some(model.parameters.clone()));
-            }
+        let stalled = self.results.curve.best.is_some_and(|best| point.step - best.step >= patience);
+        if settings.patience > 0 && stalled {
+            state.schedule.wind_down(point.step, self.round_steps);
         }
         Ok(point)
     }
 
-    fn save_best(&self) -> Result<()> {
-        match (&self.files.model, &self.record.best_parameters) {
-            (Some(path), Some(best)) => self.trainer.model.save_with(best, path),
-            _ => Ok(()),
+    /// Bad validation may be overfitting or foreign text. Only failing on its own text is divergence.
+    fn failure(&self, validation_perplexity: Option<f64>) -> Option<String> {
+        let Probe { sample, failing_perplexity } = self.probe.as_ref()?;
+        if validation_perplexity.is_some_and(|perplexity| perplexity <= *failing_perplexity) {
+            return None;
         }
+        let own = sample.perplexity(self.isa, &self.trainer.model);
+        let fails = own > *failing_perplexity || validation_perplexity == Some(f64::INFINITY);
+        fails.then(|| format!("the perplexity is {own:.3e}, worse than a uniform guess"))
+    }
+
+    fn save_if_due(&mut self, saved: &mut Saved) -> Result<()> {
+        let waited = saved.at.elapsed();
+        let is_wanted = self.round_ends() || waited > CHECKPOINT_INTERVAL;
+        let is_due = is_wanted && waited > saved.took * SAVING_PATIENCE && !self.files.is_busy();
+        let iteration_ends = self.round_ends() && self.trainer.settings.iterations.is_some();
+        if is_due || iteration_ends {
+            let started = Instant::now();
+            let with_model = is_due && saved.best != self.results.curve.best;
+            self.save(with_model)?;
+            let best = if with_model { self.results.curve.best } else { saved.best };
+            *saved = Saved { at: Instant::now(), took: started.elapsed(), best };
+        }
+        Ok(())
     }
 
     /// The checkpoint goes first: it holds the best model too, so a crash in between loses nothing.
-    fn save(&self, with_model: bool) -> Result<()> {
-        let Some(path) = &self.files.checkpoint else { return Ok(()) };
+    fn save(&mut self, with_model: bool) -> Result<()> {
+        let Some(checkpoint_path) = self.files.checkpoint.clone() else { return Ok(()) };
         if !self.trainer.model.parameters.is_finite() {
-            return Err(self.diverged("a weight became NaN"));
+            return Err(self.diverged(NAN));
         }
-        checkpoint::save(path, &self.identity, &self.trainer, &self.record)?;
-        if with_model { self.save_best() } else { Ok(()) }
+        self.files.wait()?;
+        let mut staged =
+            vec![checkpoint::stage(&checkpoint_path, &self.identity, &self.trainer, &self.results)?];
+        let model = match (&self.files.model, &self.results.best_parameters) {
+            (Some(path), Some(best)) if with_model => {
+                Some(StagedFile::write(path, |out| self.trainer.model.write_with(best, out)))
+            }
+            _ => None,
+        };
+        // The checkpoint is worth keeping even if the model could not be written.
+        let outcome = model.transpose().map(|model| staged.extend(model));
+        self.files.commit_in_background(staged)?;
+        outcome
     }
 
-    fn diverged(&self, symptom: &str) -> Error {
-        let kept = match (&self.files.model, self.record.best, self.save_best()) {
-            (_, _, Err(error)) => return error,
-            (Some(path), Some(best), _) => {
-                format!("{} holds the last good model, from step {}", path.display(), best.step)
-            }
-            _ => "no model was written".into(),
+    /// Saves the run, and says so.
+    fn interrupted(mut self) -> Error {
+        if let Err(error) = self.save(true).and_then(|()| self.files.wait()) {
+            return error;
+        }
+        let advice = match &self.files.checkpoint {
+            Some(path) => format!("; {} holds the run, and --resume carries on", path.display()),
+            None => String::new(),
         };
-        let (step, rate) = (self.trainer.state.step, self.trainer.settings.learning_rate);
-        Error::Diverged(format!(
-            "training diverged by step {step}: {symptom}; {kept}. Try a --learning-rate below {rate}"
-        ))
+        Error::Interrupted(format!("interrupted at step {}{advice}", self.trainer.state.step))
+    }
+
+    fn conclude(mut self, seconds: f64) -> Result<(Model, Report)> {
+        let Results { curve, best_parameters } = self.results;
+        let tokens = self.trainer.order.seen(self.trainer.state.step);
+        let stopped_early = self.trainer.state.schedule.stops_early();
+        let mut model = self.trainer.model;
+        model.parameters = best_parameters.unwrap_or(model.parameters);
+        self.identity.sign(&mut model);
+
+        let saving = Instant::now();
+        // The finished model makes up for a checkpoint that could not be committed.
+        self.files.wait().ok();
+        if let Some(path) = &self.files.model {
+            model.save(path)?;
+        }
+        self.files.remove_checkpoint()?;
+        let seconds = seconds + saving.elapsed().as_secs_f64();
+        let report = Report {
+            tokens,
+            seconds,
+            tokens_per_second: tokens as f64 / seconds,
+            validation_seconds: curve.validation_seconds,
+            validation_perplexity: curve.best.and_then(|best| best.validation_perplexity),
+            stopped_early,
+            curve: curve.points,
+        };
+        Ok((model, report))
+    }
+
+    /// Ends the run: saves its best model, and hands that over in the error.
+    fn diverged(&mut self, symptom: &str) -> Error {
+        let best = self.results.best_parameters.take().map(|parameters| {
+            let Model { shape, continuous, text, ref vocabulary, ref training, .. } = self.trainer.model;
+            Model {
+                shape,
+                continuous,
+                text,
+                vocabulary: vocabulary.clone(),
+                parameters,
+                training: training.clone(),
+            }
+        });
+        let best_step = self.results.curve.best.map_or(0, |best| best.step);
+        self.files.wait().ok();
+        let kept = match (&best, &self.files.model) {
+            (None, _) => "no model was written".into(),
+            (Some(_), None) => format!("this error holds the last good model, from step {best_step}"),
+            (Some(model), Some(path)) => match model.save(path) {
+                Ok(()) => format!("{} holds the last good model, from step {best_step}", path.display()),
+                Err(error) => format!("the last good model could not be written ({error})"),
+            },
+        };
+        let message = format!(
+            "training diverged by step {}: {symptom}; {kept}. Try a --learning-rate below {}",
+            self.trainer.state.step, self.trainer.settings.learning_rate
+        );
+        Error::Diverged(Box::new(Divergence { message, best }))
     }
 }

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use crate::Shape;
+use crate::{Settings, Shape};
 
 /// Something that happened in a training run.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -13,7 +12,8 @@ pub enum Event<'a> {
     Started(&'a Plan),
     /// A step has been taken.
     Step(Progress),
-    /// A round of steps has ended. A resumed run first repeats its earlier rounds.
+    /// A round of steps has ended. A resumed run first repeats its earlier rounds, and one that
+    /// starts from a model first reports that model, as step 0.
     Round(&'a CurvePoint),
 }
 
@@ -24,8 +24,12 @@ pub struct Plan {
     pub tokens: u64,
     /// Those that are outside the vocabulary.
     pub oovs: u64,
+    /// The tokens that were left out of a heavily repeated text, as copies.
+    pub repeated_tokens: u64,
     /// The tokens scored at each validation.
     pub validation_tokens: u64,
+    /// Those that are outside the vocabulary.
+    pub validation_oovs: u64,
     /// An estimate of the run's peak memory.
     pub memory_bytes: u64,
     /// The model's kind and sizes.
@@ -36,6 +40,9 @@ pub struct Plan {
     pub first_step: u64,
     /// The steps of the whole run.
     pub steps: u64,
+    /// The learning curve up to `first_step`.
+    #[serde(skip)]
+    pub earlier_curve: Vec<CurvePoint>,
 }
 
 /// How far a run has come.
@@ -66,14 +73,14 @@ pub struct CurvePoint {
     pub seconds: f64,
     /// The learning rate of the last step.
     pub learning_rate: f64,
-    /// The exact perplexity of the validation sample, if there is one.
+    /// The perplexity of the validated lines, if there are any, as `frbm eval` gives it.
     pub validation_perplexity: Option<f64>,
 }
 
 /// How a run went.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
-    /// The tokens trained on, over all epochs.
+    /// The tokens trained on, over all epochs. Zero if a run was to be resumed, but had finished.
     pub tokens: u64,
     /// The time of training, validation and saving.
     pub seconds: f64,
@@ -88,4 +95,18 @@ pub struct Report {
     /// The learning curve.
     #[serde(skip)]
     pub curve: Vec<CurvePoint>,
+}
+
+impl Report {
+    pub(super) fn without_training(validation_perplexity: Option<f64>) -> Self {
+        Self {
+            tokens: 0,
+            seconds: 0.0,
+            tokens_per_second: 0.0,
+            validation_seconds: 0.0,
+            validation_perplexity,
+            stopped_early: false,
+            curve: Vec::new(),
+        }
+    }
 }

@@ -1,0 +1,282 @@
+//! A text as numbers before any vocabulary is chosen, read on all cores.
+
+use std::{io::Cursor, ops::Range};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::{Alphabet, Text, TextSettings, Vocabulary};
+use crate::{Error, Result, limits};
+
+/// The text that one task reads. Its words are then looked up once more, so it must be long enough for
+/// most of them to be repeats.
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// Every token of a text, with every distinct word spelt out once.
+pub(crate) struct TokenizedText {
+    /// The two that [every vocabulary has](Vocabulary::required), then the others as they first appear.
+    pub words: Vec<Box<str>>,
+    /// Places in `words`.
+    pub tokens: Vec<u32>,
+    pub settings: TextSettings,
+}
+
+impl TokenizedText {
+    /// Reads each text once, so that pipes work.
+    pub(crate) fn read(texts: &mut [Text], settings: TextSettings) -> Result<Self> {
+        let mut whole = Numbering::default();
+        for word in Vocabulary::required(settings.alphabet) {
+            whole.number(word).map_err(Error::Memory)?;
+        }
+        for text in texts.iter_mut() {
+            let name = text.name().to_string();
+            let mut chunks = Chunks::new(text, settings);
+            let mut wave = chunks.next_wave();
+            while !wave.is_empty() {
+                // One thread fetches the next lines while the others split these.
+                let split = |chunk: Result<Chunk>| chunk?.split(&name, settings);
+                let (next_wave, parts) = rayon::join(
+                    || chunks.next_wave(),
+                    || wave.into_par_iter().map(split).collect::<Vec<_>>(),
+                );
+                let parts = parts.into_iter().collect::<Result<_>>()?;
+                whole.append(parts).map_err(|cause| Error::content(&name, cause))?;
+                wave = next_wave;
+            }
+        }
+        if whole.tokens.is_empty() {
+            let names: Vec<&str> = texts.iter().map(Text::name).collect();
+            return Err(Error::content(names.join(", "), "is empty: it has no words"));
+        }
+        let (words, mut tokens) = whole.finish();
+        tokens.shrink_to_fit();
+        Ok(Self { words, tokens, settings })
+    }
+
+    /// The token that ends a line, if the text has it.
+    pub(crate) fn line_end(&self) -> Option<u32> {
+        self.words.iter().position(|word| **word == *self.settings.line_end()).map(|id| id as u32)
+    }
+
+    /// How often each of `words` occurs.
+    pub(crate) fn counts(&self) -> Vec<u64> {
+        count(&self.tokens, self.words.len())
+    }
+
+    /// The id that `vocabulary` reads each of `words` as.
+    pub(crate) fn ids_in(&self, vocabulary: &Vocabulary) -> Vec<u32> {
+        self.words.par_iter().map(|word| vocabulary.id_or_unknown(word)).collect()
+    }
+
+    /// Removes `spans`, which are in order and do not overlap.
+    pub(crate) fn remove(&mut self, spans: &[Range<usize>]) {
+        let mut kept = spans.first().map_or(self.tokens.len(), |span| span.start);
+        for (index, span) in spans.iter().enumerate() {
+            let following = span.end..spans.get(index + 1).map_or(self.tokens.len(), |next| next.start);
+            self.tokens.copy_within(following.clone(), kept);
+            kept += following.len();
+        }
+        self.tokens.truncate(kept);
+        self.tokens.shrink_to_fit();
+    }
+
+    /// Moves `spans` into a text of their own.
+    pub(crate) fn split_off(&mut self, spans: &[Range<usize>]) -> Result<Self> {
+        let mut part = Numbering::default();
+        for word in Vocabulary::required(self.settings.alphabet) {
+            part.number(word).map_err(Error::Memory)?;
+        }
+        for at in spans.iter().cloned().flatten() {
+            part.push(&self.words[self.tokens[at] as usize]).map_err(Error::Memory)?;
+        }
+        self.remove(spans);
+        let (words, tokens) = part.finish();
+        Ok(Self { words, tokens, settings: self.settings })
+    }
+}
+
+/// How often each number below `words` is among `tokens`.
+pub(super) fn count(tokens: &[u32], words: usize) -> Vec<u64> {
+    // A task's own counts must cost less, in time and memory, than the tokens that it counts.
+    let task_tokens = tokens.len().div_ceil(rayon::current_num_threads()).max(16 * words);
+    let count_part = |tokens: &[u32]| {
+        let mut counts = vec![0; words];
+        tokens.iter().for_each(|&token| counts[token as usize] += 1);
+        counts
+    };
+    let add = |mut sums: Vec<u64>, counts: Vec<u64>| {
+        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        sums
+    };
+    tokens.par_chunks(task_tokens).map(count_part).reduce_with(add).unwrap_or_else(|| vec![0; words])
+}
+
+/// Tokens, with their words numbered as they first appear.
+#[derive(Default)]
+struct Numbering {
+    numbers: HashMap<Box<str>, u32>,
+    tokens: Vec<u32>,
+}
+
+impl Numbering {
+    fn number(&mut self, word: &str) -> Result<u32, String> {
+        if let Some(&number) = self.numbers.get(word) {
+            return Ok(number);
+        }
+        let number = self.numbers.len() as u32;
+        self.numbers.try_reserve(1).map_err(|_| format!("out of memory after {number} distinct words"))?;
+        self.numbers.insert(word.into(), number);
+        Ok(number)
+    }
+
+    fn reserve(&mut self, more: usize) -> Result<(), String> {
+        let tokens = self.tokens.len();
+        if tokens + more > limits::CORPUS_TOKENS {
+            return Err(format!("the text is longer than the limit of {} tokens", limits::CORPUS_TOKENS));
+        }
+        self.tokens.try_reserve(more).map_err(|_| format!("out of memory after {tokens} tokens"))
+    }
+
+    fn push(&mut self, word: &str) -> Result<(), String> {
+        let number = self.number(word)?;
+        self.reserve(1)?;
+        self.tokens.push(number);
+        Ok(())
+    }
+
+    /// Appends texts that were numbered on their own.
+    fn append(&mut self, parts: Vec<TokenizedText>) -> Result<(), String> {
+        let mut renumberings: Vec<Vec<u32>> = Vec::new();
+        for part in &parts {
+            renumberings.push(part.words.iter().map(|word| self.number(word)).collect::<Result<_, _>>()?);
+        }
+        let renumber = |(mut part, numbers): (TokenizedText, Vec<u32>)| {
+            part.tokens.iter_mut().for_each(|token| *token = numbers[*token as usize]);
+            part.tokens
+        };
+        let parts: Vec<Vec<u32>> = parts.into_par_iter().zip(renumberings).map(renumber).collect();
+        for tokens in parts {
+            self.reserve(tokens.len())?;
+            self.tokens.extend(tokens);
+        }
+        Ok(())
+    }
+
+    /// The words in the order of their numbers, and the tokens.
+    fn finish(self) -> (Vec<Box<str>>, Vec<u32>) {
+        let mut words = vec![Box::default(); self.numbers.len()];
+        self.numbers.into_iter().for_each(|(word, number)| words[number as usize] = word);
+        (words, self.tokens)
+    }
+}
+
+/// Whole lines, whose tokens do not depend on the lines around them.
+struct Chunk {
+    lines: String,
+    lines_before: u64,
+}
+
+impl Chunk {
+    fn split(self, name: &str, settings: TextSettings) -> Result<TokenizedText> {
+        let mut part = Numbering::default();
+        let mut text = Text::from_reader(name, Cursor::new(self.lines));
+        let mut result = settings.read(&mut text, |word| part.push(word));
+        if let Err(Error::Content { line: Some(line), .. }) = &mut result {
+            *line += self.lines_before;
+        }
+        result?;
+        let (words, tokens) = part.finish();
+        Ok(TokenizedText { words, tokens, settings })
+    }
+}
+
+/// Cuts a text into chunks.
+struct Chunks<'a> {
+    text: &'a mut Text,
+    settings: TextSettings,
+    /// The chunk that is being filled. `None` once the text has ended or failed.
+    open: Option<Chunk>,
+    lines_read: u64,
+}
+
+impl<'a> Chunks<'a> {
+    fn new(text: &'a mut Text, settings: TextSettings) -> Self {
+        Self { text, settings, open: Some(Chunk { lines: String::new(), lines_before: 0 }), lines_read: 0 }
+    }
+
+    /// Enough chunks to keep every thread busy. An error comes after the lines before it.
+    fn next_wave(&mut self) -> Vec<Result<Chunk>> {
+        let mut wave = Vec::new();
+        let mut line = String::new();
+        while wave.len() < 2 * rayon::current_num_threads()
+            && let Some(open) = &mut self.open
+        {
+            let more = self.text.read_line(&mut line);
+            if !matches!(more, Ok(true)) {
+                wave.extend(self.open.take().map(Ok));
+                wave.extend(more.err().map(Err));
+                break;
+            }
+            if open.lines.len() >= CHUNK_BYTES && can_cut(self.settings, &open.lines, &line) {
+                let next = Chunk { lines: String::new(), lines_before: self.lines_read };
+                wave.push(Ok(std::mem::replace(open, next)));
+            }
+            open.lines.push_str(&line);
+            open.lines.push('\n');
+            self.lines_read += 1;
+        }
+        wave
+    }
+}
+
+/// Whether `lines` and a text that starts with `next_line` give the same tokens apart as together.
+fn can_cut(settings: TextSettings, lines: &str, next_line: &str) -> bool {
+    // There a line break is a token only between two lines.
+    if settings.alphabet == Some(Alphabet::Jayrnn) {
+        return false;
+    }
+    if !settings.tokenize || next_line.trim().is_empty() {
+        return true;
+    }
+    // Within a paragraph, a sentence must end here. A letter settles that without looking further ahead.
+    let Some(letter) = next_line.trim_start().chars().next().filter(|first| first.is_uppercase()) else {
+        return false;
+    };
+    let last_line = lines[..lines.len() - 1].rsplit('\n').next().unwrap_or_default();
+    let last_word = last_line.split_whitespace().next_back().unwrap_or_default();
+    let join = format!("{last_word} {letter}");
+    join.split_sentence_bound_indices().any(|(start, _)| start == last_word.len() + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spelt(text: &TokenizedText) -> Vec<&str> {
+        text.tokens.iter().map(|&token| &*text.words[token as usize]).collect()
+    }
+
+    #[test]
+    fn chunks_give_the_tokens_of_the_whole_text() {
+        let paragraph = |at: usize| format!("Word{at} goes on, as Mr\nSmith said, e.g.\nhere. It ends.\n");
+        let text: String = (0..50_000).map(paragraph).collect();
+        assert!(text.len() > 2 * CHUNK_BYTES);
+        for (tokenize, alphabet) in [(false, None), (true, None), (false, Some(Alphabet::Text))] {
+            let settings = TextSettings { tokenize, alphabet, ..TextSettings::default() };
+            let chunked = TokenizedText::read(&mut [text.as_str().into()], settings).unwrap();
+            let mut whole = Numbering::default();
+            settings.read(&mut text.as_str().into(), |word| whole.push(word)).unwrap();
+            let (words, tokens) = whole.finish();
+            assert!(spelt(&chunked) == spelt(&TokenizedText { words, tokens, settings }), "{settings:?}");
+        }
+    }
+
+    #[test]
+    fn the_first_fault_is_named_with_its_line_in_any_chunk() {
+        let lines = "some words on a line\n".repeat(120_000);
+        let text = format!("{lines}{}\n\0", "x".repeat(limits::WORD_BYTES + 1));
+        let error = TokenizedText::read(&mut [text.into()], TextSettings::default()).err().unwrap();
+        assert!(error.to_string().starts_with("<text>:120001: the word"), "{error}");
+    }
+}

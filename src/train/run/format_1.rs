@@ -1,0 +1,130 @@
+//! The migration of format-1 checkpoints: their header, and how their runs read their text.
+//!
+//! Such a run must go on with the very tokens that it began with, so nothing here may follow changes to
+//! how new runs do these things.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    CurvePoint,
+    checkpoint::Header,
+    curve::LearningCurve,
+    identity::{Checksums, Identity, Sources},
+    validation::spread_spans,
+};
+use crate::{
+    Options, Settings, Shape,
+    text::TokenizedText,
+    train::{schedule::Schedule, settings::Setup},
+};
+
+/// The settings that a format-1 checkpoint may lack, with the values that its run had.
+fn missing_settings() -> Value {
+    json!({
+        "rao_blackwell": true,
+    })
+}
+
+#[derive(Deserialize)]
+pub(super) struct OldHeader {
+    /// The settings, the shape, the text settings and the checksums, side by side.
+    identity: Map<String, Value>,
+    step: u64,
+    schedule: Schedule,
+    decayed: f64,
+    record: OldCurve,
+}
+
+#[derive(Deserialize)]
+struct OldCurve {
+    curve: Vec<CurvePoint>,
+    best: Option<CurvePoint>,
+    seconds: f64,
+    validation_seconds: f64,
+}
+
+impl OldHeader {
+    pub(super) fn migrate(self) -> serde_json::Result<Header> {
+        let mut fields = missing_settings();
+        self.identity.into_iter().for_each(|(name, value)| fields[name] = value);
+        let OldCurve { curve: points, best, seconds, validation_seconds } = self.record;
+        Ok(Header {
+            identity: migrate_identity(&fields)?,
+            step: self.step,
+            schedule: self.schedule,
+            decayed: self.decayed,
+            curve: LearningCurve { points, best, seconds, validation_seconds },
+        })
+    }
+}
+
+fn migrate_identity(fields: &Value) -> serde_json::Result<Identity> {
+    let setup = Setup {
+        shape: Deserialize::deserialize(fields)?,
+        continuous: Deserialize::deserialize(&fields["continuous"])?,
+        text: Deserialize::deserialize(fields)?,
+        settings: Deserialize::deserialize(fields)?,
+    };
+    let checksums = Checksums {
+        training_text_crc: Deserialize::deserialize(&fields["the training text"])?,
+        validation_text_crc: Deserialize::deserialize(&fields["the validation text"])?,
+        vocabulary_crc: Deserialize::deserialize(&fields["the vocabulary"])?,
+        init_model_crc: Deserialize::deserialize(&fields["the --init model"])?,
+    };
+    let asked = Options {
+        // Whichever options cut the vocabulary, they kept the most frequent words.
+        max_vocab: Some(setup.shape.words),
+        no_valid: checksums.validation_text_crc.is_none(),
+        ..Options::default()
+    };
+    let sources = Sources { checksums, began_in_format_1: true, ..Sources::default() };
+    let mut identity = Identity { setup, sources };
+    identity.note_asked(&asked);
+    Ok(identity)
+}
+
+/// Format 1 recorded the settings that were asked for. This makes them the ones that ran, given the
+/// `tokens` of the training text and the `unknown_tokens` among them. A second call changes nothing.
+pub(super) fn correct_settings(identity: &mut Identity, tokens: usize, unknown_tokens: u64) {
+    let recorded = &identity.setup.settings;
+    let recorded = Options {
+        batch: Some(recorded.batch),
+        bptt: Some(recorded.bptt),
+        singleton_dropout: Some(recorded.singleton_dropout),
+        ..Options::default()
+    };
+    let asked = identity.asked().or(&recorded);
+    let Setup { shape, settings, .. } = &mut identity.setup;
+    correct_batch(settings, *shape, tokens);
+    if unknown_tokens > 0 {
+        settings.singleton_dropout = 0.0;
+    }
+    identity.note_asked(&asked);
+}
+
+/// A recurrent model's streams were rounded down to whole groups of 12 or of 6.
+fn correct_batch(settings: &mut Settings, shape: Shape, tokens: usize) {
+    let windows = tokens.div_ceil(shape.stride);
+    if settings.iterations.is_some() {
+        settings.batch = windows;
+        return;
+    }
+    settings.batch = settings.batch.min(windows);
+    if shape.kind.is_recurrent() {
+        settings.bptt = settings.bptt.min(settings.batch);
+        let streams = settings.batch / settings.bptt;
+        let group = if streams >= 24 { 12 } else { streams.min(6) };
+        settings.batch = streams / group * group * settings.bptt;
+    }
+}
+
+/// The spans that were held out of a text that came without validation text. The vocabulary was counted
+/// before that, and repeated lines were kept.
+pub(super) fn held_out_spans(text: &TokenizedText) -> Vec<Range<usize>> {
+    let total = (text.tokens.len() / 25).min(50_000);
+    let sentence_end = text.line_end().filter(|_| text.settings.alphabet.is_none());
+    spread_spans(&text.tokens, sentence_end, (total / 500).clamp(1, 50), total)
+}

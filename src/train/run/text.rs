@@ -1,0 +1,206 @@
+//! From the user's texts to a training corpus and a validation text over one vocabulary.
+
+use super::{
+    format_1,
+    hold_out::{self, HeldOut},
+    identity::{Identity, token_checksum},
+    validation::{Rounds, ValidationText},
+};
+use crate::{
+    Alphabet, Encoding, Error, Model, Options, Result, Text, TextSettings, Vocabulary,
+    score::Engine,
+    text::{Corpus, Repeats, TokenizedText, UnknownWords, VocabularyRule},
+    train::settings::TextFacts,
+};
+
+const DEFAULT_MAX_VOCAB: usize = 1_000_000;
+/// Training is refused if the vocabulary knows less than this share of the text's words.
+const LEAST_KNOWN_SHARE: f64 = 0.2;
+/// Validation text is refused if it is known less than this well, relative to the training text.
+const LEAST_VALIDATION_COVERAGE: f64 = 1.0 / 3.0;
+
+/// The text of a run.
+pub(super) struct RunText {
+    pub training: Corpus,
+    pub validation: Option<ValidationText>,
+    /// Set if the validation text was cut out of the training text.
+    pub held_out: Option<HeldOut>,
+    /// The tokens that were dropped as copies.
+    pub repeated_tokens: usize,
+}
+
+/// How a run reads its text.
+pub(super) struct Reader<'a> {
+    pub options: &'a Options,
+    pub init: Option<&'a Model>,
+    /// The run that is resumed, whose choices stand.
+    pub earlier: Option<&'a Identity>,
+    /// Of the vocabulary file.
+    pub encoding: Encoding,
+    pub settings: TextSettings,
+    /// The character RBM's CD does not aim at the next character's probability, so it trains on the text
+    /// as it is, and holds nothing out.
+    pub takes_text_whole: bool,
+}
+
+impl Reader<'_> {
+    pub(super) fn read(&self, texts: &mut [Text], valid: Option<Text>) -> Result<RunText> {
+        let rule = self.vocabulary_rule()?;
+        let mut text = TokenizedText::read(texts, self.settings)?;
+        let valid_name = valid.as_ref().map(|valid| valid.name().to_string());
+        let mut valid = valid.map(|valid| TokenizedText::read(&mut [valid], self.settings)).transpose()?;
+        let holds_out = valid.is_none() && !self.options.no_valid && !self.takes_text_whole;
+
+        let mut repeated_tokens = 0;
+        let mut held_out = None;
+        let vocabulary;
+        if self.earlier.is_some_and(|run| run.sources.began_in_format_1) {
+            vocabulary = rule.choose(&text)?;
+            if holds_out {
+                valid = Some(text.split_off(&format_1::held_out_spans(&text))?);
+            }
+        } else {
+            let (repeats, dropped) = self.drop_copies(&mut text);
+            repeated_tokens = dropped;
+            if holds_out {
+                held_out = self.plan_hold_out(&text, &repeats, &rule)?;
+            }
+            if let Some(HeldOut { tokens, .. }) = held_out {
+                valid = Some(text.split_off(&hold_out::choose_lines(&repeats, text.tokens.len(), tokens))?);
+            }
+            // Counted only now, as a word that training never sees would stay untrained.
+            vocabulary = rule.choose(&text)?;
+        }
+
+        if self.earlier.is_none() {
+            let names: Vec<&str> = texts.iter().map(Text::name).collect();
+            let known = check_training_words(&names.join(", "), &text, &vocabulary)?;
+            if let (Some(name), Some(valid)) = (valid_name, &valid) {
+                check_validation_words(&name, valid, &vocabulary, known)?;
+            }
+        }
+        let validation = valid.map(|valid| ValidationText::new(valid, &vocabulary));
+        Ok(RunText { training: Corpus::new(text, vocabulary), validation, held_out, repeated_tokens })
+    }
+
+    fn vocabulary_rule(&self) -> Result<VocabularyRule> {
+        let Options { vocab, max_vocab, min_count, .. } = self.options;
+        let is_counted = max_vocab.is_some() || min_count.is_some();
+        let most = max_vocab.unwrap_or(DEFAULT_MAX_VOCAB);
+        let min_count = min_count.unwrap_or(1);
+        let read = |path| Vocabulary::read(Text::open(path)?.encoding(self.encoding), self.settings);
+        let listed = vocab.as_ref().map(read).transpose()?;
+        Ok(match (self.init.map(|model| model.vocabulary.clone()), listed) {
+            (Some(base), Some(listed)) => {
+                let new = listed.words().iter().filter(|word| base.id(word).is_none());
+                let words = base.words().iter().chain(new).cloned().collect();
+                VocabularyRule::Given(Vocabulary::new(words, None).map_err(Error::Invalid)?)
+            }
+            (Some(base), None) if is_counted => VocabularyRule::Extended { base, most, min_count },
+            (Some(vocabulary), None) | (None, Some(vocabulary)) => VocabularyRule::Given(vocabulary),
+            (None, None) if self.settings.alphabet == Some(Alphabet::Jayrnn) => {
+                VocabularyRule::Given(Vocabulary::jayrnn()?)
+            }
+            (None, None) => VocabularyRule::Frequent { most, min_count },
+        })
+    }
+
+    /// Returns the repeats that are left, and the tokens that were dropped.
+    fn drop_copies(&self, text: &mut TokenizedText) -> (Repeats, usize) {
+        let repeats = Repeats::find(text);
+        let copies = repeats.copies();
+        if copies.is_empty() || self.takes_text_whole {
+            return (repeats, 0);
+        }
+        drop(repeats);
+        text.remove(&copies);
+        (Repeats::find(text), copies.iter().map(|copy| copy.len()).sum())
+    }
+
+    fn plan_hold_out(
+        &self,
+        text: &TokenizedText,
+        repeats: &Repeats,
+        rule: &VocabularyRule,
+    ) -> Result<Option<HeldOut>> {
+        if let Some(run) = self.earlier {
+            return Ok(run.sources.held_out);
+        }
+        // A model that has been trained on this very text is new only to the lines that it held out.
+        let whole_text_crc = token_checksum(&text.tokens);
+        let of_init = self.init.and_then(Identity::of_finished).and_then(|run| run.sources.held_out);
+        if let Some(held_out) = of_init.filter(|held_out| held_out.whole_text_crc == whole_text_crc) {
+            return Ok(Some(held_out));
+        }
+
+        let Some(spare) = hold_out::spare_tokens(repeats, self.init.is_some()) else {
+            return match self.init {
+                None => Ok(None),
+                Some(_) => Err(Error::Invalid(
+                    "the text has too few distinct lines to hold any out, so nothing would tell if it harms \
+                     the --init model; pass --valid with other text, or --no-valid to train unchecked"
+                        .into(),
+                )),
+            };
+        };
+        // Lines that validation cannot afford to score are better trained on.
+        let words = rule.choose(text)?.words().len();
+        let facts =
+            TextFacts { tokens: text.tokens.len() - spare, words, singleton_need: 1.0, validates: true };
+        let setup = self.options.resolve(self.init, &facts)?;
+        Engine::check(setup.shape)?;
+        let affordable = Rounds::plan(&setup, facts.tokens, self.init.is_some()).affordable_tokens;
+        Ok(Some(HeldOut { tokens: spare.min(affordable), whole_text_crc }))
+    }
+}
+
+/// Returns the share of the text's words that are known.
+fn check_training_words(name: &str, text: &TokenizedText, vocabulary: &Vocabulary) -> Result<f64> {
+    let unknown = unknown_words(text, vocabulary);
+    let known = 1.0 - unknown.share();
+    // One word's grace, as in a text of a few words a single one tips the share.
+    if known + 1.0 / unknown.words.max(1) as f64 >= LEAST_KNOWN_SHARE {
+        return Ok(known);
+    }
+    let cause = format!(
+        "{:.0}% of it is outside the vocabulary, which leaves next to nothing to learn; \
+         the vocabulary is too small, or {}",
+        100.0 * unknown.share(),
+        unknown.likely_cause(vocabulary)
+    );
+    Err(Error::content(name, cause))
+}
+
+/// A text of unknown words rewards the model that predicts `<unk>` most, which is an untrained one.
+fn check_validation_words(
+    name: &str,
+    text: &TokenizedText,
+    vocabulary: &Vocabulary,
+    known_in_training: f64,
+) -> Result<()> {
+    let unknown = unknown_words(text, vocabulary);
+    if 1.0 - unknown.share() >= LEAST_VALIDATION_COVERAGE * known_in_training {
+        return Ok(());
+    }
+    let cause = format!(
+        "{:.0}% of this validation text is outside the vocabulary, against {:.0}% of the training text, \
+         so it cannot guide the run; {}",
+        100.0 * unknown.share(),
+        100.0 * (1.0 - known_in_training),
+        unknown.likely_cause(vocabulary)
+    );
+    Err(Error::content(name, cause))
+}
+
+/// The unknown words of an even sample of the text, which is plenty to tell their share.
+fn unknown_words(text: &TokenizedText, vocabulary: &Vocabulary) -> UnknownWords {
+    const SPAN_TOKENS: usize = 1000;
+    const SPANS: usize = 200;
+    let stride = text.tokens.len().div_ceil(SPANS * SPAN_TOKENS);
+    let mut unknown = UnknownWords::default();
+    for &token in text.tokens.chunks(SPAN_TOKENS).step_by(stride).flatten() {
+        let word = &text.words[token as usize];
+        unknown.add(vocabulary, word, vocabulary.id_or_unknown(word));
+    }
+    unknown
+}

@@ -1,0 +1,244 @@
+//! The defaults, tuned on validation text. `docs/training.md` lists them.
+//!
+//! A [`Recipe`] starts from a row of [`SIZES`], and is adjusted for the kind of model, the estimator, the
+//! preset and fine-tuning, in that order. [`Recipe::complete`] then lays the user's options over it.
+
+use super::{Estimator, Optimizer, Options, Preset, Settings, TextFacts, batching};
+use crate::{Kind, Result};
+
+/// The defaults for texts of one size.
+struct Size {
+    /// The tokens that the text stays below.
+    below: usize,
+    context: usize,
+    features: usize,
+    hidden: usize,
+    batch: usize,
+    candidates: usize,
+    epochs: u32,
+    dropout: f64,
+}
+
+#[rustfmt::skip]
+const SIZES: [Size; 6] = [
+    Size { below:     30_000, context: 3, features:  48, hidden:  96, batch:  100, candidates: 256, epochs: 12, dropout: 0.35 },
+    Size { below:    300_000, context: 4, features:  96, hidden: 128, batch:  200, candidates: 384, epochs: 16, dropout: 0.4 },
+    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, batch:  500, candidates: 384, epochs:  8, dropout: 0.25 },
+    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, batch:  500, candidates: 384, epochs:  6, dropout: 0.15 },
+    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, batch: 1000, candidates: 512, epochs:  3, dropout: 0.05 },
+    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, batch: 2000, candidates: 768, epochs:  2, dropout: 0.0 },
+];
+
+/// Even the smallest text gets about this many steps.
+const FEWEST_STEPS: usize = 300;
+/// In a text below this many tokens, most words are singletons and are meant to be learnt.
+const TOY_TOKENS: usize = 2000;
+/// Up to this many symbols, a character model can afford the exact gradient.
+const EXACT_SYMBOLS: usize = 512;
+
+/// The estimator, for a model that can be trained by any.
+pub(super) fn estimator(kind: Kind, preset: Option<Preset>, words: usize) -> Estimator {
+    match kind {
+        Kind::CharRbm if words <= EXACT_SYMBOLS => Estimator::Exact,
+        Kind::Frbm | Kind::Temporal if preset == Some(Preset::Paper) => Estimator::Cd,
+        _ => Estimator::Sampled,
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Recipe {
+    pub context: usize,
+    pub features: usize,
+    pub hidden: usize,
+    settings: Settings,
+    /// Weight decay times the steps of an epoch, for a million tokens. Stated so, it suits any batch.
+    epoch_decay: f64,
+    /// The epochs that dropout and decay are meant for. A shorter run overfits less, and gets less.
+    regularized_epochs: u32,
+    /// The learning rate under `--optimizer sgd`.
+    sgd_rate: f64,
+}
+
+impl Recipe {
+    pub(super) fn new(kind: Kind, preset: Option<Preset>, estimator: Estimator, text: &TextFacts) -> Self {
+        let mut recipe = Self::for_text(estimator, text);
+        recipe.adjust_for_kind(kind);
+        recipe.adjust_for_estimator(kind, estimator);
+        recipe.adjust_for_preset(kind, preset);
+        recipe
+    }
+
+    fn for_text(estimator: Estimator, text: &TextFacts) -> Self {
+        let size = SIZES.iter().find(|size| text.tokens < size.below).unwrap_or(&SIZES[SIZES.len() - 1]);
+        let fewest_epochs = FEWEST_STEPS / text.tokens.div_ceil(size.batch);
+        let settings = Settings {
+            preset: None,
+            iterations: None,
+            estimator,
+            epochs: size.epochs.max(fewest_epochs as u32),
+            batch: size.batch,
+            cd_steps: 1,
+            candidates: size.candidates,
+            bptt: 1,
+            rao_blackwell: true,
+            optimizer: Optimizer::Adamw,
+            learning_rate: 8e-3,
+            momentum: 0.9,
+            // `complete` derives it from `epoch_decay`.
+            weight_decay: 0.0,
+            dropout: size.dropout,
+            state_dropout: 0.0,
+            singleton_dropout: if text.tokens < TOY_TOKENS {
+                0.0
+            } else {
+                rounded(0.4 * text.singleton_need)
+            },
+            max_norm: 0.0,
+            patience: 3,
+            seed: 1,
+        };
+        Self {
+            context: size.context,
+            features: size.features,
+            hidden: size.hidden,
+            settings,
+            epoch_decay: 110.0,
+            regularized_epochs: size.epochs,
+            sgd_rate: 0.1,
+        }
+    }
+
+    fn adjust_for_kind(&mut self, kind: Kind) {
+        let settings = &mut self.settings;
+        if kind.is_recurrent() {
+            self.context = 3;
+            settings.bptt = if settings.batch < 500 { 8 } else { 10 };
+            // The streams then come in twelves, which fill the kernels' tiles.
+            settings.batch = settings.batch / 25 * 24;
+        }
+        match kind {
+            Kind::Frbm => {}
+            Kind::Lbl => {
+                settings.candidates *= 2;
+                settings.learning_rate = 4e-3;
+            }
+            Kind::Temporal => settings.state_dropout = settings.dropout / 2.0,
+            Kind::CharRbm => {
+                self.hidden *= 2;
+                self.epoch_decay = 50.0;
+                settings.batch *= 2;
+                settings.bptt *= 2;
+                settings.epochs = settings.epochs.max(2 * self.regularized_epochs);
+                settings.learning_rate = 0.02;
+                settings.state_dropout = settings.dropout / 4.0;
+                settings.dropout = 0.0;
+            }
+        }
+    }
+
+    fn adjust_for_estimator(&mut self, kind: Kind, estimator: Estimator) {
+        let settings = &mut self.settings;
+        match estimator {
+            Estimator::Cd if kind == Kind::CharRbm => {
+                settings.learning_rate = 2e-3;
+                settings.state_dropout = 0.0;
+            }
+            // Sampling is noise enough.
+            Estimator::Cd => settings.dropout /= 2.0,
+            Estimator::SampledCd => {
+                settings.dropout /= 2.0;
+                settings.candidates *= 2;
+                settings.epochs = (3 * settings.epochs).div_ceil(4);
+            }
+            // Its bias acts like a negative weight decay on W_n, which only a cap holds.
+            Estimator::MeanField => {
+                settings.max_norm = 1.5;
+                settings.dropout = 0.0;
+                settings.epochs = settings.epochs.div_ceil(3);
+            }
+            Estimator::Sampled | Estimator::Exact => {}
+        }
+    }
+
+    fn adjust_for_preset(&mut self, kind: Kind, preset: Option<Preset>) {
+        let settings = &mut self.settings;
+        match preset {
+            None | Some(Preset::Jayrnn) => {}
+            Some(Preset::Fast) => {
+                settings.epochs = settings.epochs.div_ceil(4);
+                settings.candidates = settings.candidates / 3 * 2;
+            }
+            Some(Preset::Best) => {
+                self.context += if kind.is_recurrent() { 1 } else { 3 };
+                self.features *= 2;
+                self.hidden = (self.hidden * 3 / 2).next_multiple_of(64);
+                self.epoch_decay *= 1.3;
+                self.regularized_epochs *= 2;
+                settings.candidates = settings.candidates / 3 * 4;
+                settings.bptt *= if kind.is_recurrent() { 2 } else { 1 };
+                settings.epochs *= 2;
+                settings.dropout *= 1.5;
+                settings.state_dropout *= 1.5;
+            }
+            Some(Preset::Paper) => {
+                self.context = 2;
+                self.features = 100;
+                self.hidden = 1000;
+                settings.batch = 1000;
+            }
+        }
+    }
+
+    /// A trained model needs small steps and few of them. It gets no weight decay, which would wear away
+    /// the words that the new text lacks.
+    pub(super) fn adjust_for_fine_tuning(&mut self) {
+        self.epoch_decay = 0.0;
+        self.regularized_epochs = self.regularized_epochs.min(6);
+        self.sgd_rate /= 8.0;
+        self.settings.epochs = self.settings.epochs.min(6);
+        self.settings.learning_rate /= 8.0;
+        self.settings.patience = 2;
+    }
+
+    /// The settings under `given`. The defaults that depend on the batch and the epochs follow them.
+    pub(super) fn complete(&self, given: &Options, tokens: usize) -> Result<Settings> {
+        let mut settings = self.settings.clone();
+        settings.override_with(given);
+        batching::fit_streams(&mut settings, given)?;
+
+        let regularization = self.regularization(settings.epochs);
+        settings.dropout = rounded(self.settings.dropout * regularization);
+        settings.state_dropout = rounded(self.settings.state_dropout * regularization);
+        if settings.optimizer == Optimizer::Sgd {
+            settings.learning_rate = self.sgd_rate;
+            settings.weight_decay = 1e-4;
+        } else {
+            settings.learning_rate = rounded(self.learning_rate(settings.batch));
+            settings.weight_decay = rounded(self.weight_decay(tokens, settings.batch, regularization));
+        }
+        settings.override_with(given);
+        Ok(settings)
+    }
+
+    /// A smaller batch has a noisier gradient, and takes smaller steps.
+    fn learning_rate(&self, batch: usize) -> f64 {
+        let full_rate = self.settings.learning_rate;
+        let scaled = full_rate * (batch as f64 / self.settings.batch as f64).sqrt();
+        scaled.max(5e-4).min(full_rate)
+    }
+
+    /// The share of the recipe's regularisation that a run of `epochs` needs: none for a single pass.
+    fn regularization(&self, epochs: u32) -> f64 {
+        (f64::from(epochs.saturating_sub(1)) / f64::from(self.regularized_epochs - 1)).min(1.0)
+    }
+
+    fn weight_decay(&self, tokens: usize, batch: usize, regularization: f64) -> f64 {
+        let per_epoch = self.epoch_decay * (tokens as f64 / 1e6).powf(0.3) * (0.4 + 0.6 * regularization);
+        (per_epoch / tokens.div_ceil(batch) as f64).min(0.2)
+    }
+}
+
+/// To four decimals, so that a derived default reads well and is the same on every machine.
+fn rounded(value: f64) -> f64 {
+    (value * 1e4).round() / 1e4
+}

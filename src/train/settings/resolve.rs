@@ -1,0 +1,182 @@
+//! Options, checked and completed.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Estimator, Options, Preset, Settings, batching,
+    defaults::{self, Recipe},
+    jayrnn,
+    rules::Situation,
+};
+use crate::{Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require};
+
+/// The model that a run trains, and how it does so.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::train) struct Setup {
+    pub shape: Shape,
+    pub continuous: bool,
+    pub text: TextSettings,
+    pub settings: Settings,
+}
+
+/// What the defaults need to know about the text.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::train) struct TextFacts {
+    pub tokens: usize,
+    /// The size of the vocabulary.
+    pub words: usize,
+    /// From 0 to 1: how far words seen once must stand in for unknown words.
+    pub singleton_need: f64,
+    pub validates: bool,
+}
+
+impl Options {
+    /// Completes the options for a text, or says what is wrong with them.
+    pub(in crate::train) fn resolve(&self, init: Option<&Model>, facts: &TextFacts) -> Result<Setup> {
+        self.check_ranges()?;
+        let chosen = self.with_preset(init);
+        let kind = chosen.kind(init);
+        let text = self.text_settings(init);
+        let estimator = chosen.choose_estimator(init, facts.words)?;
+        self.check_scopes(&Situation {
+            kind,
+            estimator,
+            alphabet: text.alphabet,
+            whole_text_steps: chosen.iterations.is_some(),
+            validates: facts.validates,
+            has_init: init.is_some(),
+            keeps_singletons: self.min_count.is_none_or(|count| count <= 1),
+        })?;
+        self.check_combination(kind)?;
+
+        let mut recipe = Recipe::new(kind, self.preset, estimator, facts);
+        if let Some(model) = init {
+            self.check_init(model, kind)?;
+            recipe.adjust_for_fine_tuning();
+        }
+        let shape = chosen.shape(init, &recipe, facts.words)?;
+        let mut settings = recipe.complete(&chosen, facts.tokens)?;
+        batching::fit_text(&mut settings, facts.tokens.div_ceil(shape.stride));
+        if estimator == Estimator::Sampled {
+            settings.candidates = settings.candidates.min(shape.words);
+        }
+        let continuous =
+            self.continuous || kind == Kind::CharRbm || init.is_some_and(|model| model.continuous);
+        Ok(Setup { shape, continuous, text, settings })
+    }
+
+    /// Finds the faults that do not depend on the text, by completing the options for an ordinary one.
+    pub(in crate::train) fn check(&self, init: Option<&Model>) -> Result<Setup> {
+        // Only a large alphabet makes a character model's default estimator one that has candidates.
+        let ordinary_words = if self.candidates.is_some() { 10_000 } else { 100 };
+        let words = init.map_or(ordinary_words, |model| model.shape.words);
+        let facts = TextFacts { tokens: 1_000_000, words, singleton_need: 1.0, validates: !self.no_valid };
+        self.resolve(init, &facts)
+    }
+
+    pub(crate) fn text_settings(&self, init: Option<&Model>) -> TextSettings {
+        if let Some(model) = init {
+            return model.text;
+        }
+        let chosen = self.with_preset(None);
+        let characters = chosen.kind(None) == Kind::CharRbm;
+        let alphabet = characters.then_some(chosen.alphabet.unwrap_or(Alphabet::Text));
+        TextSettings { tokenize: self.tokenize, lowercase: self.lowercase, alphabet }
+    }
+
+    /// Adds the options that a preset stands for. The other presets adjust the [`Recipe`].
+    fn with_preset(&self, init: Option<&Model>) -> Self {
+        match self.preset {
+            Some(Preset::Jayrnn) => self.or(&jayrnn::options(init.is_some())),
+            _ => self.clone(),
+        }
+    }
+
+    fn kind(&self, init: Option<&Model>) -> Kind {
+        self.model.or(init.map(|model| model.shape.kind)).unwrap_or_default()
+    }
+
+    fn choose_estimator(&self, init: Option<&Model>, words: usize) -> Result<Estimator> {
+        let kind = self.kind(init);
+        let stride = self.stride.or(init.map(|model| model.shape.stride)).unwrap_or(1);
+        let stack = self.stack.or(init.map(|model| model.shape.stack)).unwrap_or(1);
+        let needs_cd = kind == Kind::CharRbm && (stride > 1 || stack > 1 || self.iterations.is_some());
+        let default = if needs_cd { Estimator::Cd } else { defaults::estimator(kind, self.preset, words) };
+        let estimator = self.estimator.unwrap_or(default);
+        require!(
+            kind != Kind::Lbl || estimator.is_likelihood(),
+            "--model lbl has no hidden units to sample; use --estimator sampled or exact"
+        );
+        require!(
+            kind != Kind::CharRbm || estimator.is_likelihood() || estimator == Estimator::Cd,
+            "--model char-rbm takes --estimator exact, sampled or cd"
+        );
+        require!(
+            !needs_cd || estimator == Estimator::Cd,
+            "stacked and strided models, --iterations and --preset jayrnn train only by --estimator cd"
+        );
+        Ok(estimator)
+    }
+
+    /// Refuses options that contradict each other.
+    fn check_combination(&self, kind: Kind) -> Result<()> {
+        let characters = kind == Kind::CharRbm;
+        require!(
+            characters || self.preset != Some(Preset::Jayrnn),
+            "--preset jayrnn does not apply to --model {kind}"
+        );
+        require!(
+            !characters || self.preset != Some(Preset::Paper),
+            "--preset paper does not apply to --model {kind}"
+        );
+        require!(self.window.is_none() || self.context.is_none(), "give --window or --context, not both");
+        require!(
+            self.vocab.is_none() || (self.max_vocab.is_none() && self.min_count.is_none()),
+            "--vocab cannot be combined with --max-vocab or --min-count"
+        );
+        Ok(())
+    }
+
+    /// Refuses options that contradict the model to start from.
+    fn check_init(&self, model: &Model, kind: Kind) -> Result<()> {
+        let Model { shape, text, .. } = model;
+        require!(
+            (text.tokenize || !self.tokenize)
+                && (text.lowercase || !self.lowercase)
+                && (self.alphabet.is_none() || self.alphabet == text.alphabet),
+            "--init brings its own text settings"
+        );
+        require!(
+            self.max_vocab.is_none_or(|most| most >= shape.words),
+            "--init brings a vocabulary of {} words, which --max-vocab can add to but not cut",
+            shape.words
+        );
+        let grows_state = shape.kind == Kind::Frbm && kind == Kind::Temporal;
+        require!(
+            shape.kind == kind || grows_state,
+            "--model {kind} cannot start from a model of kind {}",
+            shape.kind
+        );
+        Ok(())
+    }
+
+    fn shape(&self, init: Option<&Model>, recipe: &Recipe, words: usize) -> Result<Shape> {
+        let kind = self.kind(init);
+        let Recipe { context, features, hidden, .. } = *recipe;
+        let default = match init {
+            Some(model) => Shape { kind, words, ..model.shape },
+            None => Shape { kind, words, features, hidden, context, stride: 1, stack: 1 },
+        };
+        let features = if kind == Kind::CharRbm { words } else { self.features.unwrap_or(default.features) };
+        let shape = Shape {
+            features,
+            hidden: if kind == Kind::Lbl { features } else { self.hidden.unwrap_or(default.hidden) },
+            context: self.window.map(|window| window - 1).or(self.context).unwrap_or(default.context),
+            stride: self.stride.unwrap_or(default.stride),
+            stack: self.stack.unwrap_or(default.stack),
+            ..default
+        };
+        require!(init.is_none() || shape == default, "--init brings its own sizes");
+        shape.check().map_err(Error::Invalid)
+    }
+}

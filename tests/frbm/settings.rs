@@ -1,0 +1,63 @@
+//! A run uses what was asked or refuses it, and records what ran.
+
+use std::ops::ControlFlow;
+
+use frbm::Event;
+
+use crate::{
+    program::Folder,
+    runs::{chain, training},
+};
+
+#[test]
+fn options_that_would_do_nothing_are_refused() {
+    let folder = Folder::new().with("text", chain(12, 40, 1)).with("upper", "W1\nW2\nW3\nW4\nW5\nW6\n");
+    for (flags, parts) in [
+        ("--cd-steps 2", &["--cd-steps", "--estimator sampled"][..]),
+        ("--estimator cd --candidates 9", &["--candidates", "--estimator cd"]),
+        ("--estimator exact --candidates 9", &["--candidates", "--estimator exact"]),
+        ("--model char-rbm --candidates 9", &["--candidates", "--estimator exact"]),
+        ("--no-valid --patience 2", &["--patience", "without validation"]),
+        ("--patience 2", &["--patience", "without validation"]),
+        ("--no-valid --plot curve.svg", &["--plot", "--no-valid"]),
+        ("--dropout 0.00001", &["dropout", "0.0001"]),
+        ("--min-count 2 --singleton-dropout 0.5", &["--singleton-dropout"]),
+        ("--model char-rbm --rao-blackwell false", &["--rao-blackwell", "--estimator exact"]),
+        ("--model char-rbm --estimator cd --state-dropout 0.1", &["--state-dropout"]),
+        ("--preset jayrnn --batch 10", &["--batch", "whole text"]),
+        ("--preset jayrnn --bptt 10", &["--bptt", "whole text"]),
+        ("--preset jayrnn --singleton-dropout 0.1", &["--singleton-dropout"]),
+        ("--preset jayrnn --lowercase", &["--lowercase", "jayrnn"]),
+        ("--preset jayrnn --max-vocab 9", &["--max-vocab", "jayrnn"]),
+        ("--model temporal --batch 105 --bptt 10", &["--batch 100 or 110", "--bptt 7"]),
+        ("--model temporal --batch 5 --bptt 10", &["--batch 10,", "--bptt 5"]),
+        ("--vocab upper", &["text:", "100%", "letter case"]),
+        ("--max-vocab 2", &["text:", "100%", "too small"]),
+    ] {
+        folder.fails(&format!("train text -o model {flags}"), parts);
+        assert!(!folder.has("model"), "{flags}");
+    }
+}
+
+#[test]
+fn the_recorded_batch_is_the_one_that_ran() {
+    // The text has 770 tokens. `None` is whatever fits the other.
+    for (flags, batch, bptt) in [
+        ("--model temporal --batch 110 --bptt 10", Some(110), Some(10)),
+        ("--model temporal --batch 77", Some(77), None),
+        ("--model temporal --bptt 7", None, Some(7)),
+        ("--model temporal --batch 1000 --bptt 100", Some(700), Some(100)),
+        ("--batch 1000", Some(770), Some(1)),
+    ] {
+        let mut steps = 0;
+        let run = training(&chain(12, 110, 1), &format!("--features 3 --hidden 4 --epochs 1 {flags}"));
+        let outcome = run.run(|event| {
+            steps += u64::from(matches!(event, Event::Step(_)));
+            ControlFlow::Continue(())
+        });
+        let recorded = outcome.unwrap().0.info().training.unwrap();
+        let [ran_batch, ran_bptt] = ["batch", "bptt"].map(|name| recorded[name].as_u64().unwrap());
+        assert!(batch.is_none_or(|batch| batch == ran_batch) && bptt.is_none_or(|bptt| bptt == ran_bptt));
+        assert!(ran_batch % ran_bptt == 0 && steps == 770u64.div_ceil(ran_batch), "{flags}: {recorded}");
+    }
+}
