@@ -3,6 +3,7 @@
 
 Usage: oracle.py MODEL.safetensors TEXT
 Prints one line per sentence: the log10 probability of each word, then of </s>.
+An unknown word gets the whole probability of <unk>, as under `frbm score --unknown class`.
 TEXT is clean UTF-8, one sentence a line. Needs numpy and safetensors.
 """
 
@@ -30,9 +31,18 @@ class Model:
             self.word_input = self.targets @ self.p["target_weights"]
         self.reset()
 
+    def mean_embedding(self) -> np.ndarray:
+        ordinary = [index for word, index in self.ids.items() if word not in ("</s>", "<unk>", "<UNK>")]
+        bias = self.p["word_bias"][ordinary]
+        return np.asarray(np.exp(bias - np.logaddexp.reduce(bias)) @ self.targets[ordinary])
+
     def reset(self) -> None:
         order, _, width = self.p["context_weights"].shape
-        self.context = [len(self.words)] * order  # oldest word first
+        # The context's embeddings, oldest word first.
+        if self.continuous:
+            self.context = [self.mean_embedding()] * (order - 1) + [self.targets[self.ids["</s>"]]]
+        else:
+            self.context = [self.p["embeddings"][-1]] * order
         self.state: np.ndarray = np.zeros(width)
 
     def log10_probabilities(self, sentence: list[str]) -> Iterator[float]:
@@ -41,8 +51,8 @@ class Model:
             self.reset()
         for token in [*sentence, "</s>"]:
             word = self.ids.get(token, self.ids["<unk>"])
-            drive = np.einsum("id,idh->h", p["embeddings"][self.context], p["context_weights"])
-            self.context = [*self.context[1:], word]
+            drive = np.einsum("id,idh->h", np.array(self.context), p["context_weights"])
+            self.context = [*self.context[1:], self.targets[word]]
             if self.kind == "lbl":
                 scores = self.word_term + self.targets @ drive
             else:

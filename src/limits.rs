@@ -42,6 +42,11 @@ pub(crate) fn check_memory(job: &str, bytes: u64, advice: &str) -> Result<()> {
     )))
 }
 
+/// [`check_memory`] for a job that is usually so small that asking the system would take longer.
+pub(crate) fn check_memory_if_large(job: &str, bytes: u64) -> Result<()> {
+    if bytes < 1 << 24 { Ok(()) } else { check_memory(job, bytes, "free some memory") }
+}
+
 /// `None` on a system that does not say.
 fn free_memory() -> Option<u64> {
     let mut system = System::new().ok()?;

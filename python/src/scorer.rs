@@ -67,7 +67,7 @@ impl Scorer {
                 ModelFile::Content(bytes) => Model::from_bytes("<pickle>", &bytes),
                 ModelFile::Path(path) => Model::load(path),
             };
-            let mut scorer = frbm::Scorer::with_isa(model?, isa.0);
+            let mut scorer = frbm::Scorer::try_with_isa(model?, isa.0)?;
             scorer.set_unknown(unknown);
             if let Some((arpa, weight)) = mix {
                 scorer.mix(Ngram::read_arpa(arpa.open(caller))?, weight)?;

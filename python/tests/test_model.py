@@ -17,12 +17,40 @@ def test_scores_match_the_oracle(
 ) -> None:
     model = frbm.train(data / "train.txt", model=kind, **tiny | {"hidden": None if kind == "lbl" else 16})
     model.save(tmp_path / "model")
+    model = frbm.Model(tmp_path / "model", unknown="class")
     oracle = runpy.run_path(str(checkout / "scripts/oracle.py"))["Model"](str(tmp_path / "model"))
     lines += ["", "the zebra sat"]
     expected = [list(oracle.log10_probabilities(line.split())) for line in lines]
     for line, tokens in zip(lines, expected, strict=True):
         assert [log10 for log10, _, _ in model.full_scores(line)] == approx(tokens, abs=1e-4)
     assert model.score_batch(lines) == approx([sum(tokens) for tokens in expected], abs=1e-4)
+
+
+def test_a_continuous_model_matches_the_oracle(
+    checkout: Path, data: Path, tmp_path: Path, tiny: dict, lines: list[str]
+) -> None:
+    model = frbm.train(data / "train.txt", continuous=True, output=tmp_path / "model", **tiny)
+    oracle = runpy.run_path(str(checkout / "scripts/oracle.py"))["Model"](str(tmp_path / "model"))
+    expected = [sum(oracle.log10_probabilities(line.split())) for line in lines]
+    assert model.score(lines[0]) == approx(expected[0], abs=1e-4)
+    assert model.evaluate(lines)["log10"] == approx(sum(expected), abs=1e-3)
+
+
+def test_an_unknown_word_pays_for_its_spelling(model: frbm.Model, data: Path, lines: list[str]) -> None:
+    path = data / "model.safetensors"
+    literal = model.score("the <unk> sat")
+    assert model.score("the <UNK> sat") == literal > model.score("the zebra sat") + 5
+    assert pickle.loads(pickle.dumps(model)).score("the zebra sat") == model.score("the zebra sat")
+
+    by_class = frbm.Model(path, unknown="class")
+    assert by_class.score("the zebra sat") == literal
+    assert pickle.loads(pickle.dumps(by_class)).score("the zebra sat") == literal
+
+    mixed = frbm.Model(path, unknown="class", mix=data / "unigrams.arpa")
+    mixed.fit_mix_weight(lines)
+    assert mixed.score("the zebra sat") == mixed.score("the <unk> sat")
+    with pytest.raises(ValueError, match="spelling"):
+        frbm.Model(path, unknown="free")
 
 
 def test_kenlm_habits(model: frbm.Model) -> None:

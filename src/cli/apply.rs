@@ -33,7 +33,7 @@ struct Mixed {
 
 impl Mixed {
     fn load(&self, global: &Global, unknown: Unknown) -> Result<Scorer> {
-        let mut scorer = Scorer::with_isa(Model::load(&self.model)?, global.isa);
+        let mut scorer = Scorer::try_with_isa(Model::load(&self.model)?, global.isa)?;
         scorer.set_unknown(unknown);
         if let Some(arpa) = &self.mix {
             scorer.mix(Ngram::read_arpa(global.open(arpa)?)?, self.mix_weight.unwrap_or(0.5))?;
@@ -299,7 +299,7 @@ pub struct Generate {
 
 impl Generate {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let mut scorer = Scorer::with_isa(Model::load(&self.model)?, global.isa);
+        let mut scorer = Scorer::try_with_isa(Model::load(&self.model)?, global.isa)?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, "the prompt");
         if self.trace && scorer.model().shape().kind != Kind::CharRbm {
             return Err(Error::Invalid(

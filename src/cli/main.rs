@@ -125,7 +125,10 @@ fn note(line: impl std::fmt::Display) {
 }
 
 fn run(Cli { command, global }: Cli) -> Result<()> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).build();
+    // The command runs on this thread. Under `ulimit -v` another may get no heap of its own, and then
+    // spends a page on each word of a vocabulary.
+    let threads = global.threads.map_or(0, usize::from);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build();
     let pool = pool.map_err(|error| Error::Memory(format!("cannot start the threads: {error}")))?;
     let out = &mut Out(BufWriter::with_capacity(1 << 16, io::stdout()));
     pool.install(|| match command {

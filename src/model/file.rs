@@ -187,11 +187,7 @@ fn check_room(file: &TensorFile<'_>, shape: Shape, words: &StoredWords<'_>) -> R
     /// The program itself, its threads and its buffers.
     const PROGRAM_BYTES: u64 = 8 << 20;
     let model = shape.parameter_bytes() + Vocabulary::bytes_for(words.iter()) + words.joined.len() as u64;
-    if model < PROGRAM_BYTES {
-        // Asking the system would take longer than loading.
-        return Ok(());
-    }
-    limits::check_memory(&format!("{}: loading", file.name()), model + PROGRAM_BYTES, "free some memory")
+    limits::check_memory_if_large(&format!("{}: loading", file.name()), model + PROGRAM_BYTES)
 }
 
 fn read_shape(file: &TensorFile<'_>, kind: Kind, words: usize, stride: usize) -> Result<Shape> {

@@ -100,7 +100,7 @@ impl Normalizer {
     /// thread that stole another caller's task during the build would wait for itself.
     fn table(&self, model: &Model, projector: &Projector, contexts: usize) -> Option<&[WordBlock]> {
         let bytes = 4 * model.shape.words as u64 * model.shape.hidden as u64;
-        let fits = || bytes < 1 << 26 || crate::limits::check_memory("", 2 * bytes, "").is_ok();
+        let fits = || crate::limits::check_memory_if_large("the table", 2 * bytes).is_ok();
         let is_wanted = self.may_keep_table && contexts < PAYS_FOR_TABLE;
         let is_claimed = &self.table_is_claimed;
         if is_wanted

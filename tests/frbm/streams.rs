@@ -94,6 +94,17 @@ fn threads_that_start_together_get_the_same_scores() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_model_loads_or_is_refused_under_any_limit_on_memory() {
+    let weights = Weights::random("frbm", &crate::runs::chain_words(150_000), [1, 1, 1]);
+    let folder = crate::program::Folder::with_model(&weights);
+    let codes = [35, 50, 70, 100, 150, 1000].map(|megabytes| {
+        folder.shell(&format!("ulimit -v {megabytes}000; $0 info model --threads 1")).status.code()
+    });
+    assert!(codes.iter().all(|code| matches!(code, Some(0 | 1))) && codes[5] == Some(0), "{codes:?}");
+}
+
 #[cfg(unix)]
 #[test]
 fn a_model_may_come_through_a_pipe() {
