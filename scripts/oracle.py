@@ -30,20 +30,31 @@ class Model:
         if self.kind != "lbl":
             self.word_input = self.targets @ self.p["target_weights"]
         self.reset()
+        if self.continuous:
+            self.start_after_a_sentence()
 
-    def mean_embedding(self) -> np.ndarray:
-        ordinary = [index for word, index in self.ids.items() if word not in ("</s>", "<unk>", "<UNK>")]
-        bias = self.p["word_bias"][ordinary]
-        return np.asarray(np.exp(bias - np.logaddexp.reduce(bias)) @ self.targets[ordinary])
+    def mean_embedding(self, words: list[int], ln_weights: np.ndarray) -> np.ndarray:
+        return np.asarray(np.exp(ln_weights - np.logaddexp.reduce(ln_weights)) @ self.targets[words])
 
     def reset(self) -> None:
         order, _, width = self.p["context_weights"].shape
         # The context's embeddings, oldest word first.
-        if self.continuous:
-            self.context = [self.mean_embedding()] * (order - 1) + [self.targets[self.ids["</s>"]]]
-        else:
-            self.context = [self.p["embeddings"][-1]] * order
+        self.context = [self.p["embeddings"][-1]] * order
         self.state: np.ndarray = np.zeros(width)
+
+    def start_after_a_sentence(self) -> None:
+        """A continuous model starts after average words, a likely last word and </s>."""
+        order, bias = len(self.context), self.p["word_bias"]
+        ordinary = [index for word, index in self.ids.items() if word not in ("</s>", "<unk>", "<UNK>")]
+        average = [self.mean_embedding(ordinary, bias[ordinary])] * order
+        commonest = sorted(ordinary, key=lambda word: -bias[word])[:64]
+        ln_ends = []
+        for word in commonest:
+            self.context = [*average, self.targets[word]][-order:]
+            ln_ends.append(next(self.log10_probabilities([])) * np.log(10))
+            self.reset()
+        last = self.mean_embedding(commonest, bias[commonest] + ln_ends)
+        self.context = [*average, last, self.targets[self.ids["</s>"]]][-order:]
 
     def log10_probabilities(self, sentence: list[str]) -> Iterator[float]:
         p = self.p

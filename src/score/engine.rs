@@ -7,7 +7,7 @@ use frbm_kernels::{Isa, MatRef, Matrix, add_scaled, multiply, sigmoid_of_sum};
 use super::{
     histories::{Histories, Origin},
     normalize::{Normalizer, Requests},
-    start::{self, ANY_WORD},
+    start::{self, ANY_WORD, LAST_WORD},
 };
 use crate::{
     Model, Result,
@@ -59,8 +59,9 @@ impl History {
 pub(crate) struct Engine {
     pub(super) projector: Projector,
     normalizer: Normalizer,
-    /// The embedding of [`ANY_WORD`], made on first use.
-    mean_embedding: OnceLock<Vec<f32>>,
+    /// The embeddings of [`ANY_WORD`] and [`LAST_WORD`], made on first use.
+    any_word: OnceLock<Vec<f32>>,
+    last_word: OnceLock<Vec<f32>>,
 }
 
 impl Engine {
@@ -69,7 +70,8 @@ impl Engine {
         Self {
             projector: Projector::new(isa, model),
             normalizer: Normalizer::default(),
-            mean_embedding: OnceLock::new(),
+            any_word: OnceLock::new(),
+            last_word: OnceLock::new(),
         }
     }
 
@@ -146,19 +148,33 @@ impl Engine {
         inputs
     }
 
-    /// Calls `work` with a row of features for each of `words`, among which [`ANY_WORD`] may be.
+    /// Makes the embeddings of the stand-ins for words that `histories` holds.
+    fn prepare_stand_ins(&self, model: &Model, histories: &Histories) {
+        let holds = |word: u32| histories.slots.iter().any(|words| words.contains(&word));
+        if holds(ANY_WORD) {
+            self.any_word.get_or_init(|| start::mean_embedding(self.projector.isa, model));
+        }
+        if let Some(end) = model.vocabulary.end()
+            && self.last_word.get().is_none()
+            && holds(LAST_WORD)
+        {
+            // Not `get_or_init`: a thread that stole another caller's task in there would wait for itself.
+            self.last_word.set(start::last_word_embedding(self, model, end)).ok();
+        }
+    }
+
+    /// Calls `work` with a row of features for each of `words`, among which may be prepared stand-ins.
     fn with_features(&self, model: &Model, slot: usize, words: &[u32], work: impl FnOnce(MatRef<'_>)) {
         let table = model.features(slot);
-        if !words.contains(&ANY_WORD) {
+        if !words.iter().any(|word| matches!(*word, ANY_WORD | LAST_WORD)) {
             return work(table.gather(words));
         }
-        let mean = self.mean_embedding.get_or_init(|| start::mean_embedding(self.projector.isa, model));
-        let mut features = Matrix::zeros(words.len(), mean.len());
+        let mut features = Matrix::zeros(words.len(), table.cols());
         for (row, &word) in words.iter().enumerate() {
-            features.row_mut(row).copy_from_slice(if word == ANY_WORD {
-                mean
-            } else {
-                table.row(word as usize)
+            features.row_mut(row).copy_from_slice(match word {
+                ANY_WORD => self.any_word.get().expect("prepared"),
+                LAST_WORD => self.last_word.get().expect("prepared"),
+                _ => table.row(word as usize),
             });
         }
         work(features.view());
@@ -172,6 +188,7 @@ impl Engine {
         carried: &[f32],
         drives: &mut Matrix,
     ) {
+        self.prepare_stand_ins(model, histories);
         drives.reshape(range.len(), model.shape.hidden);
         for_blocks(range.len(), row_block(range.len(), 96), drives.view_mut(), |rows, mut out| {
             (0..rows.len()).for_each(|row| model.layer().start_drive(out.row(row)));

@@ -4,7 +4,7 @@
 //! | Padding | Older slots | Starts |
 //! | --- | --- | --- |
 //! | `<s>`, or a character model's space | the same | a sentence, as in training |
-//! | `</s>` | [`ANY_WORD`] | a sentence under a continuous model, which never learnt `<s>` |
+//! | `</s>` | [`LAST_WORD`], and before it [`ANY_WORD`] | a sentence under a continuous model, which never learnt `<s>` |
 //! | [`ANY_WORD`] | the same | a fragment |
 //!
 //! A recurrent state starts at zero. On validation text that beats the state that a run of average words
@@ -12,10 +12,16 @@
 
 use frbm_kernels::{Isa, add_scaled};
 
+use super::{Engine, History, Token, top_indices};
 use crate::Model;
 
 /// Stands for a word that is not given. Its embedding is [`mean_embedding`].
 pub(super) const ANY_WORD: u32 = u32::MAX;
+/// Stands for the last word of a sentence that is not given. In text with punctuation it is nearly always a
+/// full stop, and so far from the average word. Its embedding is [`last_word_embedding`].
+pub(super) const LAST_WORD: u32 = u32::MAX - 1;
+/// The commonest words, among which that last word is looked for. Each costs as much as scoring a token.
+const LAST_WORD_CANDIDATES: usize = 64;
 
 /// The padding of a line that starts a sentence, or of one that starts in the middle.
 pub(super) fn padding(model: &Model, sentence_start: bool) -> u32 {
@@ -29,13 +35,39 @@ pub(super) fn padding(model: &Model, sentence_start: bool) -> u32 {
 pub(super) fn fill_context(model: &Model, context: &mut [u32], padding: u32) {
     context.fill(if padding == model.vocabulary.start() { padding } else { ANY_WORD });
     context[context.len() - 1] = padding;
+    if let [.., before_end, _] = context
+        && Some(padding) == model.vocabulary.end()
+    {
+        *before_end = LAST_WORD;
+    }
 }
 
 /// The mean of the embeddings in running text.
 pub(super) fn mean_embedding(isa: Isa, model: &Model) -> Vec<f32> {
-    let mut mean = vec![0.0; model.shape.features];
-    for (word, frequency) in model.word_frequencies() {
-        add_scaled(isa, &mut mean, frequency as f32, model.parameters.embeddings.row(word as usize));
+    weighted_embedding(isa, model, model.word_frequencies())
+}
+
+/// The mean of the embeddings before `</s>`, by Bayes's rule: P(w | `</s>` next) ∝ P(w) · P(`</s>` | w).
+pub(super) fn last_word_embedding(engine: &Engine, model: &Model, end: u32) -> Vec<f32> {
+    let (words, frequencies): (Vec<u32>, Vec<f64>) = model.word_frequencies().unzip();
+    let commonest = top_indices(&frequencies, LAST_WORD_CANDIDATES);
+    let ends: Vec<Token> =
+        commonest.iter().map(|&at| Token { word: end, padding: Some(words[at]) }).collect();
+    // If these scores overflow, so will the caller's, which reports it.
+    let ln_ends = engine.score(model, &mut History::new(model, false), &ends).unwrap_or_default();
+
+    let highest = ln_ends.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let weight = |(&at, ln_end): (&usize, f64)| (words[at], frequencies[at] * (ln_end - highest).exp());
+    let weights: Vec<(u32, f64)> = commonest.iter().zip(ln_ends).map(weight).collect();
+    let total = weights.iter().map(|(_, weight)| weight).sum::<f64>().max(f64::MIN_POSITIVE);
+    let shares = weights.into_iter().map(|(word, weight)| (word, weight / total));
+    weighted_embedding(engine.projector.isa, model, shares)
+}
+
+fn weighted_embedding(isa: Isa, model: &Model, shares: impl Iterator<Item = (u32, f64)>) -> Vec<f32> {
+    let mut sum = vec![0.0; model.shape.features];
+    for (word, share) in shares {
+        add_scaled(isa, &mut sum, share as f32, model.parameters.embeddings.row(word as usize));
     }
-    mean
+    sum
 }

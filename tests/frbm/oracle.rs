@@ -6,8 +6,13 @@ use crate::weights::Weights;
 
 /// A word that is not given.
 const ANY: usize = usize::MAX;
+/// The last word of a sentence that is not given.
+const LAST: usize = usize::MAX - 1;
 
+#[derive(Clone)]
 pub struct Oracle<'a> {
+    /// The embeddings of [`ANY`] and [`LAST`].
+    stand_ins: [Vec<f64>; 2],
     weights: &'a Weights,
     /// Oldest first.
     context: Vec<usize>,
@@ -26,11 +31,34 @@ fn softplus(x: f64) -> f64 {
 
 impl<'a> Oracle<'a> {
     pub fn new(weights: &'a Weights) -> Self {
-        let mut oracle = Self { weights, context: Vec::new(), state: Vec::new(), targets: Vec::new() };
+        let mut oracle = Self {
+            stand_ins: Default::default(),
+            weights,
+            context: Vec::new(),
+            state: Vec::new(),
+            targets: Vec::new(),
+        };
         oracle.restart();
         oracle.targets = (0..weights.words.len()).map(|word| oracle.target(word)).collect();
-        if weights.header["continuous"] == true && !weights.has_characters() {
-            oracle.start_after(oracle.id("</s>"));
+        if weights.has_characters() {
+            return oracle;
+        }
+        let biases = oracle.row("word_bias", 0).unwrap();
+        let ordinary = (0..biases.len()).filter(|&word| !weights.words[word].starts_with('<'));
+        let mut frequencies: Vec<_> = ordinary.map(|word| (word, biases[word].exp())).collect();
+        oracle.stand_ins[0] = oracle.mean_embedding(&frequencies);
+        if weights.header["continuous"] == true {
+            frequencies.sort_by(|a, b| b.1.total_cmp(&a.1));
+            frequencies.truncate(64);
+            for (word, weight) in &mut frequencies {
+                let mut after_word = oracle.clone();
+                after_word.start_after(&[*word]);
+                *weight = weight.ln() + LN_10 * after_word.step("</s>").0;
+            }
+            let highest = frequencies.iter().map(|&(_, ln)| ln).fold(f64::MIN, f64::max);
+            frequencies.iter_mut().for_each(|(_, weight)| *weight = (*weight - highest).exp());
+            oracle.stand_ins[1] = oracle.mean_embedding(&frequencies);
+            oracle.start_after(&[LAST, oracle.id("</s>")]);
         }
         oracle
     }
@@ -38,30 +66,32 @@ impl<'a> Oracle<'a> {
     /// For text that starts in the middle of a sentence.
     pub fn in_mid_sentence(weights: &'a Weights) -> Self {
         let mut oracle = Self::new(weights);
-        oracle.start_after(ANY);
+        oracle.start_after(&[]);
         oracle
     }
 
-    fn start_after(&mut self, last: usize) {
+    fn start_after(&mut self, words: &[usize]) {
         self.context.fill(ANY);
-        *self.context.last_mut().unwrap() = last;
+        self.context.extend(words);
+        self.context.drain(..words.len());
     }
 
     fn embedding(&self, word: usize) -> Option<Vec<f64>> {
-        if word != ANY {
-            return self.row("embeddings", word);
+        match word {
+            ANY => Some(self.stand_ins[0].clone()),
+            LAST => Some(self.stand_ins[1].clone()),
+            _ => self.row("embeddings", word),
         }
-        let biases = self.row("word_bias", 0)?;
-        let words = || (0..biases.len()).filter(|&word| !self.weights.words[word].starts_with('<'));
-        let total: f64 = words().map(|word| biases[word].exp()).sum();
-        let mut mean = vec![0.0; self.row("embeddings", 0)?.len()];
-        for word in words() {
-            let share = biases[word].exp() / total;
-            mean.iter_mut()
-                .zip(self.row("embeddings", word)?)
-                .for_each(|(mean, value)| *mean += share * value);
+    }
+
+    fn mean_embedding(&self, weights: &[(usize, f64)]) -> Vec<f64> {
+        let total: f64 = weights.iter().map(|(_, weight)| weight).sum();
+        let mut mean = vec![0.0; self.embedding(0).unwrap().len()];
+        for &(word, weight) in weights {
+            let embedding = self.embedding(word).unwrap();
+            mean.iter_mut().zip(embedding).for_each(|(mean, value)| *mean += weight / total * value);
         }
-        Some(mean)
+        mean
     }
 
     /// A row of a tensor seen as a matrix as wide as its last dimension.
