@@ -66,11 +66,11 @@ impl Subject {
         require!(sizes.vocabulary >= 3, "vocabulary must be at least 3");
         require!((1..=limits::BATCH).contains(&sizes.batch), "batch must be between 1 and {}", limits::BATCH);
         let tables = (sizes.vocabulary + (sizes.context + 8) * sizes.batch) * (sizes.hidden + sizes.features);
-        limits::check_memory(
-            "this shape",
-            4 * (8 * shape.parameters() + 3 * tables) as u64,
-            "try a smaller one",
-        )?;
+        let workloads = 4 * (8 * shape.parameters() + 3 * tables) as u64;
+        let memory_probe = shape.parameter_bytes() + super::machine::BEYOND_CACHES as u64;
+        // The program, the vocabulary and what the heap holds back.
+        let rest = 40 << 20;
+        limits::check_memory("this shape", workloads.max(memory_probe) + rest, "try a smaller one")?;
         let model = model.filter(|model| model.shape == shape).map_or_else(|| random_model(shape), Ok)?;
         Ok(Self { sizes, model })
     }

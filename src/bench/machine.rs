@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{timing::time, workload::Limit};
 
 /// Several times any last-level cache that one core can use.
-const BEYOND_CACHES: usize = 256 << 20;
+pub(super) const BEYOND_CACHES: usize = 256 << 20;
 
 /// The machine, and how it is being used.
 #[derive(Clone, Debug, Serialize)]

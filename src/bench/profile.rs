@@ -129,6 +129,8 @@ impl Profiler {
         };
         let chosen =
             |names: &'static [&str]| self.chosen().filter(move |workload| names.contains(&workload.name));
+        // First, so that the memory probe does not come on top of what the workloads leave on the heap.
+        let limits = Limits::measure(self.isa, self.budget);
         let all = self.chosen().map(|workload| measure(workload, self.isa, threads, subject));
         let (kernels, tasks) =
             all.collect::<Result<Vec<_>>>()?.into_iter().partition(|row| row.limit.is_some());
@@ -136,7 +138,7 @@ impl Profiler {
             .filter_map(|workload| self.phases(workload, subject).transpose());
         let mut profile = Profile {
             machine: Machine::detect(self.isa),
-            limits: Limits::measure(self.isa, self.budget),
+            limits,
             shape: subject.sizes,
             kernels,
             tasks,
