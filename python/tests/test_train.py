@@ -99,6 +99,32 @@ def test_a_stopped_run_resumes(data: Path, tmp_path: Path, model: frbm.Model, ti
         frbm.train(text, output=text, overwrite=True, **tiny)
 
 
+def test_a_finished_run_resumes_as_it_is(data: Path, model: frbm.Model) -> None:
+    again = frbm.train(data / "train.txt", output=data / "model.safetensors", resume=True)
+    assert again.report["tokens"] == 0 and np.array_equal(again.embeddings, model.embeddings)
+
+
+def test_fine_tuning_starts_from_a_model_or_its_file(data: Path, model: frbm.Model) -> None:
+    text, valid = ["the zebra sat on the mat", "a zebra fell"] * 200, ["the zebra fell"]
+    before = model.score(valid[0])
+    tuned = [
+        frbm.train(text, valid=valid, init=start, min_count=1)
+        for start in [model, data / "model.safetensors"]
+    ]
+    assert np.array_equal(tuned[0].embeddings, tuned[1].embeddings)
+    assert "zebra" in tuned[0] and "zebra" not in model
+    assert tuned[0].report["curve"][0]["step"] == 0
+    assert tuned[0].score(valid[0]) > before == model.score(valid[0])
+
+
+def test_divergence_hands_over_the_best_model(data: Path, model: frbm.Model) -> None:
+    with pytest.raises(RuntimeError, match="diverged") as caught:
+        frbm.train(
+            data / "test.txt", valid=data / "valid.txt", init=model, optimizer="sgd", learning_rate=1e6
+        )
+    assert caught.value.model.score("the cat sat") == model.score("the cat sat")
+
+
 @pytest.mark.parametrize(
     ("keywords", "error", "message"),
     [
@@ -109,6 +135,7 @@ def test_a_stopped_run_resumes(data: Path, tmp_path: Path, model: frbm.Model, ti
         ({"hidden": 0}, ValueError, "hidden"),
         ({"dropout": float("nan")}, ValueError, "dropout"),
         ({"model": "gpt"}, ValueError, "char-rbm"),
+        ({"cd_steps": 2}, ValueError, "cd_steps does not apply"),
         ({"threads": 0}, ValueError, "threads"),
         ({"isa": "mmx"}, ValueError, "portable"),
         ({"encoding": "klingon"}, ValueError, "klingon"),

@@ -114,7 +114,9 @@ impl Train {
                 note(format_args!("{model}: its run has finished already, so there is nothing to resume"))
             }
             Some(start) if start.step == 0 && start.validation_perplexity == report.validation_perplexity => {
-                note(format_args!("{model}: no round did better than the --init model, so that was kept"));
+                note(format_args!(
+                    "{model}: no round did clearly better than the --init model, so that was kept"
+                ));
             }
             Some(_) => {}
         }

@@ -65,8 +65,8 @@ pub(crate) struct Corpus {
 }
 
 impl Corpus {
-    pub(crate) fn new(text: TokenizedText, vocabulary: Vocabulary) -> Self {
-        let ids = text.ids_in(&vocabulary);
+    /// `ids` has the id in `vocabulary` of each of the text's words.
+    pub(crate) fn new(text: TokenizedText, ids: &[u32], vocabulary: Vocabulary) -> Self {
         let mut tokens = text.tokens;
         tokens.par_iter_mut().with_min_len(1 << 16).for_each(|token| *token = ids[*token as usize]);
         Self { vocabulary, tokens }
@@ -75,7 +75,8 @@ impl Corpus {
     pub(crate) fn read(texts: &mut [Text], settings: TextSettings, rule: VocabularyRule) -> Result<Self> {
         let text = TokenizedText::read(texts, settings)?;
         let vocabulary = rule.choose(&text)?;
-        Ok(Self::new(text, vocabulary))
+        let ids = text.ids_in(&vocabulary);
+        Ok(Self::new(text, &ids, vocabulary))
     }
 
     /// How often each word occurs.

@@ -68,15 +68,17 @@ fn interrupted_runs() -> (Folder, Vec<(String, String)>) {
 #[test]
 fn interrupted_runs_resume_with_the_same_command_or_with_only_their_inputs() {
     let (folder, runs) = interrupted_runs();
-    assert_eq!(runs.len(), 6);
+    assert_eq!(runs.len(), 7);
     for (name, arguments) in runs {
         folder.write("short.checkpoint", folder.read(&format!("{name}.checkpoint")));
         let command = format!("train {arguments} -o {name} --resume");
         assert!(number(&folder.json(&command)["tokens"]) > 0.0);
         assert_eq!(folder.json(&command)["tokens"], 0, "{name} has finished");
 
-        let inputs =
-            arguments.split(" --").enumerate().filter(|(at, part)| *at == 0 || part.starts_with("init"));
+        let inputs = arguments
+            .split(" --")
+            .enumerate()
+            .filter(|(at, part)| *at == 0 || part.starts_with("init") || part.starts_with("vocab"));
         let inputs = inputs.map(|(_, part)| part).collect::<Vec<_>>().join(" --");
         folder.ok(&format!("train {inputs} -o short --resume"));
         let [full, short] = [&name, "short"].map(|model| folder.json(&format!("eval {model} text.txt")));

@@ -24,11 +24,16 @@ pub(super) struct Results {
 
 impl Results {
     /// Adds a point, and keeps its parameters if none were better. Without validation the latest are best.
-    pub(super) fn add(&mut self, point: CurvePoint, parameters: &Parameters) {
+    /// To displace the model that the run started from, they must be better by `start_margin` nats a token.
+    pub(super) fn add(&mut self, point: CurvePoint, parameters: &Parameters, start_margin: f64) {
         self.curve.points.push(point);
-        let best_so_far = self.curve.best.and_then(|best| best.validation_perplexity);
-        if best_so_far.zip(point.validation_perplexity).is_some_and(|(best, now)| now >= best) {
-            return;
+        if let Some(best) = self.curve.best
+            && let (Some(to_beat), Some(now)) = (best.validation_perplexity, point.validation_perplexity)
+        {
+            let margin = if best.step == 0 { start_margin } else { 0.0 };
+            if now >= to_beat * (-margin).exp() {
+                return;
+            }
         }
         self.curve.best = Some(point);
         // Dropped first, so that there are never three copies.

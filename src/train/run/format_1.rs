@@ -3,7 +3,10 @@
 //! Such a run must go on with the very tokens that it began with, so nothing here may follow changes to
 //! how new runs do these things.
 
-use std::ops::Range;
+use std::{
+    io::{self, Cursor, Read},
+    ops::Range,
+};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -13,11 +16,12 @@ use super::{
     checkpoint::Header,
     curve::LearningCurve,
     identity::{Checksums, Identity, Sources},
+    text::RunText,
     validation::spread_spans,
 };
 use crate::{
-    Options, Settings, Shape,
-    text::TokenizedText,
+    Error, Options, Result, Settings, Shape, Text, TextSettings, Vocabulary,
+    text::{TokenizedText, VocabularyRule},
     train::{schedule::Schedule, settings::Setup},
 };
 
@@ -121,10 +125,77 @@ fn correct_batch(settings: &mut Settings, shape: Shape, tokens: usize) {
     }
 }
 
-/// The spans that were held out of a text that came without validation text. The vocabulary was counted
-/// before that, and repeated lines were kept.
-pub(super) fn held_out_spans(text: &TokenizedText) -> Vec<Range<usize>> {
+/// The vocabulary was counted before the hold-out, and repeated lines were kept.
+pub(super) fn read_text(
+    texts: Vec<Text>,
+    valid: Option<Text>,
+    settings: TextSettings,
+    rule: &VocabularyRule,
+    holds_out: bool,
+) -> Result<RunText> {
+    let mut text = tokenize(texts, settings)?;
+    let vocabulary = rule.choose(&text)?;
+    let valid = match valid {
+        Some(valid) => Some(tokenize(vec![valid], settings)?),
+        None if holds_out => Some(text.split_off(&held_out_spans(&text))?),
+        None => None,
+    };
+    Ok(RunText::new(text, valid, vocabulary, look_up))
+}
+
+fn held_out_spans(text: &TokenizedText) -> Vec<Range<usize>> {
     let total = (text.tokens.len() / 25).min(50_000);
     let sentence_end = text.line_end().filter(|_| text.settings.alphabet.is_none());
     spread_spans(&text.tokens, sentence_end, (total / 500).clamp(1, 50), total)
+}
+
+// `<UNK>` was a word like any other. The rest of this file gets it past today's reader, by disguising it
+// with an invisible character that changes no boundary of a word or a sentence.
+
+const PLAIN: &str = "UNK";
+const DISGUISED: &str = "UNK\u{2060}";
+
+pub(super) fn read_vocabulary(text: Text, settings: TextSettings) -> Result<Vocabulary> {
+    let disguised = Vocabulary::read(disguise(text, settings), settings)?;
+    let words = disguised.words().iter().map(|word| word.replace(DISGUISED, PLAIN)).collect();
+    Vocabulary::new(words, None).map_err(Error::Invalid)
+}
+
+fn tokenize(texts: Vec<Text>, settings: TextSettings) -> Result<TokenizedText> {
+    let mut texts: Vec<Text> = texts.into_iter().map(|text| disguise(text, settings)).collect();
+    let mut text = TokenizedText::read(&mut texts, settings)?;
+    for word in text.words.iter_mut().filter(|word| word.contains(DISGUISED)) {
+        *word = word.replace(DISGUISED, PLAIN).into();
+    }
+    Ok(text)
+}
+
+fn look_up(text: &TokenizedText, vocabulary: &Vocabulary) -> Vec<u32> {
+    let [unknown, _] = Vocabulary::required(text.settings.alphabet);
+    let unknown = vocabulary.id(unknown).unwrap_or(vocabulary.unknown());
+    text.words.iter().map(|word| vocabulary.id(word).unwrap_or(unknown)).collect()
+}
+
+fn disguise(text: Text, settings: TextSettings) -> Text {
+    if settings.lowercase || settings.alphabet.is_some() {
+        return text;
+    }
+    Text::from_reader(text.name().to_string(), Disguised { text, line: Cursor::default() })
+}
+
+struct Disguised {
+    text: Text,
+    line: Cursor<String>,
+}
+
+impl Read for Disguised {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let mut line = String::new();
+        if self.line.position() == self.line.get_ref().len() as u64
+            && self.text.read_line(&mut line).map_err(io::Error::other)?
+        {
+            self.line = Cursor::new(line.replace(PLAIN, DISGUISED) + "\n");
+        }
+        self.line.read(out)
+    }
 }

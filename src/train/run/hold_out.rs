@@ -25,6 +25,14 @@ pub(super) struct HeldOut {
     pub whole_text_crc: u32,
 }
 
+impl HeldOut {
+    /// The gain, in nats a token, that these lines can show by luck, or by sharing their subject with the
+    /// lines beside them, while the model gets worse on other text: about two standard errors.
+    pub(super) fn margin(self) -> f64 {
+        2.0 / (self.tokens as f64).sqrt()
+    }
+}
+
 /// The tokens that the text can spare, if any.
 pub(super) fn spare_tokens(repeats: &Repeats, fine_tuning: bool) -> Option<usize> {
     let unique: usize = repeats.unique_lines().map(|line| line.len()).sum();

@@ -12,6 +12,7 @@ use super::{
     crew::Crew,
     curve::Results,
     files::Files,
+    hold_out::HeldOut,
     identity::Identity,
     validation::{Probe, Sample},
 };
@@ -118,7 +119,7 @@ impl Run {
             // A trained model is the best so far, so that the run cannot end worse than it began.
             (None, _) if self.identity.is_fine_tuning() && self.trainer.state.step == 0 => {
                 let point = self.validate();
-                self.results.add(point, &self.trainer.model.parameters);
+                self.results.add(point, &self.trainer.model.parameters, 0.0);
             }
             _ => {}
         }
@@ -150,7 +151,8 @@ impl Run {
         if let Some(symptom) = self.failure(point.validation_perplexity) {
             return Err(self.diverged(&symptom));
         }
-        self.results.add(point, &self.trainer.model.parameters);
+        let start_margin = self.identity.sources.held_out.map_or(0.0, HeldOut::margin);
+        self.results.add(point, &self.trainer.model.parameters, start_margin);
 
         let Trainer { state, settings, order, .. } = &mut self.trainer;
         let patience = (u64::from(settings.patience) * order.epoch_steps()).max(2 * self.round_steps);

@@ -130,7 +130,7 @@ impl Training {
             settings: setup.text,
             takes_text_whole: setup.settings.is_joint(setup.shape.kind),
         };
-        reader.read(&mut self.texts, self.valid.take())
+        reader.read(std::mem::take(&mut self.texts), self.valid.take())
     }
 }
 

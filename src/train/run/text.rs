@@ -1,5 +1,7 @@
 //! From the user's texts to a training corpus and a validation text over one vocabulary.
 
+use std::path::Path;
+
 use super::{
     format_1,
     hold_out::{self, HeldOut},
@@ -29,6 +31,23 @@ pub(super) struct RunText {
     pub repeated_tokens: usize,
 }
 
+impl RunText {
+    /// `look_up` gives the id of each of a text's words.
+    pub(super) fn new(
+        text: TokenizedText,
+        valid: Option<TokenizedText>,
+        vocabulary: Vocabulary,
+        look_up: fn(&TokenizedText, &Vocabulary) -> Vec<u32>,
+    ) -> Self {
+        let validation = valid.map(|valid| {
+            let ids = look_up(&valid, &vocabulary);
+            ValidationText::new(valid, &ids, &vocabulary)
+        });
+        let ids = look_up(&text, &vocabulary);
+        Self { training: Corpus::new(text, &ids, vocabulary), validation, held_out: None, repeated_tokens: 0 }
+    }
+}
+
 /// How a run reads its text.
 pub(super) struct Reader<'a> {
     pub options: &'a Options,
@@ -44,33 +63,24 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub(super) fn read(&self, texts: &mut [Text], valid: Option<Text>) -> Result<RunText> {
+    pub(super) fn read(&self, mut texts: Vec<Text>, valid: Option<Text>) -> Result<RunText> {
         let rule = self.vocabulary_rule()?;
-        let mut text = TokenizedText::read(texts, self.settings)?;
+        let holds_out = valid.is_none() && !self.options.no_valid && !self.takes_text_whole;
+        if self.began_in_format_1() {
+            return format_1::read_text(texts, valid, self.settings, &rule, holds_out);
+        }
+        let mut text = TokenizedText::read(&mut texts, self.settings)?;
         let valid_name = valid.as_ref().map(|valid| valid.name().to_string());
         let mut valid = valid.map(|valid| TokenizedText::read(&mut [valid], self.settings)).transpose()?;
-        let holds_out = valid.is_none() && !self.options.no_valid && !self.takes_text_whole;
 
-        let mut repeated_tokens = 0;
-        let mut held_out = None;
-        let vocabulary;
-        if self.earlier.is_some_and(|run| run.sources.began_in_format_1) {
-            vocabulary = rule.choose(&text)?;
-            if holds_out {
-                valid = Some(text.split_off(&format_1::held_out_spans(&text))?);
-            }
-        } else {
-            let (repeats, dropped) = self.drop_copies(&mut text);
-            repeated_tokens = dropped;
-            if holds_out {
-                held_out = self.plan_hold_out(&text, &repeats, &rule)?;
-            }
-            if let Some(HeldOut { tokens, .. }) = held_out {
-                valid = Some(text.split_off(&hold_out::choose_lines(&repeats, text.tokens.len(), tokens))?);
-            }
-            // Counted only now, as a word that training never sees would stay untrained.
-            vocabulary = rule.choose(&text)?;
+        let (repeats, repeated_tokens) = self.drop_copies(&mut text);
+        let held_out = if holds_out { self.plan_hold_out(&text, &repeats, &rule)? } else { None };
+        if let Some(HeldOut { tokens, .. }) = held_out {
+            valid = Some(text.split_off(&hold_out::choose_lines(&repeats, text.tokens.len(), tokens))?);
         }
+        drop(repeats);
+        // Counted only now, as a word that training never sees would stay untrained.
+        let vocabulary = rule.choose(&text)?;
 
         if self.earlier.is_none() {
             let names: Vec<&str> = texts.iter().map(Text::name).collect();
@@ -79,8 +89,23 @@ impl Reader<'_> {
                 check_validation_words(&name, valid, &vocabulary, known)?;
             }
         }
-        let validation = valid.map(|valid| ValidationText::new(valid, &vocabulary));
-        Ok(RunText { training: Corpus::new(text, vocabulary), validation, held_out, repeated_tokens })
+        Ok(RunText {
+            held_out,
+            repeated_tokens,
+            ..RunText::new(text, valid, vocabulary, TokenizedText::ids_in)
+        })
+    }
+
+    fn began_in_format_1(&self) -> bool {
+        self.earlier.is_some_and(|run| run.sources.began_in_format_1)
+    }
+
+    fn read_vocabulary(&self, path: &Path) -> Result<Vocabulary> {
+        let text = Text::open(path)?.encoding(self.encoding);
+        if self.began_in_format_1() {
+            return format_1::read_vocabulary(text, self.settings);
+        }
+        Vocabulary::read(text, self.settings)
     }
 
     fn vocabulary_rule(&self) -> Result<VocabularyRule> {
@@ -88,8 +113,7 @@ impl Reader<'_> {
         let is_counted = max_vocab.is_some() || min_count.is_some();
         let most = max_vocab.unwrap_or(DEFAULT_MAX_VOCAB);
         let min_count = min_count.unwrap_or(1);
-        let read = |path| Vocabulary::read(Text::open(path)?.encoding(self.encoding), self.settings);
-        let listed = vocab.as_ref().map(read).transpose()?;
+        let listed = vocab.as_ref().map(|path| self.read_vocabulary(path)).transpose()?;
         Ok(match (self.init.map(|model| model.vocabulary.clone()), listed) {
             (Some(base), Some(listed)) => {
                 let new = listed.words().iter().filter(|word| base.id(word).is_none());

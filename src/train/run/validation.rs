@@ -62,15 +62,16 @@ pub(super) struct ValidationText {
 }
 
 impl ValidationText {
-    pub(super) fn new(text: TokenizedText, vocabulary: &Vocabulary) -> Self {
+    /// `ids` has the id in `vocabulary` of each of the text's words.
+    pub(super) fn new(text: TokenizedText, ids: &[u32], vocabulary: &Vocabulary) -> Self {
         let spelling = Spelling::new(vocabulary);
         let ln_spelling = |word: &str, id: u32| {
             if id == vocabulary.unknown() { spelling.ln_probability(word) } else { 0.0 }
         };
         let of_words: Vec<f64> =
-            text.words.iter().zip(text.ids_in(vocabulary)).map(|(word, id)| ln_spelling(word, id)).collect();
+            text.words.iter().zip(ids).map(|(word, &id)| ln_spelling(word, id)).collect();
         let ln_spellings = text.tokens.iter().map(|&token| of_words[token as usize]).collect();
-        Self { corpus: Corpus::new(text, vocabulary.clone()), ln_spellings }
+        Self { corpus: Corpus::new(text, ids, vocabulary.clone()), ln_spellings }
     }
 
     /// The whole text, or an even sample of about `most` tokens.

@@ -17,22 +17,26 @@ struct Size {
     candidates: usize,
     epochs: u32,
     dropout: f64,
+    /// See [`Recipe::epoch_decay`].
+    epoch_decay: f64,
 }
 
 #[rustfmt::skip]
 const SIZES: [Size; 6] = [
-    Size { below:     30_000, context: 3, features:  48, hidden:  96, batch:  100, candidates: 256, epochs: 12, dropout: 0.35 },
-    Size { below:    300_000, context: 4, features:  96, hidden: 128, batch:  200, candidates: 384, epochs: 16, dropout: 0.4 },
-    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, batch:  500, candidates: 384, epochs:  8, dropout: 0.25 },
-    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, batch:  500, candidates: 384, epochs:  6, dropout: 0.15 },
-    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, batch: 1000, candidates: 512, epochs:  3, dropout: 0.05 },
-    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, batch: 2000, candidates: 768, epochs:  2, dropout: 0.0 },
+    Size { below:     30_000, context: 3, features:  48, hidden:  96, batch:  100, candidates: 256, epochs: 12, dropout: 0.35, epoch_decay: 200.0 },
+    Size { below:    300_000, context: 4, features:  96, hidden: 128, batch:  200, candidates: 384, epochs: 16, dropout: 0.4,  epoch_decay: 110.0 },
+    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, batch:  500, candidates: 384, epochs:  8, dropout: 0.25, epoch_decay: 110.0 },
+    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, batch:  500, candidates: 384, epochs:  6, dropout: 0.15, epoch_decay: 110.0 },
+    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, batch: 1000, candidates: 512, epochs:  3, dropout: 0.05, epoch_decay: 110.0 },
+    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, batch: 2000, candidates: 768, epochs:  2, dropout: 0.0,  epoch_decay: 110.0 },
 ];
 
 /// Even the smallest text gets about this many steps.
 const FEWEST_STEPS: usize = 300;
 /// In a text below this many tokens, most words are singletons and are meant to be learnt.
 const TOY_TOKENS: usize = 2000;
+/// From this many tokens, a new text can train a model as hard as it would a fresh one.
+const FINE_TUNING_BELOW: usize = 600_000;
 /// Up to this many symbols, a character model can afford the exact gradient.
 const EXACT_SYMBOLS: usize = 512;
 
@@ -102,7 +106,7 @@ impl Recipe {
             features: size.features,
             hidden: size.hidden,
             settings,
-            epoch_decay: 110.0,
+            epoch_decay: size.epoch_decay,
             regularized_epochs: size.epochs,
             sgd_rate: 0.1,
         }
@@ -189,14 +193,20 @@ impl Recipe {
         }
     }
 
-    /// A trained model needs small steps and few of them. It gets no weight decay, which would wear away
-    /// the words that the new text lacks.
-    pub(super) fn adjust_for_fine_tuning(&mut self) {
-        self.epoch_decay = 0.0;
-        self.regularized_epochs = self.regularized_epochs.min(6);
-        self.sgd_rate /= 8.0;
-        self.settings.epochs = self.settings.epochs.min(6);
-        self.settings.learning_rate /= 8.0;
+    /// The less new text there is, the smaller the steps that a trained model can take on it, and the less
+    /// weight decay, which wears away the words that the new text lacks.
+    pub(super) fn adjust_for_fine_tuning(&mut self, text: &TextFacts) {
+        if text.tokens >= FINE_TUNING_BELOW {
+            return;
+        }
+        // Without validation to stop it, a small text needs steps that are too small to do harm.
+        let least = if text.validates { 1.0 / 8.0 } else { 1.0 / 64.0 };
+        let strength = (text.tokens as f64 / FINE_TUNING_BELOW as f64).max(least);
+        self.epoch_decay *= strength * strength;
+        self.regularized_epochs = self.regularized_epochs.div_ceil(2);
+        self.sgd_rate *= strength;
+        self.settings.learning_rate = (self.settings.learning_rate * strength).max(1e-4);
+        self.settings.epochs = self.settings.epochs.div_ceil(2);
         self.settings.patience = 2;
     }
 
@@ -210,7 +220,7 @@ impl Recipe {
         settings.dropout = rounded(self.settings.dropout * regularization);
         settings.state_dropout = rounded(self.settings.state_dropout * regularization);
         if settings.optimizer == Optimizer::Sgd {
-            settings.learning_rate = self.sgd_rate;
+            settings.learning_rate = rounded(self.sgd_rate);
             settings.weight_decay = 1e-4;
         } else {
             settings.learning_rate = rounded(self.learning_rate(settings.batch));
@@ -234,7 +244,8 @@ impl Recipe {
 
     fn weight_decay(&self, tokens: usize, batch: usize, regularization: f64) -> f64 {
         let per_epoch = self.epoch_decay * (tokens as f64 / 1e6).powf(0.3) * (0.4 + 0.6 * regularization);
-        (per_epoch / tokens.div_ceil(batch) as f64).min(0.2)
+        let most = if tokens < TOY_TOKENS { 0.2 } else { 0.6 };
+        (per_epoch / tokens.div_ceil(batch) as f64).min(most)
     }
 }
 

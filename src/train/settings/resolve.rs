@@ -52,7 +52,10 @@ impl Options {
         let mut recipe = Recipe::new(kind, self.preset, estimator, facts);
         if let Some(model) = init {
             self.check_init(model, kind)?;
-            recipe.adjust_for_fine_tuning();
+            // A model that gains a state has that to learn from nothing.
+            if model.shape.kind == kind {
+                recipe.adjust_for_fine_tuning(facts);
+            }
         }
         let shape = chosen.shape(init, &recipe, facts.words)?;
         let mut settings = recipe.complete(&chosen, facts.tokens)?;
