@@ -49,6 +49,16 @@ pub fn sigmoid_of_sum(isa: Isa, a: &[f32], b: &[f32], out: &mut [f32]) {
     })
 }
 
+/// `gradient *= p · (1 − p)`: from the gradient of `probabilities` p = σ(x) to that of x.
+pub fn through_sigmoid(isa: Isa, gradient: &mut [f32], probabilities: &[f32]) {
+    assert_eq!(gradient.len(), probabilities.len(), "the lengths differ");
+    dispatch!(isa, V => for_vectors!(V, lanes in gradient.len() => {
+        let p = V::load_or(&probabilities[lanes.clone()], 0.0);
+        let gradient = &mut gradient[lanes];
+        (V::load_or(gradient, 0.0) * p * (V::splat(1.0) - p)).store_some(gradient)
+    }))
+}
+
 /// The dot product.
 pub fn dot(isa: Isa, a: &[f32], b: &[f32]) -> f32 {
     assert_eq!(a.len(), b.len(), "the lengths differ");

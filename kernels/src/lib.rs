@@ -3,7 +3,9 @@
 //! | Kernel | Entry points |
 //! | --- | --- |
 //! | The R·W projection and its backward products | [`project`], [`input_gradient`], [`weight_gradient`] |
+//! | The same products in bytes, with a stated error | [`multiply_bytes`], [`multiply_add_bytes`] |
 //! | The log1p-exp hidden product and its gradient | [`hidden_product`], [`hidden_gradient`] |
+//! | That gradient over the few words that matter | [`sparse_softmax`], [`sparse_hidden_gradient`] |
 //! | Log-sum-exp over the vocabulary | [`log_sum_exp`], [`softmax`], [`draw`], [`WordSampler`] |
 //!
 //! Each is written once and compiled for every instruction level. An [`Isa`] picks the level at run
@@ -26,9 +28,12 @@
 
 #![warn(missing_docs)]
 
+mod bytes;
 mod dense;
 mod draw;
+mod element;
 mod elementwise;
+mod fixed;
 mod hidden;
 mod isa;
 mod log_sum_exp;
@@ -41,19 +46,28 @@ mod pack;
 pub mod peak;
 mod projection;
 pub mod reference;
+mod rows;
 mod simd;
+mod sparse_softmax;
 mod tile;
 
+pub use bytes::{ByteColumns, ByteLeft, ByteRows, PackedBytes, multiply_add_bytes, multiply_bytes};
 pub use dense::dense_product;
 pub use draw::{QuantizedWords, WordSampler};
-pub use elementwise::{add_scaled, blend, dot, scale, sigmoid_of_sum};
-pub use hidden::{ContextFactors, WordFactors, hidden_gain, hidden_gradient, hidden_product};
+pub use elementwise::{add_scaled, blend, dot, scale, sigmoid_of_sum, through_sigmoid};
+pub use fixed::{FixedPoint, FixedSum};
+pub use hidden::{
+    ContextFactors, InputFactors, WordFactors, hidden_gain, hidden_gradient, hidden_product,
+    sparse_hidden_gradient,
+};
 pub use isa::{Isa, IsaError};
 pub use log_sum_exp::{LogSum, draw, log_sum_exp, softmax};
 pub use matrix::{MatMut, MatRef, Matrix, Operand};
 pub use multiply::{Right, multiply, multiply_add};
-pub use noise::{bernoulli, dropout};
+pub use noise::{bernoulli, dropout, dropout_rows};
 pub use optimizer::{AdamStep, MomentumStep};
 pub use pack::Packed;
 pub use projection::{input_gradient, project, weight_gradient};
 pub use rand_xoshiro::rand_core::Rng;
+pub use rows::{add_rows, scatter_add, sum_rows};
+pub use sparse_softmax::{Weighted, sparse_softmax};

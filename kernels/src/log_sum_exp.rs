@@ -157,7 +157,7 @@ impl Search {
 
 /// The largest score that is not NaN.
 #[inline(always)]
-fn largest<V: Vector>(scores: &[f32]) -> f32 {
+pub(crate) fn largest<V: Vector>(scores: &[f32]) -> f32 {
     // Four chains, to hide the latency of `max`.
     let mut max = [V::splat(f32::NEG_INFINITY); 4];
     let mut fours = scores.chunks_exact(4 * V::LANES);
@@ -174,7 +174,7 @@ fn largest<V: Vector>(scores: &[f32]) -> f32 {
 }
 
 #[inline(always)]
-fn shifted_exp<V: Vector>(scores: &[f32], max: f32) -> V {
+pub(crate) fn shifted_exp<V: Vector>(scores: &[f32], max: f32) -> V {
     exp_bounded(V::load_or(scores, f32::NEG_INFINITY) - V::splat(max))
 }
 

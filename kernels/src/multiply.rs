@@ -6,10 +6,11 @@
 
 use crate::{
     Isa, MatMut, MatRef, Operand, Packed,
+    element::{Float, accumulate},
     isa::dispatch,
     pack::{pack_panel, panel_width},
     simd::{MAX_LANES, Vector},
-    tile::{Tile, blocks, cover, load_row, load_vectors, store_row},
+    tile::{Tile, blocks, cover, load_row, store_row},
 };
 
 /// The values of a panel that stay in L1 while tiles pass over it: 32 KiB.
@@ -130,21 +131,17 @@ impl<V: Vector, const TRANSPOSED: bool> Tile<V> for PanelProduct<'_, TRANSPOSED>
         }
 
         let depth = self.panel.len() / V::PANEL;
-        let mut rows: [&[f32]; ROWS] = [&[]; ROWS];
-        if !TRANSPOSED {
+        let right = self.panel.chunks_exact(V::PANEL);
+        if TRANSPOSED {
+            let left = self.left;
+            let column = |k: usize, r: usize| left.row(k)[first_row..][..ROWS][r];
+            accumulate::<Float<V>, ROWS, VECTORS>(&mut sums, depth, column, right);
+        } else {
+            let mut rows: [&[f32]; ROWS] = [&[]; ROWS];
             for r in 0..ROWS {
                 rows[r] = &self.left.row(first_row + r)[..depth];
             }
-        }
-        for (k, right) in (0..depth).zip(self.panel.chunks_exact(V::PANEL)) {
-            let right: [V; VECTORS] = load_vectors(right);
-            let column = if TRANSPOSED { &self.left.row(k)[first_row..][..ROWS] } else { &[] };
-            for r in 0..ROWS {
-                let left = V::splat(if TRANSPOSED { column[r] } else { rows[r][k] });
-                for v in 0..VECTORS {
-                    sums[r][v] = left.mul_add(right[v], sums[r][v]);
-                }
-            }
+            accumulate::<Float<V>, ROWS, VECTORS>(&mut sums, depth, |k, r| rows[r][k], right);
         }
 
         for r in 0..ROWS {

@@ -1,64 +1,79 @@
 //! Random binary units and dropout masks.
+//!
+//! Each call takes one number from its generator, and gives every value a hash of that number and the
+//! value's position. Hashes do not wait for each other, so a whole vector of them is made at a time.
 
 use crate::{
-    Isa, Rng,
+    Isa, MatMut, Rng,
     isa::dispatch,
-    simd::{IntVector, Vector},
+    simd::{IntVector, MAX_LANES, Vector},
     tile::for_vectors,
 };
 
-/// The random lanes drawn at a time. Reading a vector right after its scalar stores would stall.
-const BLOCK: usize = 128;
+/// 2³² over the golden ratio: the step between the counters of neighbouring values.
+const STEP: i32 = 0x9e37_79b9_u32 as i32;
+/// The bits of a hash that are used, which is as many as an `f32` holds exactly.
+const BITS: i32 = 24;
+const OUTCOMES: f32 = (1 << BITS) as f32;
 
-/// Fills at least `count` lanes with random bits.
-#[inline(always)]
-fn random_lanes<'a>(rng: &mut impl Rng, block: &'a mut [u64; BLOCK / 2], count: usize) -> &'a [f32] {
-    block[..count.div_ceil(2)].iter_mut().for_each(|bits| *bits = rng.next_u64());
-    bytemuck::cast_slice(block)
+/// Random whole numbers below [`OUTCOMES`].
+struct Noise<V: Vector> {
+    counters: V::Ints,
 }
 
-/// Sets each of `out` to one with its probability, to a resolution of 2⁻³¹, and otherwise to zero.
+impl<V: Vector> Noise<V> {
+    #[inline(always)]
+    fn new(rng: &mut impl Rng) -> Self {
+        const POSITIONS: [i32; MAX_LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+        let seed = V::Ints::splat(rng.next_u32() as i32);
+        Self { counters: seed + V::load_ints(&POSITIONS) * V::Ints::splat(STEP) }
+    }
+
+    /// The numbers for the next `count` values, at most a vector of them.
+    #[inline(always)]
+    fn next(&mut self, count: usize) -> V {
+        // Wellons's `lowbias32` hash, without its last step, which mixes only the unused low bits.
+        let mut hash = self.counters;
+        hash = (hash ^ hash.shift_right_unsigned(16)) * V::Ints::splat(0x7feb_352d);
+        hash = (hash ^ hash.shift_right_unsigned(15)) * V::Ints::splat(0x846c_a68b_u32 as i32);
+        self.counters = self.counters + V::Ints::splat(STEP.wrapping_mul(count as i32));
+        V::from_ints(hash.shift_right_unsigned(32 - BITS))
+    }
+}
+
+/// Sets each of `out` to one with its probability, to a resolution of 2⁻²⁴, and otherwise to zero.
 pub fn bernoulli(isa: Isa, probabilities: &[f32], rng: &mut impl Rng, out: &mut [f32]) {
     assert_eq!(probabilities.len(), out.len(), "the lengths differ");
-    dispatch!(isa, V => bernoulli_lanes::<V>(probabilities, rng, out))
-}
-
-#[inline(always)]
-fn bernoulli_lanes<V: Vector>(probabilities: &[f32], rng: &mut impl Rng, out: &mut [f32]) {
-    // The largest draws round up to 2³¹, which must still fall below a probability of one.
-    let scale = V::splat((1.0 - f32::EPSILON / 2.0) / 2f32.powi(31));
-    let mut block = [0; BLOCK / 2];
-    for (probabilities, out) in probabilities.chunks(BLOCK).zip(out.chunks_mut(BLOCK)) {
-        let random = random_lanes(rng, &mut block, out.len());
+    dispatch!(isa, V => {
+        let mut noise = Noise::<V>::new(rng);
         for_vectors!(V, lanes in out.len() => {
-            let bits = V::load(&random[lanes.start..]).abs().to_bits();
-            let probability = V::load_or(&probabilities[lanes.clone()], 0.0);
-            (V::from_ints(bits) * scale).if_less(probability, V::splat(1.0), V::zero()).store_some(&mut out[lanes])
+            let threshold = V::load_or(&probabilities[lanes.clone()], 0.0) * V::splat(OUTCOMES);
+            noise.next(lanes.len()).if_less(threshold, V::splat(1.0), V::zero()).store_some(&mut out[lanes])
         })
-    }
+    })
 }
 
-/// Zeroes each value with probability `rate`, rounded down to 256ths, and scales the rest so that the
+/// Zeroes each value with probability `rate`, to a resolution of 2⁻²⁴, and scales the rest so that the
 /// mean is unchanged. The same generator state gives the same mask.
 pub fn dropout(isa: Isa, values: &mut [f32], rate: f32, rng: &mut impl Rng) {
-    assert!((0.0..1.0).contains(&rate), "the rate must be at least 0 and below 1");
-    dispatch!(isa, V => dropout_lanes::<V>(values, f32::from((rate * 256.0) as u8), rng))
+    let len = values.len();
+    dropout_rows(isa, MatMut::new(values, 1, len), rate, rng);
 }
 
-#[inline(always)]
-fn dropout_lanes<V: Vector>(values: &mut [f32], dropped: f32, rng: &mut impl Rng) {
-    let (threshold, scale) = (V::splat(dropped), V::splat(256.0 / (256.0 - dropped)));
-    let mut block = [0; BLOCK / 2];
-    // A value needs one byte, so a vector of random bits serves four of values.
-    for values in values.chunks_mut(4 * BLOCK) {
-        let random = random_lanes(rng, &mut block, values.len().div_ceil(4).next_multiple_of(V::LANES));
-        for (values, random) in values.chunks_mut(4 * V::LANES).zip(random.chunks_exact(V::LANES)) {
-            let mut bits = V::load(random).to_bits();
-            for values in values.chunks_mut(V::LANES) {
-                let mask = V::from_ints(bits & V::Ints::splat(0xff)).if_less(threshold, V::zero(), scale);
-                (V::load_or(values, 0.0) * mask).store_some(values);
-                bits = bits.shift_right(8);
-            }
+/// [`dropout`] on a whole matrix.
+pub fn dropout_rows(isa: Isa, mut values: MatMut<'_>, rate: f32, rng: &mut impl Rng) {
+    assert!((0.0..1.0).contains(&rate), "the rate must be at least 0 and below 1");
+    dispatch!(isa, V => {
+        let mut noise = Noise::<V>::new(rng);
+        let threshold = V::splat(rate * OUTCOMES);
+        let scale = V::splat(1.0 / (1.0 - rate));
+        for row in 0..values.rows() {
+            let row = values.row(row);
+            for_vectors!(V, lanes in row.len() => {
+                let mask = noise.next(lanes.len()).if_less(threshold, V::zero(), scale);
+                let values = &mut row[lanes];
+                (V::load_or(values, 0.0) * mask).store_some(values)
+            })
         }
-    }
+    })
 }

@@ -6,7 +6,8 @@ use std::hint::black_box;
 
 use crate::{
     Isa,
-    isa::dispatch,
+    element::{ByteElement, Ints},
+    isa::{dispatch, dispatch_bytes},
     simd::{IntVector, Vector},
     tile::load_vectors,
 };
@@ -43,9 +44,22 @@ pub fn adds_and_multiplies(isa: Isa, rounds: usize) -> usize {
     chains!(isa, rounds, |x, a, b| (*x + a) * b)
 }
 
-/// Multiply-adds of bytes.
+/// Multiply-adds of bytes, by the dot-product instruction if `isa` has one.
 pub fn byte_multiply_adds(isa: Isa, rounds: usize) -> usize {
-    4 * chains!(isa, rounds, |x, a, _b| V::from_bits(x.to_bits().add_byte_products(a.to_bits(), x.to_bits())))
+    #[inline(always)]
+    fn run<B: ByteElement>(rounds: usize) -> usize {
+        let opaque = Ints::<B>::splat(1);
+        let (left, mut chains) = black_box((opaque, [opaque; CHAINS]));
+        for _ in 0..rounds {
+            for sum in &mut chains {
+                // A product of constants would be taken once, outside the loop.
+                *sum = B::add_products(left, if B::WRAPS { *sum } else { left }, *sum);
+            }
+        }
+        black_box(chains);
+        rounds * CHAINS * 4 * B::Vector::LANES
+    }
+    dispatch_bytes!(isa, B => run::<B>(rounds))
 }
 
 /// Reads `values`, and returns the bytes read.

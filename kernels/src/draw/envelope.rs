@@ -3,26 +3,27 @@
 //! Writing x · log2 e into a float's bits gives the chords of 2ˣ, which lie above it by at most 6%.
 //! An upper bound is all that rejection needs, so that is the whole exp.
 
-use super::{
-    GROUP, QuantizedWords,
-    quantize::{QUERY, QUERY_OFFSET, Rounding, quantize},
-};
+use std::marker::PhantomData;
+
+use super::{GROUP, QuantizedWords, quantize::Rounding};
 use crate::{
     Isa, MatMut,
-    isa::dispatch,
+    bytes::round::{LEFT, padded_quads, round_row, row_multiplier},
+    element::{ByteElement, Quad},
+    isa::{dispatch, dispatch_bytes},
     math::{EXPONENT_BIAS, MANTISSA_BITS},
-    simd::{IntVector, Vector},
+    simd::Vector,
     tile::{Tile, cover_rows, load_vectors},
 };
 
 /// What one nat adds to a float's bits.
-const BITS_PER_NAT: f32 = std::f32::consts::LOG2_E * (1 << MANTISSA_BITS) as f32;
+pub(super) const BITS_PER_NAT: f32 = std::f32::consts::LOG2_E * (1 << MANTISSA_BITS) as f32;
 /// The log of the largest possible weight. Sums of weights stay finite, and 150 nats remain below.
 const CEILING: f32 = 66.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Query {
-    bytes: Vec<i8>,
+    quads: Vec<Quad>,
     rounding: Rounding,
     /// A word's true weight is exp(score + `shift`).
     shift: f32,
@@ -32,8 +33,12 @@ pub(super) struct Query {
 
 impl Query {
     pub(super) fn set(&mut self, isa: Isa, values: &[f32]) {
-        self.rounding = quantize(isa, values, QUERY, &mut self.bytes);
-        self.bytes.iter_mut().for_each(|byte| *byte += QUERY_OFFSET);
+        self.quads.resize(padded_quads(values.len()), Quad::default());
+        dispatch!(isa, V => {
+            let multiplier = row_multiplier::<V>(values, LEFT);
+            round_row::<V>(values, multiplier, LEFT, &mut self.quads);
+            self.rounding = Rounding::measure::<V>(values, multiplier);
+        })
     }
 
     /// The true weight of a score, on the scale of the proposal weights.
@@ -42,79 +47,87 @@ impl Query {
     }
 }
 
-/// Scores one group for some queries.
-pub(super) struct Envelope<'a> {
+/// Marks the groups whose error is within `loosest` nats for every query, and shifts each query's
+/// weights so that none in those groups overflows.
+pub(super) fn choose(
+    groups: &[QuantizedWords],
+    queries: &mut [Query],
+    loosest: f32,
+    bounded: &mut Vec<bool>,
+) {
+    let query = queries.iter().fold(Rounding::default(), |worst, query| worst.max(query.rounding));
+    let mut word = Rounding::default();
+    let mut bias = f32::NEG_INFINITY;
+    bounded.clear();
+    for group in groups {
+        let error = query.slack(group.worst) * query.scale * group.worst.scale;
+        // Far from zero, a bias leaves too few bits for the rest of the score.
+        let is_bounded = error <= loosest && group.largest_bias.abs() < 1e4;
+        bounded.push(is_bounded);
+        if is_bounded {
+            word = word.max(group.worst);
+            bias = bias.max(group.largest_bias);
+        }
+    }
+    for query in queries {
+        let own = query.rounding;
+        let reach = (own.norm * word.norm + own.slack(word)) * own.scale * word.scale;
+        query.shift = CEILING - bias - reach;
+        let margin = 1e-3 + 1e-5 * (reach + bias.abs());
+        query.shift_bits = (query.shift + margin) * BITS_PER_NAT + (EXPONENT_BIAS << MANTISSA_BITS) as f32;
+    }
+}
+
+/// Writes the group's total weight for each query to the one column of `sums`.
+pub(super) fn group_sums(isa: Isa, group: &QuantizedWords, queries: &[Query], sums: MatMut<'_>) {
+    #[inline(always)]
+    fn run<B: ByteElement>(mut tile: GroupSums<'_, B>) {
+        let rows = tile.queries.len();
+        if const { B::Vector::TILE_VECTORS == 4 } {
+            cover_rows::<B::Vector, 4>(&mut tile, rows)
+        } else {
+            cover_rows::<B::Vector, 2>(&mut tile, rows)
+        }
+    }
+    dispatch_bytes!(isa, B => run::<B>(GroupSums { group, queries, sums, element: PhantomData }))
+}
+
+/// Each word's weight for one query, and their sum.
+pub(super) fn word_weights(isa: Isa, group: &QuantizedWords, query: &Query) -> ([f32; GROUP], f32) {
+    #[inline(always)]
+    fn run<V: Vector, B: ByteElement<Vector = V>>(
+        group: &QuantizedWords,
+        query: &Query,
+        out: &mut [f32],
+    ) -> f32 {
+        let mut sum = V::zero();
+        for first in (0..GROUP).step_by(4 * V::LANES) {
+            let [weights] = tile_weights::<V, B, 1, 4>(group, std::slice::from_ref(query), first);
+            for v in 0..4 {
+                weights[v].store(&mut out[first + v * V::LANES..]);
+                sum = sum + weights[v];
+            }
+        }
+        sum.reduce_add()
+    }
+    let mut out = [0.0; GROUP];
+    let sum = dispatch_bytes!(isa, B => run::<_, B>(group, query, &mut out));
+    (out, sum)
+}
+
+struct GroupSums<'a, B> {
     group: &'a QuantizedWords,
     queries: &'a [Query],
     sums: MatMut<'a>,
+    element: PhantomData<B>,
 }
 
-impl Envelope<'_> {
-    /// Marks the groups whose error is within `loosest` nats for every query, and shifts each query's
-    /// weights so that none in those groups overflows.
-    pub(super) fn choose(
-        groups: &[QuantizedWords],
-        queries: &mut [Query],
-        loosest: f32,
-        bounded: &mut Vec<bool>,
-    ) {
-        let query = queries.iter().fold(Rounding::default(), |worst, query| worst.max(query.rounding));
-        let (mut word, mut bias) = (Rounding::default(), f32::NEG_INFINITY);
-        bounded.clear();
-        for group in groups {
-            let error = query.slack(group.worst) * query.scale * group.worst.scale;
-            // Far from zero, a bias leaves too few bits for the rest of the score.
-            bounded.push(error <= loosest && group.largest_bias.abs() < 1e4);
-            if bounded.last() == Some(&true) {
-                (word, bias) = (word.max(group.worst), bias.max(group.largest_bias));
-            }
-        }
-        for query in queries {
-            let own = query.rounding;
-            let reach = (own.norm * word.norm + own.slack(word)) * own.scale * word.scale;
-            query.shift = CEILING - bias - reach;
-            let margin = 1e-3 + 1e-5 * (reach + bias.abs());
-            query.shift_bits =
-                (query.shift + margin) * BITS_PER_NAT + (EXPONENT_BIAS << MANTISSA_BITS) as f32;
-        }
-    }
-
-    /// Writes the group's total weight for each query to the one column of `sums`.
-    pub(super) fn sums(isa: Isa, group: &QuantizedWords, queries: &[Query], sums: MatMut<'_>) {
-        dispatch!(isa, V => {
-            let envelope = &mut Envelope { group, queries, sums };
-            if const { V::TILE_VECTORS == 4 } {
-                cover_rows::<V, 4>(envelope, queries.len())
-            } else {
-                cover_rows::<V, 2>(envelope, queries.len())
-            }
-        })
-    }
-
-    /// Each word's weight for one query, and their sum.
-    pub(super) fn weights(isa: Isa, group: &QuantizedWords, query: &Query) -> ([f32; GROUP], f32) {
-        let mut out = [0.0; GROUP];
-        let sum = dispatch!(isa, V => {
-            let mut sum = V::zero();
-            for first in (0..GROUP).step_by(4 * V::LANES) {
-                let [weights] = tile_weights::<V, 1, 4>(group, std::slice::from_ref(query), first);
-                for v in 0..4 {
-                    weights[v].store(&mut out[first + v * V::LANES..]);
-                    sum = sum + weights[v];
-                }
-            }
-            sum.reduce_add()
-        });
-        (out, sum)
-    }
-}
-
-impl<V: Vector> Tile<V> for Envelope<'_> {
+impl<V: Vector, B: ByteElement<Vector = V>> Tile<V> for GroupSums<'_, B> {
     #[inline(always)]
     fn run<const ROWS: usize, const VECTORS: usize>(&mut self, first_row: usize) {
         let mut sums = [V::zero(); ROWS];
         for first in (0..GROUP).step_by(VECTORS * V::LANES) {
-            let weights = tile_weights::<V, ROWS, VECTORS>(self.group, &self.queries[first_row..], first);
+            let weights = tile_weights::<V, B, ROWS, VECTORS>(self.group, &self.queries[first_row..], first);
             for r in 0..ROWS {
                 for v in 0..VECTORS {
                     sums[r] = sums[r] + weights[r][v];
@@ -129,33 +142,20 @@ impl<V: Vector> Tile<V> for Envelope<'_> {
 
 /// The weights of `VECTORS` vectors of words, from word `first`, for the first `ROWS` queries.
 #[inline(always)]
-fn tile_weights<V: Vector, const ROWS: usize, const VECTORS: usize>(
+fn tile_weights<V: Vector, B: ByteElement<Vector = V>, const ROWS: usize, const VECTORS: usize>(
     group: &QuantizedWords,
     queries: &[Query],
     first: usize,
 ) -> [[V; VECTORS]; ROWS] {
-    let ([scales, biases, starts], rows) = group.rows();
-    let starts: [V; VECTORS] = load_vectors(&starts[first..]);
-    let mut dots = [[V::Ints::splat(0); VECTORS]; ROWS];
-    let mut quads: [&[[i8; 4]]; ROWS] = [&[]; ROWS];
+    let queries = &queries[..ROWS];
+    let mut quads: [&[Quad]; ROWS] = [&[]; ROWS];
     for r in 0..ROWS {
-        quads[r] = &queries[r].bytes.as_chunks().0[..rows.len()];
-        for v in 0..VECTORS {
-            dots[r][v] = starts[v].to_bits();
-        }
+        quads[r] = &queries[r].quads;
     }
-    for k in 0..rows.len() {
-        let words: [V; VECTORS] = load_vectors(&rows[k][first..]);
-        for r in 0..ROWS {
-            let query = V::Ints::splat(bytemuck::cast(quads[r][k]));
-            for v in 0..VECTORS {
-                dots[r][v] = dots[r][v].add_byte_products(query, words[v].to_bits());
-            }
-        }
-    }
+    let dots = group.panel.products::<B, ROWS, VECTORS>(quads, first);
 
-    let scales: [V; VECTORS] = load_vectors(&scales[first..]);
-    let biases: [V; VECTORS] = load_vectors(&biases[first..]);
+    let scales: [V; VECTORS] = load_vectors(&group.panel.scales.0[first..]);
+    let biases: [V; VECTORS] = load_vectors(&group.bias_bits.0[first..]);
     let smallest_normal = V::splat((1 << MANTISSA_BITS) as f32);
     let mut weights = [[V::zero(); VECTORS]; ROWS];
     for r in 0..ROWS {
@@ -163,8 +163,8 @@ fn tile_weights<V: Vector, const ROWS: usize, const VECTORS: usize>(
         let scale = query.rounding.scale * BITS_PER_NAT;
         let slack = V::splat(query.rounding.slack(group.worst) * scale);
         for v in 0..VECTORS {
-            let bound = V::from_ints(dots[r][v].add_halves()).mul_add(V::splat(scale), slack);
-            let bias = biases[v].mul_add(V::splat(BITS_PER_NAT), V::splat(query.shift_bits));
+            let bound = V::from_ints(dots[r][v]).mul_add(V::splat(scale), slack);
+            let bias = biases[v] + V::splat(query.shift_bits);
             weights[r][v] = V::from_bits(bound.mul_add(scales[v], bias).max(smallest_normal).round());
         }
     }
@@ -194,9 +194,9 @@ mod tests {
             for values in (0..61).map(|row| words.row(row)) {
                 let (mut queries, mut bounded) = ([Query::default()], Vec::new());
                 queries[0].set(isa, values);
-                Envelope::choose(&groups, &mut queries, 3.0, &mut bounded);
+                choose(&groups, &mut queries, 3.0, &mut bounded);
                 assert_eq!(bounded, [true]);
-                let (weights, _) = Envelope::weights(isa, &groups[0], &queries[0]);
+                let (weights, _) = word_weights(isa, &groups[0], &queries[0]);
                 for word in 0..61 {
                     let exact = queries[0]
                         .weight_of(reference::dot(values, words.row(word)) + f64::from(biases[word]));

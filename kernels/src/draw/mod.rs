@@ -15,10 +15,7 @@ mod quantize;
 
 pub use quantize::QuantizedWords;
 
-use self::{
-    envelope::{Envelope, Query},
-    exact::ExactDraws,
-};
+use self::{envelope::Query, exact::ExactDraws};
 use crate::{Isa, MatRef, Matrix, Rng, dot, log_sum_exp::Search};
 
 const GROUP: usize = QuantizedWords::WORDS;
@@ -93,12 +90,12 @@ impl WordSampler {
         self.queries.resize_with(self.queries.len().max(rows), Query::default);
         let prepared = &mut self.queries[..rows];
         prepared.iter_mut().enumerate().for_each(|(row, query)| query.set(isa, queries.row(row)));
-        Envelope::choose(groups, prepared, LOOSEST_BOUND, &mut self.bounded);
+        envelope::choose(groups, prepared, LOOSEST_BOUND, &mut self.bounded);
 
         self.sums.reshape(rows, groups.len());
         self.sums.view_mut().fill(0.0);
         for (index, group) in groups.iter().enumerate().filter(|&(index, _)| self.bounded[index]) {
-            Envelope::sums(isa, group, prepared, self.sums.view_mut().slice_cols(index..index + 1));
+            envelope::group_sums(isa, group, prepared, self.sums.view_mut().slice_cols(index..index + 1));
         }
     }
 
@@ -122,16 +119,54 @@ impl WordSampler {
                 return exact_word;
             }
             let group = Search::through(sums, uniform(rng) * total)?;
-            let (weights, sum) = Envelope::weights(isa, &groups[group], query);
+            let (weights, sum) = envelope::word_weights(isa, &groups[group], query);
             let member = Search::through(&weights, uniform(rng) * f64::from(sum))?;
             let word = group * GROUP + member;
             // The padding of the last group keeps the smallest weight, and is always rejected.
-            if member < groups[group].shape.0
-                && uniform(rng) * f64::from(weights[member]) < query.weight_of(f64::from(score(word)))
-            {
+            if member >= groups[group].shape.0 {
+                continue;
+            }
+            let bound = f64::from(weights[member]);
+            let weight = query.weight_of(f64::from(score(word)));
+            #[cfg(test)]
+            assert!(weight <= bound, "word {word} has weight {weight}, above its bound {bound}");
+            if uniform(rng) * bound < weight {
                 return Some(word as u32);
             }
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::SeedableRng};
+
+    use super::*;
+
+    /// In this build, the draw itself asserts the bound of each word that it proposes.
+    #[test]
+    fn no_accepted_word_outweighs_its_bound_and_wide_embeddings_stay_in_bytes() {
+        const QUERIES: usize = 40;
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
+        for (isa, features) in Isa::available().flat_map(|isa| [5, 100, 129, 512].map(|d| (isa, d))) {
+            let mut random = |rows: usize, size: f32| {
+                Matrix::from_fn(rows, features, |_, _| size * (2.0 * uniform(&mut rng) as f32 - 1.0))
+            };
+            // Norms of 2 and up to 33, as in a trained model.
+            let words = random(300, 3.5 / (features as f32).sqrt());
+            let queries = random(QUERIES, 2.5);
+            let biases: Vec<f32> = (0..300).map(|word| -(word as f32).ln_1p()).collect();
+            let groups = QuantizedWords::groups(isa, words.view(), &biases);
+
+            let mut sampler = WordSampler::default();
+            let mut rngs: Vec<_> = (0..QUERIES as u64).map(Xoshiro256PlusPlus::seed_from_u64).collect();
+            for _ in 0..20 {
+                let mut out = [u32::MAX; QUERIES];
+                sampler.draw(isa, (&groups, words.view(), &biases), queries.view(), &mut rngs, &mut out);
+                assert!(out.iter().all(|&word| word < 300));
+                assert_eq!(sampler.bounded, [true; 5], "{isa}, {features} features");
+            }
+        }
     }
 }

@@ -14,11 +14,13 @@ mod factors;
 mod gradient;
 mod product;
 mod scaled;
+mod sparse;
 mod stable;
 
 pub use factors::{ContextFactors, WordFactors};
 pub use gradient::hidden_gradient;
 pub use product::hidden_product;
+pub use sparse::{InputFactors, sparse_hidden_gradient};
 pub use stable::hidden_gain;
 
 use crate::{math::exp_bounded, simd::Vector};

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{IntVector, Vector, intrinsics, operators};
+use super::{ByteDot, IntVector, Vector, intrinsics, operators};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Floats(__m256);
@@ -11,8 +11,8 @@ pub(crate) struct Floats(__m256);
 pub(crate) struct Ints(__m256i);
 
 operators!(Floats: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
-operators!(Ints: Add add _mm256_add_epi32, Sub sub _mm256_sub_epi32);
-operators!(Ints: BitAnd bitand _mm256_and_si256, BitOr bitor _mm256_or_si256);
+operators!(Ints: Add add _mm256_add_epi32, Sub sub _mm256_sub_epi32, Mul mul _mm256_mullo_epi32);
+operators!(Ints: BitAnd bitand _mm256_and_si256, BitOr bitor _mm256_or_si256, BitXor bitxor _mm256_xor_si256);
 
 intrinsics! {
     fn first_lanes(count: usize) -> __m256i =
@@ -75,8 +75,23 @@ impl IntVector for Ints {
         fn splat(value: i32) -> Self = Self(_mm256_set1_epi32(value));
         fn shift_left(self, bits: i32) -> Self = Self(_mm256_sll_epi32(self.0, _mm_cvtsi32_si128(bits)));
         fn shift_right(self, bits: i32) -> Self = Self(_mm256_sra_epi32(self.0, _mm_cvtsi32_si128(bits)));
+        fn shift_right_unsigned(self, bits: i32) -> Self = Self(_mm256_srl_epi32(self.0, _mm_cvtsi32_si128(bits)));
+        fn signs(self) -> u32 = _mm256_movemask_ps(_mm256_castsi256_ps(self.0)) as u32;
+        fn narrow(four: [Self; 4]) -> Self = {
+            let first = _mm256_packs_epi32(four[0].0, four[1].0);
+            let second = _mm256_packs_epi32(four[2].0, four[3].0);
+            let bytes = _mm256_packs_epi16(first, second);
+            // Packing works within each 128 bits, which interleaves the four vectors.
+            Self(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)))
+        };
         fn add_byte_products(self, unsigned: Self, signed: Self) -> Self =
             Self(_mm256_add_epi16(self.0, _mm256_maddubs_epi16(unsigned.0, signed.0)));
         fn add_halves(self) -> Self = Self(_mm256_madd_epi16(self.0, _mm256_set1_epi16(1)));
+    }
+}
+
+impl ByteDot for Ints {
+    intrinsics! {
+        fn add_byte_dot(self, unsigned: Self, signed: Self) -> Self = Self(_mm256_dpbusd_avx_epi32(self.0, unsigned.0, signed.0));
     }
 }

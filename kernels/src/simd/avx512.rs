@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{IntVector, Vector, intrinsics, operators};
+use super::{ByteDot, IntVector, Vector, intrinsics, operators};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Floats(__m512);
@@ -11,8 +11,8 @@ pub(crate) struct Floats(__m512);
 pub(crate) struct Ints(__m512i);
 
 operators!(Floats: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
-operators!(Ints: Add add _mm512_add_epi32, Sub sub _mm512_sub_epi32);
-operators!(Ints: BitAnd bitand _mm512_and_si512, BitOr bitor _mm512_or_si512);
+operators!(Ints: Add add _mm512_add_epi32, Sub sub _mm512_sub_epi32, Mul mul _mm512_mullo_epi32);
+operators!(Ints: BitAnd bitand _mm512_and_si512, BitOr bitor _mm512_or_si512, BitXor bitxor _mm512_xor_si512);
 
 #[inline(always)]
 fn first_lanes(count: usize) -> __mmask16 {
@@ -59,8 +59,23 @@ impl IntVector for Ints {
         fn splat(value: i32) -> Self = Self(_mm512_set1_epi32(value));
         fn shift_left(self, bits: i32) -> Self = Self(_mm512_sll_epi32(self.0, _mm_cvtsi32_si128(bits)));
         fn shift_right(self, bits: i32) -> Self = Self(_mm512_sra_epi32(self.0, _mm_cvtsi32_si128(bits)));
+        fn shift_right_unsigned(self, bits: i32) -> Self = Self(_mm512_srl_epi32(self.0, _mm_cvtsi32_si128(bits)));
+        fn signs(self) -> u32 = _mm512_cmplt_epi32_mask(self.0, _mm512_setzero_si512()).into();
+        fn narrow(four: [Self; 4]) -> Self = {
+            let first = _mm512_packs_epi32(four[0].0, four[1].0);
+            let second = _mm512_packs_epi32(four[2].0, four[3].0);
+            let bytes = _mm512_packs_epi16(first, second);
+            // Packing works within each 128 bits, which interleaves the four vectors.
+            Self(_mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes))
+        };
         fn add_byte_products(self, unsigned: Self, signed: Self) -> Self =
             Self(_mm512_add_epi16(self.0, _mm512_maddubs_epi16(unsigned.0, signed.0)));
         fn add_halves(self) -> Self = Self(_mm512_madd_epi16(self.0, _mm512_set1_epi16(1)));
+    }
+}
+
+impl ByteDot for Ints {
+    intrinsics! {
+        fn add_byte_dot(self, unsigned: Self, signed: Self) -> Self = Self(_mm512_dpbusd_epi32(self.0, unsigned.0, signed.0));
     }
 }

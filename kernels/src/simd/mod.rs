@@ -9,7 +9,9 @@ pub(crate) mod avx2;
 pub(crate) mod avx512;
 pub(crate) mod portable;
 
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
+
+use bytemuck::Pod;
 
 /// The lanes of the widest level: one cache line.
 pub(crate) const MAX_LANES: usize = 16;
@@ -90,6 +92,18 @@ pub(crate) trait Vector:
         if out.len() >= Self::LANES { self.store(out) } else { self.store_short(out) }
     }
 
+    /// Reads the first `LANES` integers, or groups of four bytes.
+    #[inline(always)]
+    fn load_ints<T: Pod>(lanes: &[T]) -> Self::Ints {
+        Self::load(bytemuck::must_cast_slice(lanes)).to_bits()
+    }
+
+    /// Writes the first `LANES` integers, or groups of four bytes.
+    #[inline(always)]
+    fn store_ints<T: Pod>(ints: Self::Ints, out: &mut [T]) {
+        Self::from_bits(ints).store(bytemuck::must_cast_slice_mut(out));
+    }
+
     /// The lanes, followed by zeros.
     #[inline(always)]
     fn to_array(self) -> [f32; MAX_LANES] {
@@ -122,17 +136,36 @@ pub(crate) trait Vector:
 
 /// A register of wrapping `i32` lanes.
 pub(crate) trait IntVector:
-    Copy + Add<Output = Self> + Sub<Output = Self> + BitAnd<Output = Self> + BitOr<Output = Self>
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
 {
     fn splat(value: i32) -> Self;
     fn shift_left(self, bits: i32) -> Self;
     /// Shifts in copies of the sign.
     fn shift_right(self, bits: i32) -> Self;
+    /// Shifts in zeros.
+    fn shift_right_unsigned(self, bits: i32) -> Self;
+    /// Bit i is set if lane i is negative.
+    fn signs(self) -> u32;
+    /// Four vectors of values that fit a signed byte, as one vector of those bytes in the same order.
+    fn narrow(four: [Self; 4]) -> Self;
     /// To each 16-bit half of a lane, adds the two products of that half's bytes in `unsigned` (at most
     /// 127) and `signed`. The sums wrap.
     fn add_byte_products(self, unsigned: Self, signed: Self) -> Self;
     /// The sum of each lane's two signed 16-bit halves.
     fn add_halves(self) -> Self;
+}
+
+/// A level's dot product of bytes. Only some of its CPUs have one, so only
+/// [`dispatch_bytes!`](crate::isa::dispatch_bytes) may lead here.
+pub(crate) trait ByteDot {
+    /// To each lane, adds the four products of its bytes in `unsigned` (at most 127) and `signed`.
+    fn add_byte_dot(self, unsigned: Self, signed: Self) -> Self;
 }
 
 /// Defines methods that are each one expression of x86 intrinsics.

@@ -4,9 +4,9 @@ use std::{array::from_fn, ops};
 
 use bytemuck::{cast, cast_slice, pod_read_unaligned};
 #[cfg(not(feature = "portable-16-lanes"))]
-use wide::{f32x4 as Lanes, i16x8 as Halves, i32x4 as Ints};
+use wide::{f32x4 as Lanes, i16x8 as Halves, i32x4 as Ints, u32x4 as Unsigned};
 #[cfg(feature = "portable-16-lanes")]
-use wide::{f32x16 as Lanes, i16x32 as Halves, i32x16 as Ints};
+use wide::{f32x16 as Lanes, i16x32 as Halves, i32x16 as Ints, u32x16 as Unsigned};
 
 use super::{IntVector, Vector};
 
@@ -73,11 +73,45 @@ impl IntVector for Ints {
         fn splat(value: i32) -> Self = Ints::splat(value);
         fn shift_left(self, bits: i32) -> Self = self << bits;
         fn shift_right(self, bits: i32) -> Self = self >> bits;
+        fn shift_right_unsigned(self, bits: i32) -> Self = cast(cast::<_, Unsigned>(self) >> bits);
+        fn signs(self) -> u32 = self.to_bitmask();
+        fn narrow(four: [Self; 4]) -> Self = {
+            let sixteens: [[wide::i32x8; 2]; LANES / 4] = cast(four);
+            let halves = sixteens.map(|eights| eights.map(wide::i16x8::from_i32x8_saturate));
+            cast(halves.map(|halves| wide::i8x16::from_i16x16_saturate(cast(halves))))
+        };
         fn add_byte_products(self, unsigned: Self, signed: Self) -> Self = {
             let [sums, unsigned, signed]: [Halves; 3] = cast([self, unsigned, signed]);
             let low = (unsigned & Halves::splat(0xff)) * ((signed << 8) >> 8);
             cast(sums + low + (unsigned >> 8) * (signed >> 8))
         };
         fn add_halves(self) -> Self = ((self << 16) >> 16) + (self >> 16);
+    }
+}
+
+#[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
+impl super::ByteDot for Ints {
+    #[inline(always)]
+    fn add_byte_dot(self, unsigned: Self, signed: Self) -> Self {
+        use std::arch::{aarch64::int32x4_t, asm};
+
+        /// Stable Rust has no intrinsic for SDOT. Bytes up to 127 are the same signed or unsigned.
+        #[inline]
+        #[target_feature(enable = "neon,dotprod")]
+        fn sdot(mut sums: int32x4_t, left: int32x4_t, right: int32x4_t) -> int32x4_t {
+            // SAFETY: the instruction touches only its three registers.
+            unsafe {
+                asm!(
+                    "sdot {sums:v}.4s, {left:v}.16b, {right:v}.16b",
+                    sums = inout(vreg) sums,
+                    left = in(vreg) left,
+                    right = in(vreg) right,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sums
+        }
+        // SAFETY: only `dispatch_bytes!` leads here, once it has detected the instruction.
+        cast(unsafe { sdot(cast(self), cast(unsigned), cast(signed)) })
     }
 }

@@ -1,11 +1,14 @@
 //! Every kernel against its `f64` definition, at every instruction level of this machine.
 
+mod bytes;
 mod draw;
 mod hidden;
 mod log_sum_exp;
 mod math;
 mod multiply;
 mod rows;
+mod sparse;
+mod sums;
 
 use frbm_kernels::{MatRef, Rng};
 use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::SeedableRng};

@@ -1,0 +1,140 @@
+//! Matrices rounded to bytes, in the layouts that a product reads. Each allocates only to grow.
+
+use super::{
+    panel::{BytePanel, COLUMNS},
+    round::{LEFT, RIGHT, measure_row, padded_quads, round_row},
+};
+use crate::{
+    Isa, MatRef, Operand,
+    element::Quad,
+    isa::dispatch,
+    simd::{MAX_LANES, Vector},
+    tile::blocks,
+};
+
+/// A left operand: a matrix with each row rounded to 7 bits.
+#[derive(Clone, Debug, Default)]
+pub struct ByteRows {
+    quads: Vec<Quad>,
+    /// A row is its bytes, less their offset, times its scale.
+    pub(crate) scales: Vec<f32>,
+    pub(super) depth: usize,
+}
+
+impl ByteRows {
+    /// Rounds `source`, whose rows may be gathered.
+    pub fn set(&mut self, isa: Isa, source: MatRef<'_>) {
+        self.depth = source.cols();
+        self.scales.resize(source.rows(), 0.0);
+        let len = source.rows() * padded_quads(self.depth);
+        self.quads.resize(len.max(self.quads.len()), Quad::default());
+        dispatch!(isa, V => for rows in blocks(source.rows(), V::LANES) {
+            self.round_rows::<V>(rows.start, source.slice_rows(rows));
+        })
+    }
+
+    /// Takes a row for each lane, so that one root and one division serve them all.
+    #[inline(always)]
+    fn round_rows<V: Vector>(&mut self, first: usize, source: MatRef<'_>) {
+        let mut largest = [0.0; MAX_LANES];
+        let mut squares = [0.0; MAX_LANES];
+        for row in 0..source.rows() {
+            (largest[row], squares[row]) = measure_row::<V>(source.row(row));
+        }
+        let multipliers = LEFT.multiplier(V::load(&largest), V::load(&squares));
+        (V::splat(1.0) / multipliers).store_some(&mut self.scales[first..]);
+
+        let multipliers = multipliers.to_array();
+        let stride = padded_quads(self.depth);
+        for row in 0..source.rows() {
+            let out = &mut self.quads[(first + row) * stride..][..stride];
+            round_row::<V>(source.row(row), multipliers[row], LEFT, out);
+        }
+    }
+
+    /// The quads of `ROWS` rows, from row `first`.
+    #[inline(always)]
+    pub(crate) fn tile<const ROWS: usize>(&self, first: usize) -> [&[Quad]; ROWS] {
+        let stride = padded_quads(self.depth);
+        let mut rows: [&[Quad]; ROWS] = [&[]; ROWS];
+        for r in 0..ROWS {
+            rows[r] = &self.quads[(first + r) * stride..];
+        }
+        rows
+    }
+}
+
+/// A left operand that is the transpose of a matrix: each column rounded to 7 bits.
+#[derive(Clone, Debug, Default)]
+pub struct ByteColumns(pub(super) Panels);
+
+impl ByteColumns {
+    /// Rounds `source`, whose rows may be gathered.
+    pub fn set(&mut self, isa: Isa, source: MatRef<'_>) {
+        for (panel, cols) in self.0.reshape(source.rows(), source.cols()) {
+            panel.set_columns(isa, source.slice_cols(cols), LEFT);
+        }
+    }
+}
+
+/// A right operand: a matrix with each column rounded to 8 bits.
+#[derive(Clone, Debug, Default)]
+pub struct PackedBytes(pub(super) Panels);
+
+impl PackedBytes {
+    /// Rounds a matrix or its transpose.
+    pub fn set<'a>(&mut self, isa: Isa, source: impl Into<Operand<'a>>) {
+        self.jobs(isa, source.into()).for_each(|job| job());
+    }
+
+    /// [`set`](Self::set) as independent jobs, all of which must be run, in any order or at once.
+    pub fn jobs<'a>(
+        &'a mut self,
+        isa: Isa,
+        source: Operand<'a>,
+    ) -> impl Iterator<Item = impl FnOnce() + Send> {
+        let (depth, cols) = source.shape();
+        self.0.reshape(depth, cols).map(move |(panel, cols)| {
+            let block = source.block(0..depth, cols).stored;
+            move || {
+                if source.transposed {
+                    panel.reshape(depth);
+                    dispatch!(isa, V => for column in 0..block.rows() {
+                        panel.set_column::<V>(column, block.row(column));
+                    });
+                } else {
+                    panel.set_columns(isa, block, RIGHT);
+                }
+                panel.finish(isa);
+            }
+        })
+    }
+}
+
+/// A matrix's columns, 64 to a panel.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Panels {
+    /// It may hold spare panels, from a wider matrix.
+    panels: Vec<BytePanel>,
+    pub depth: usize,
+    pub cols: usize,
+}
+
+impl Panels {
+    /// Sets the shape, and gives each panel with its columns.
+    fn reshape(
+        &mut self,
+        depth: usize,
+        cols: usize,
+    ) -> impl Iterator<Item = (&mut BytePanel, std::ops::Range<usize>)> {
+        self.depth = depth;
+        self.cols = cols;
+        self.panels.resize_with(cols.div_ceil(COLUMNS).max(self.panels.len()), BytePanel::default);
+        self.panels.iter_mut().zip(blocks(cols, COLUMNS))
+    }
+
+    /// Each panel with its columns.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&BytePanel, std::ops::Range<usize>)> {
+        self.panels.iter().zip(blocks(self.cols, COLUMNS))
+    }
+}

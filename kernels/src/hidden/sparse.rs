@@ -1,0 +1,164 @@
+//! The hidden product's gradient over a few words of each context: σ(u + g) = E / (y + E).
+//!
+//! A strip of the context's units stays in registers while its words pass, so an element costs two loads,
+//! one store and five operations.
+
+use super::{ContextFactors, INPUT_LIMIT, magnitude};
+use crate::{
+    Isa, MatMut, MatRef, Matrix, Weighted,
+    isa::dispatch,
+    math::{exp_bounded, sigmoid_lanes},
+    simd::Vector,
+    tile::{for_vectors, load_row, store_row},
+};
+
+/// Words prepared for [`sparse_hidden_gradient`]: exp(g), a row for each.
+#[derive(Clone, Debug, Default)]
+pub struct InputFactors {
+    factors: Matrix,
+    /// Marks a word with an extreme input, whose row holds g itself for the stable path.
+    extreme: Vec<bool>,
+    any_extreme: bool,
+}
+
+impl InputFactors {
+    /// Prepares words from their inputs g, one a row. It allocates only to grow.
+    pub fn set(&mut self, isa: Isa, inputs: MatRef<'_>) {
+        self.factors.reshape(inputs.rows(), inputs.cols());
+        self.extreme.clear();
+        dispatch!(isa, V => for word in 0..inputs.rows() {
+            self.extreme.push(exponentiate::<V>(inputs.row(word), self.factors.row_mut(word)));
+        });
+        self.any_extreme = self.extreme.contains(&true);
+    }
+}
+
+/// Writes exp(g), or else g and returns true.
+#[inline(always)]
+fn exponentiate<V: Vector>(input: &[f32], out: &mut [f32]) -> bool {
+    let mut largest = V::zero();
+    for_vectors!(V, lanes in input.len() => {
+        let input = V::load_or(&input[lanes.clone()], 0.0);
+        largest = largest.max(magnitude(input));
+        exp_bounded(input.min(V::splat(INPUT_LIMIT))).store_some(&mut out[lanes])
+    });
+    let extreme = largest.reduce_max() > INPUT_LIMIT;
+    if extreme {
+        out.copy_from_slice(input);
+    }
+    extreme
+}
+
+/// With s = weight · σ(u_j + g_wj) for each of `pairs`, sets `drive_gradient[j]` to Σ_w s and adds each s to
+/// `input_gradient[w][j]`. The drive u is that of row `context` of `contexts`.
+///
+/// It holds for any finite drives and inputs, with the error of [`hidden_gradient`](crate::hidden_gradient).
+pub fn sparse_hidden_gradient(
+    isa: Isa,
+    contexts: &ContextFactors,
+    context: usize,
+    words: &InputFactors,
+    pairs: &[Weighted],
+    drive_gradient: &mut [f32],
+    mut input_gradient: MatMut<'_>,
+) {
+    let context_factors = contexts.factors.row(context);
+    let hidden = context_factors.len();
+    assert_eq!(input_gradient.rows(), words.factors.rows(), "each word needs one row of the gradient");
+    assert_eq!(
+        [words.factors.cols(), drive_gradient.len(), input_gradient.cols()],
+        [hidden; 3],
+        "the hidden sizes differ"
+    );
+    if words.any_extreme && pairs.iter().any(|pair| words.extreme[pair.index as usize]) {
+        let drive = contexts.drives.row(context);
+        drive_gradient.fill(0.0);
+        return dispatch!(isa, V => for &pair in pairs {
+            let sums = input_gradient.row(pair.index as usize);
+            add_any_word::<V>(drive, context_factors, words, pair, drive_gradient, sums);
+        });
+    }
+    let factors = words.factors.view();
+    let mut strips = Strips { context_factors, factors, pairs, drive_gradient, input_gradient, done: 0 };
+    dispatch!(isa, V => {
+        // Each vector of a strip takes two registers.
+        if const { V::REGISTERS >= 32 } {
+            strips.run_while_whole::<V, 12>();
+            strips.run_while_whole::<V, 8>();
+        } else {
+            strips.run_while_whole::<V, 6>();
+        }
+        strips.run_while_whole::<V, 4>();
+        strips.run_while_whole::<V, 2>();
+        while strips.done < hidden {
+            strips.run::<V, 1>(V::LANES.min(hidden - strips.done));
+        }
+    })
+}
+
+struct Strips<'a> {
+    context_factors: &'a [f32],
+    factors: MatRef<'a>,
+    pairs: &'a [Weighted],
+    drive_gradient: &'a mut [f32],
+    input_gradient: MatMut<'a>,
+    /// The units that earlier strips have covered.
+    done: usize,
+}
+
+impl Strips<'_> {
+    #[inline(always)]
+    fn run_while_whole<V: Vector, const VECTORS: usize>(&mut self) {
+        while self.context_factors.len() - self.done >= VECTORS * V::LANES {
+            self.run::<V, VECTORS>(VECTORS * V::LANES);
+        }
+    }
+
+    #[inline(always)]
+    fn run<V: Vector, const VECTORS: usize>(&mut self, width: usize) {
+        let first = self.done;
+        self.done += width;
+        let factors = self.factors.slice_cols(first..first + width);
+        let mut input_gradient = self.input_gradient.reborrow().slice_cols(first..first + width);
+        let contexts: [V; VECTORS] = load_row(&self.context_factors[first..][..width]);
+        let mut totals = [V::zero(); VECTORS];
+        for pair in self.pairs {
+            let weight = V::splat(pair.weight);
+            let factors = &factors.row(pair.index as usize)[..width];
+            let sums = &mut input_gradient.row(pair.index as usize)[..width];
+            for v in 0..VECTORS {
+                let factor = V::load_or(&factors[v * V::LANES..], 1.0);
+                let active = factor * (contexts[v] + factor).reciprocal_estimate();
+                let sums = &mut sums[v * V::LANES..];
+                totals[v] = active.mul_add(weight, totals[v]);
+                active.mul_add(weight, V::load_or(sums, 0.0)).store_some(sums);
+            }
+        }
+        store_row(totals, &mut self.drive_gradient[first..][..width]);
+    }
+}
+
+/// One word of a context that has an extreme word among its pairs.
+#[inline(always)]
+fn add_any_word<V: Vector>(
+    drive: &[f32],
+    context_factors: &[f32],
+    words: &InputFactors,
+    pair: Weighted,
+    totals: &mut [f32],
+    sums: &mut [f32],
+) {
+    let row = words.factors.row(pair.index as usize);
+    let weight = V::splat(pair.weight);
+    for_vectors!(V, lanes in drive.len() => {
+        let value = V::load_or(&row[lanes.clone()], 1.0);
+        let active = if words.extreme[pair.index as usize] {
+            sigmoid_lanes(V::load_or(&drive[lanes.clone()], 0.0) + value)
+        } else {
+            value / (V::load_or(&context_factors[lanes.clone()], 0.0) + value)
+        };
+        for out in [&mut totals[lanes.clone()], &mut sums[lanes.clone()]] {
+            active.mul_add(weight, V::load_or(out, 0.0)).store_some(out);
+        }
+    })
+}
