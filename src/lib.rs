@@ -29,6 +29,7 @@ mod output;
 mod parallel;
 pub mod plot;
 mod random;
+mod ranking;
 mod score;
 mod tensor_file;
 mod text;
@@ -39,6 +40,7 @@ pub use frbm_kernels::{self as kernels, Isa};
 pub use model::{Info, Kind, Model, Neighbor, Shape};
 pub use ngram::Ngram;
 pub use output::{Existing, check_output, write_atomically};
+pub use parallel::usable_threads;
 pub use score::{
     Boundaries, Evaluation, Generation, LineScore, NbestFormat, Prediction, ScoreStream, Scored, Scorer,
     Sentence, TokenScore, TraceStep, Unknown,
@@ -55,3 +57,12 @@ pub use train::{
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/using-a-model.md")]
 struct Manual;
+
+pub(crate) fn knob(name: &'static str, default: f64) -> f64 {
+    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
+            .collect()
+    });
+    KNOBS.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
+}

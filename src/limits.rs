@@ -16,6 +16,8 @@ pub const CONTEXT: usize = 64;
 pub const STACK: usize = 16;
 /// Tokens in a batch.
 pub const BATCH: usize = 1 << 20;
+/// Shards in a step.
+pub const SHARDS: usize = 4096;
 /// Bytes in a word.
 pub const WORD_BYTES: usize = 1 << 16;
 /// Bytes in a line.

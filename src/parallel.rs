@@ -1,11 +1,11 @@
 //! Splitting outputs among rayon's threads. Each value has one writer, so sums keep their order.
 
 use std::{
-    ops::Range,
-    sync::{Mutex, PoisonError},
+    ops::{Deref, DerefMut, Range},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use frbm_kernels::{Isa, MatMut, MatRef, multiply_add};
+use frbm_kernels::MatMut;
 
 /// An output that can be cut in two.
 pub(crate) trait Split: Send + Sized {
@@ -18,46 +18,11 @@ impl Split for MatMut<'_> {
     }
 }
 
-/// A matrix that is cut between columns.
-pub(crate) struct Columns<'a>(pub MatMut<'a>);
-
-impl Split for Columns<'_> {
-    fn split(self, at: usize) -> (Self, Self) {
-        let (left, right) = self.0.split_cols(at);
-        (Self(left), Self(right))
-    }
-}
-
-/// An output with this many rows for each item.
-pub(crate) struct Grouped<T>(pub T, pub usize);
-
-impl<T: Split> Split for Grouped<T> {
-    fn split(self, at: usize) -> (Self, Self) {
-        let (first, second) = self.0.split(at * self.1);
-        (Self(first, self.1), Self(second, self.1))
-    }
-}
-
 impl<T: Send> Split for &mut [T] {
     fn split(self, at: usize) -> (Self, Self) {
         self.split_at_mut(at)
     }
 }
-
-macro_rules! split_each {
-    ($($part:ident $type:ident),*) => {
-        impl<$($type: Split),*> Split for ($($type,)*) {
-            fn split(self, at: usize) -> (Self, Self) {
-                let ($($part,)*) = self;
-                $(let $part = $part.split(at);)*
-                (($($part.0,)*), ($($part.1,)*))
-            }
-        }
-    };
-}
-split_each!(a A, b B);
-split_each!(a A, b B, c C);
-split_each!(a A, b B, c C, d D);
 
 /// Runs `work` on each block of `size` items of `0..len`, with that block's part of `outputs`.
 pub(crate) fn for_blocks<T: Split>(
@@ -98,47 +63,73 @@ pub(crate) fn blocks(len: usize, size: usize) -> impl DoubleEndedIterator<Item =
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
 }
 
-/// `out += leftᵀ · right`, in tiles of `out`.
-pub(crate) fn add_outer_products(isa: Isa, left: MatRef<'_>, right: MatRef<'_>, out: MatMut<'_>) {
-    const PANEL: usize = 64;
-    let (rows, cols) = (out.rows(), out.cols());
-    // Each cut between rows packs `right` once more, so rows are cut only to keep threads busy.
-    let cuts = rayon::current_num_threads().div_ceil(cols.div_ceil(PANEL).max(1));
-    let size = rows.div_ceil(cuts).clamp(24, 240).next_multiple_of(6);
-    for_blocks(cols, PANEL, Columns(out), |cols, Columns(out)| {
-        let right = right.slice_cols(cols);
-        for_blocks(rows, size, out, |rows, out| multiply_add(isa, left.slice_cols(rows).t(), right, out));
-    });
-}
-
-/// `out += scale · Σ rows`, in strips of `out`.
-pub(crate) fn add_column_sums(isa: Isa, rows: MatRef<'_>, scale: f32, out: &mut [f32]) {
-    // Strips of at least 32,768 values, which are worth a task.
-    let strip = (32_768 / rows.rows().max(1)).max(32).next_multiple_of(16);
-    for_blocks(out.len(), strip, out, |cols, out| {
-        let rows = rows.slice_cols(cols);
-        (0..rows.rows()).for_each(|row| frbm_kernels::add_scaled(isa, out, scale, rows.row(row)));
-    });
-}
-
-/// A reusable buffer for each thread of the pool, so that it stays in that core's cache.
+/// A reusable value for each task that runs at once. A thread gets the same one each time if it is free, so
+/// that it stays in that core's cache.
 #[derive(Debug)]
-pub(crate) struct Scratch<T>(Vec<CacheLine<Mutex<T>>>);
+pub(crate) struct PerCore<T>(Vec<CacheLine<Mutex<Option<T>>>>);
 
 #[derive(Debug, Default)]
 #[repr(align(128))]
 struct CacheLine<T>(T);
 
-impl<T: Default> Default for Scratch<T> {
+impl<T> Default for PerCore<T> {
     fn default() -> Self {
-        Self((0..rayon::current_num_threads()).map(|_| CacheLine::default()).collect())
+        Self::new(usize::MAX)
     }
 }
 
-impl<T> Scratch<T> {
-    /// `work` must not call rayon: a task that it stole would wait for this same buffer.
-    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        let slot = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
-        work(&mut slot.0.lock().unwrap_or_else(PoisonError::into_inner))
+impl<T> PerCore<T> {
+    /// For at most `tasks` at a time.
+    pub(crate) fn new(tasks: usize) -> Self {
+        Self((0..rayon::current_num_threads().min(tasks)).map(|_| CacheLine::default()).collect())
+    }
+
+    /// Lends a value, which `make` builds on first use. The borrower must not call rayon: a task that it
+    /// stole might wait for this same value.
+    pub(crate) fn take(&self, make: impl FnOnce() -> T) -> Lent<'_, T> {
+        let own = rayon::current_thread_index().unwrap_or(0) % self.0.len();
+        let free = self.0[own..].iter().chain(&self.0[..own]).find_map(|slot| slot.0.try_lock().ok());
+        let mut slot = free.unwrap_or_else(|| self.0[own].0.lock().unwrap_or_else(PoisonError::into_inner));
+        slot.get_or_insert_with(make);
+        Lent(slot)
+    }
+
+    /// The values that have been made.
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().filter_map(|slot| slot.0.get_mut().ok()?.as_mut())
+    }
+}
+
+/// A value of [`PerCore`], until it is dropped.
+pub(crate) struct Lent<'a, T>(MutexGuard<'a, Option<T>>);
+
+impl<T> Deref for Lent<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("made before it was lent")
+    }
+}
+
+impl<T> DerefMut for Lent<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("made before it was lent")
+    }
+}
+
+/// The threads that can really run at once, of `asked`. More would only take turns, and hold each other up at
+/// every barrier.
+pub fn usable_threads(asked: usize) -> usize {
+    std::thread::available_parallelism().map_or(asked, |cores| asked.min(cores.get()))
+}
+
+/// Runs `work` on a thread of rayon's current pool, or of a smaller one if that has more threads than cores.
+pub(crate) fn on_usable_threads<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    let threads = usable_threads(rayon::current_num_threads());
+    let is_crowded = threads < rayon::current_num_threads();
+    match is_crowded.then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build()) {
+        Some(Ok(pool)) => pool.install(work),
+        // From inside the pool, a join need not wake the caller.
+        _ => rayon::scope(|_| work()),
     }
 }

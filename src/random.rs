@@ -14,6 +14,9 @@ pub(crate) enum Purpose {
     Candidates,
     Chain,
     Generate,
+    /// The root of a training step's streams.
+    Step,
+    Thinning,
 }
 
 /// A node in a tree of streams.

@@ -9,7 +9,7 @@ use crate::{
     Error, Kind, Model, Result, Shape, TextSettings, Vocabulary,
     error::require,
     limits,
-    model::{Parameters, Projector},
+    model::{Dense, Forward, Mode, Origin, PackedWeights, Parameters, Windows},
     random::{Key, Stream},
     text::{END, UNKNOWN},
 };
@@ -101,21 +101,28 @@ impl Subject {
 
     /// The drives of random contexts.
     pub(super) fn drives(&self, isa: Isa, count: usize) -> Matrix {
-        let (projector, mut drives) =
-            (Projector::new(isa, &self.model), Matrix::zeros(count, self.sizes.hidden));
-        (0..count).for_each(|row| self.model.layer().start_drive(drives.row_mut(row)));
-        for slot in 0..self.sizes.context {
-            let words: Vec<u32> = self.words(2 + slot).take(count).collect();
-            projector.add_inputs(&self.model, slot, &words, drives.view_mut());
-        }
-        drives
+        let slots = (0..self.sizes.context).map(|slot| self.words(2 + slot).take(count).collect()).collect();
+        let windows = Windows { slots, origins: vec![Origin::Fresh; count], levels: Vec::new() };
+        let packed = PackedWeights::for_scoring(isa, &self.model);
+        let mut forward = Forward::new(self.model.shape);
+        forward.run(packed.with(&self.model), Mode::Scoring, &windows, MatRef::new(&[], 0, 0));
+        forward.drives
+    }
+
+    /// R, with `<s>`.
+    pub(super) fn embeddings(&self) -> MatRef<'_> {
+        self.model.parameters.word_tensors().embeddings.view()
     }
 
     /// The inputs g of the first `count` words.
     pub(super) fn inputs(&self, isa: Isa, count: usize) -> Matrix {
         let (slot, mut inputs) = (self.sizes.context, Matrix::zeros(count, self.sizes.hidden));
-        let features = self.model.features(slot).slice_rows(0..count);
-        Projector::new(isa, &self.model).project(&self.model, slot, features, inputs.view_mut());
+        let features = self.embeddings().slice_rows(0..count);
+        PackedWeights::for_scoring(isa, &self.model).with(&self.model).project(
+            slot,
+            features,
+            inputs.view_mut(),
+        );
         inputs
     }
 }
@@ -135,11 +142,12 @@ fn random_model(shape: Shape) -> Result<Model> {
         [END, UNKNOWN].map(String::from).into_iter().chain((2..shape.words).map(|id| format!("w{id}")));
     let vocabulary = Vocabulary::new(words.collect(), None).map_err(Error::Invalid)?;
     let (mut parameters, width) = (Parameters::zeros(shape), (shape.features as f32).sqrt());
-    parameters.embeddings = normal(shape.words + 1, shape.features, 0.0, 2.0 / width);
-    parameters.word_bias = Matrix::from_fn(1, shape.words, |_, word| -2.3 - (word as f32).ln_1p());
+    let word_tensors = parameters.words.as_mut().expect("an FRBM has words");
+    word_tensors.embeddings = normal(shape.words + 1, shape.features, 0.0, 2.0 / width);
+    word_tensors.bias = Matrix::from_fn(1, shape.words, |_, word| -2.3 - (word as f32).ln_1p());
     let layer = &mut parameters.layers[0];
     layer.weights = normal(layer.weights.rows(), shape.hidden, 0.0, 0.25);
-    layer.hidden_bias = normal(1, shape.hidden, -1.0, 1.0);
+    *layer.get_mut(Dense::HiddenBias) = normal(1, shape.hidden, -1.0, 1.0);
     // Whatever H is, the hidden units together move a score by a few nats.
     let scale = (10.0 / (shape.hidden as f32).sqrt()).min(1.0);
     for (feature, row) in shape.slot(shape.target()).enumerate() {

@@ -10,7 +10,7 @@ use super::{
     timing::{time, time_together},
     workload::{Kernel, Limit, Prepared},
 };
-use crate::{Error, Result, error::require, parallel::for_blocks, train::Phase};
+use crate::{Error, Result, error::require, parallel::for_blocks, train::Task};
 
 /// What to profile.
 #[derive(Clone, Debug)]
@@ -229,18 +229,27 @@ impl Profiler {
     fn phases(&self, workload: &Workload, subject: &Subject) -> Result<Option<StepPhases>> {
         let Some((kind, estimator)) = workload.as_step() else { return Ok(None) };
         let mut trainer = tasks::trainer(self.isa, subject, kind, estimator)?;
-        trainer.clock = Default::default();
+        trainer.phases.timeline = Some(Vec::new());
         let (started, mut steps) = (Instant::now(), 0.0);
         while steps == 0.0 || started.elapsed() < 3 * self.budget {
-            trainer.step();
+            _ = trainer.step();
             steps += 1.0;
         }
         let seconds = started.elapsed().as_secs_f64() / steps;
-        let share = |&(phase, name): &(Phase, _)| PhaseShare {
-            name,
-            seconds: trainer.clock.total(phase).as_secs_f64() / steps,
+        let timeline = trainer.phases.timeline.take().unwrap_or_default().concat();
+        let share = |(task, name): (Task, &'static str)| {
+            let total: Duration =
+                timeline.iter().filter(|(other, _)| *other == task).map(|(_, time)| *time).sum();
+            PhaseShare { name, seconds: total.as_secs_f64() / steps / rayon::current_num_threads() as f64 }
         };
-        let phases = Phase::ALL.iter().map(share).filter(|phase| phase.seconds > 0.0).collect();
+        let tasks = [
+            (Task::Pack, "packing"),
+            (Task::Precondition, "preconditioners"),
+            (Task::Shard, "shards"),
+            (Task::UpdateTile, "dense update"),
+            (Task::UpdateWords, "update of R"),
+        ];
+        let phases = tasks.into_iter().map(share).filter(|phase| phase.seconds > 0.0).collect();
         let mut items = vec![0; 8 * rayon::current_num_threads()];
         let join =
             time(self.budget / 4, || for_blocks(items.len(), 1, &mut items[..], |_, item| item[0] = 1));

@@ -50,7 +50,7 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
     };
     let mut trainer = bare_trainer(isa, corpus, &options, init)?;
     // The first step allocates.
-    trainer.step();
+    _ = trainer.step();
     Ok(trainer)
 }
 

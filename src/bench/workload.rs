@@ -90,7 +90,7 @@ impl Workload {
             Make::Task(make) => Prepared::Task(make(isa, subject)?),
             Make::Step(kind, estimator) => {
                 let mut trainer = tasks::trainer(isa, subject, kind, estimator)?;
-                Prepared::Task(Box::new(move || trainer.step()))
+                Prepared::Task(Box::new(move || _ = trainer.step()))
             }
         }))
     }

@@ -8,8 +8,8 @@ use std::{
 
 use clap::Args;
 use frbm::{
-    Boundaries, Error, Existing, Generation, Kind, Model, NbestFormat, Ngram, Result, Scored, Scorer,
-    TokenScore, Unknown,
+    Boundaries, Error, Existing, Generation, Model, NbestFormat, Ngram, Result, Scored, Scorer, TokenScore,
+    Unknown,
 };
 use serde_json::{Value, json};
 
@@ -266,7 +266,7 @@ impl Predict {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let mut scorer = self.model.load(global, Unknown::default())?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, "the context");
-        let characters = scorer.model().shape().kind == Kind::CharRbm;
+        let characters = !scorer.model().shape().kind.has_embeddings();
         let context = (!self.context.is_empty()).then(|| self.context.join(" "));
         for_queries(global, context.as_slice(), out, |context, out| {
             let predictions = scorer.predict(context, self.top)?;
@@ -301,7 +301,7 @@ impl Generate {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let mut scorer = Scorer::try_with_isa(Model::load(&self.model)?, global.isa)?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, "the prompt");
-        if self.trace && scorer.model().shape().kind != Kind::CharRbm {
+        if self.trace && scorer.model().shape().kind.has_embeddings() {
             return Err(Error::Invalid(
                 "--trace shows a character model's windows, and this is a word model".into(),
             ));

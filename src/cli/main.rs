@@ -33,7 +33,7 @@ struct Cli {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Every command")]
 struct Global {
-    /// Threads [default: the cores that this process may use]
+    /// Threads, up to the cores that this process may use [default: all of those]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=frbm::limits::THREADS as i64))]
     threads: Option<u16>,
     /// The instruction level: auto, portable, avx2 or avx512
@@ -127,7 +127,7 @@ fn note(line: impl std::fmt::Display) {
 fn run(Cli { command, global }: Cli) -> Result<()> {
     // The command runs on this thread. Under `ulimit -v` another may get no heap of its own, and then
     // spends a page on each word of a vocabulary.
-    let threads = global.threads.map_or(0, usize::from);
+    let threads = global.threads.map_or(0, |asked| frbm::usable_threads(asked.into()));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build();
     let pool = pool.map_err(|error| Error::Memory(format!("cannot start the threads: {error}")))?;
     let out = &mut Out(BufWriter::with_capacity(1 << 16, io::stdout()));

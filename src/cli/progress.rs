@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use frbm::{CurvePoint, Event, Isa, Kind, Plan, Progress, Shape};
+use frbm::{CurvePoint, Event, Isa, Plan, Progress, Shape};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::note;
@@ -43,9 +43,9 @@ impl Display {
 
     fn plan(&mut self, plan: &Plan) {
         let Shape { kind, words, features, hidden, context, .. } = plan.shape;
-        self.characters = kind == Kind::CharRbm;
+        self.characters = !kind.has_embeddings();
         let unknown = |oovs: u64, tokens: u64| {
-            let name = if kind == Kind::CharRbm { "outside the alphabet" } else { "OOVs" };
+            let name = if !kind.has_embeddings() { "outside the alphabet" } else { "OOVs" };
             format!("{} {name} ({:.2}%)", HumanCount(oovs), 100.0 * oovs as f64 / tokens as f64)
         };
         if plan.repeated_tokens > 0 {
@@ -69,8 +69,8 @@ impl Display {
             )),
         }
         let sizes = match kind {
-            Kind::CharRbm => format!("window {}, {hidden} hidden units", context + 1),
-            Kind::Lbl => format!("context {context}, {features} features"),
+            _ if self.characters => format!("window {}, {hidden} hidden units", context + 1),
+            _ if !kind.has_hidden_units() => format!("context {context}, {features} features"),
             _ => format!("context {context}, {features} features, {hidden} hidden units"),
         };
         let (weights, memory) = (HumanCount(plan.shape.weights() as u64), HumanBytes(plan.memory_bytes));

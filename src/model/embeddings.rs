@@ -6,8 +6,8 @@ use frbm_kernels::MatRef;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Kind, Model};
-use crate::{Error, Result, error::require, parallel::blocks, score::top_indices};
+use super::Model;
+use crate::{Error, Result, error::require, parallel::blocks, ranking::top_indices};
 
 /// A word near another.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,8 +21,8 @@ pub struct Neighbor {
 impl Model {
     /// R without `<s>`: a row for each word of the vocabulary.
     pub fn embeddings(&self) -> Result<MatRef<'_>> {
-        require!(self.shape.kind != Kind::CharRbm, "a character model has no word embeddings");
-        Ok(self.parameters.embeddings.view().slice_rows(0..self.shape.words))
+        require!(self.shape.kind.has_embeddings(), "a character model has no word embeddings");
+        Ok(self.parameters.word_tensors().embeddings.view().slice_rows(0..self.shape.words))
     }
 
     /// The `count` other words whose embeddings are nearest to `word`'s by cosine, nearest first.

@@ -7,10 +7,9 @@ use std::{
     path::Path,
 };
 
-use frbm_kernels::Matrix;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Model, Parameters, Shape};
+use super::{Dense, Kind, Model, Parameters, Shape, TensorName};
 use crate::{
     Alphabet, Result, TextSettings, Vocabulary,
     error::require,
@@ -32,50 +31,42 @@ struct Header {
     training: Option<serde_json::Value>,
 }
 
-/// A tensor of the file: some rows of one of [`Parameters::tensors`].
+/// A tensor of the file: some rows of one of the [`Parameters`].
 struct Entry {
     name: String,
     dims: Vec<usize>,
-    tensor: usize,
+    tensor: TensorName,
     rows: Range<usize>,
 }
 
 fn layout(shape: Shape) -> Vec<Entry> {
-    const LAYER_TENSORS: usize = 5;
-    let [embeddings, word_bias, weights, recurrent, hidden_bias, input_bias, state_bias] =
-        [0, 1, 2, 3, 4, 5, 6];
-    let Shape { kind, words: v, features: d, hidden: h, context: n, .. } = shape;
+    let Shape { words, features, hidden, context, .. } = shape;
+    let characters = !shape.kind.has_embeddings();
     let mut entries = Vec::new();
-    let mut add = |name: &str, dims: &[usize], tensor: usize, rows: Range<usize>| {
-        entries.push(Entry { name: name.to_string(), dims: dims.to_vec(), tensor, rows });
-    };
-    if kind == Kind::CharRbm {
-        for layer in 0..shape.stack {
-            let (inputs, first) = (if layer == 0 { vec![n + 1, v] } else { vec![h] }, layer * LAYER_TENSORS);
-            let name = |tensor: &str| format!("layers.{layer}.{tensor}");
-            add(
-                &name("input_weights"),
-                &[&inputs[..], &[h]].concat(),
-                first + weights,
-                0..inputs.iter().product(),
-            );
-            add(&name("recurrent_weights"), &[h, h], first + recurrent, 0..h);
-            add(&name("hidden_bias"), &[h], first + hidden_bias, 0..1);
-            add(&name("input_bias"), &inputs, first + input_bias, 0..1);
-            add(&name("state_bias"), &[h], first + state_bias, 0..1);
+    for (tensor, (rows, cols)) in shape.tensors() {
+        let mut add = |name: &str, dims: &[usize], rows: Range<usize>| {
+            entries.push(Entry { name: name.to_string(), dims: dims.to_vec(), tensor, rows });
+        };
+        let full_name = tensor.to_string();
+        let dims = if tensor.is_bias() { vec![cols] } else { vec![rows, cols] };
+        match tensor {
+            TensorName::Layer(0, Dense::Weights) if characters => {
+                add(&full_name, &[context + 1, words, hidden], 0..rows)
+            }
+            TensorName::Layer(0, Dense::InputBias) if characters => {
+                add(&full_name, &[context + 1, words], 0..rows)
+            }
+            _ if characters => add(&full_name, &dims, 0..rows),
+            TensorName::Layer(_, Dense::Weights) => {
+                add("context_weights", &[context, features, hidden], 0..context * features);
+                if shape.kind.has_hidden_units() {
+                    add("target_weights", &[features, hidden], shape.slot(shape.target()));
+                }
+            }
+            TensorName::Layer(_, Dense::InputBias) => add("feature_bias", &dims, 0..rows),
+            // A word model has one layer, which its file does not number.
+            _ => add(full_name.trim_start_matches("layers.0."), &dims, 0..rows),
         }
-        return entries;
-    }
-    add("embeddings", &[v + 1, d], embeddings, 0..v + 1);
-    add("word_bias", &[v], word_bias, 0..1);
-    add("feature_bias", &[d], input_bias, 0..1);
-    add("context_weights", &[n, d, h], weights, 0..n * d);
-    if kind != Kind::Lbl {
-        add("target_weights", &[d, h], weights, shape.slot(n));
-        add("hidden_bias", &[h], hidden_bias, 0..1);
-    }
-    if kind == Kind::Temporal {
-        add("recurrent_weights", &[h, h], recurrent, 0..h);
     }
     entries
 }
@@ -98,7 +89,7 @@ impl Model {
             );
         }
         let Header { kind, continuous, mut text, stride, training } = file.header()?;
-        let characters = kind == Kind::CharRbm;
+        let characters = !kind.has_embeddings();
         text.alphabet = characters.then_some(text.alphabet.unwrap_or(Alphabet::Text));
         let stored_words = StoredWords::read(file, characters)?;
         let shape = read_shape(file, kind, stored_words.iter().count(), stride.unwrap_or(1))?;
@@ -112,11 +103,12 @@ impl Model {
         words.extend(stored_words.iter().map(String::from));
         let mut vocabulary = Vocabulary::new(words, text.alphabet).map_err(|cause| file.error(cause))?;
         let mut parameters = Parameters::zeros(shape);
-        let mut tensors: Vec<&mut Matrix> = parameters.tensors_mut().collect();
-        for entry in layout {
-            file.read(&entry.name, tensors[entry.tensor].view_mut().slice_rows(entry.rows))?;
+        for (name, tensor) in parameters.tensors_mut() {
+            for entry in layout.iter().filter(|entry| entry.tensor == name) {
+                file.read(&entry.name, tensor.view_mut().slice_rows(entry.rows.clone()))?;
+            }
         }
-        vocabulary.choose_unknown(|word| parameters.word_bias.row(0)[word as usize]);
+        vocabulary.choose_unknown(|word| parameters.word_tensors().bias.row(0)[word as usize]);
         Ok(Self { shape, continuous: continuous || characters, text, vocabulary, parameters, training })
     }
 
@@ -137,12 +129,15 @@ impl Model {
     }
 
     pub(crate) fn write_with(&self, parameters: &Parameters, out: &mut dyn Write) -> io::Result<()> {
-        let characters = self.shape.kind == Kind::CharRbm;
-        let matrices: Vec<&Matrix> = parameters.tensors().collect();
-        let tensor = |entry: Entry| {
-            (entry.name, Tensor::Floats(entry.dims, matrices[entry.tensor].view().slice_rows(entry.rows)))
-        };
-        let mut tensors: BTreeMap<_, _> = layout(self.shape).into_iter().map(tensor).collect();
+        let characters = !self.shape.kind.has_embeddings();
+        let layout = layout(self.shape);
+        let mut tensors = BTreeMap::new();
+        for (name, tensor) in parameters.tensors() {
+            for entry in layout.iter().filter(|entry| entry.tensor == name) {
+                let values = tensor.view().slice_rows(entry.rows.clone());
+                tensors.insert(entry.name.clone(), Tensor::Floats(entry.dims.clone(), values));
+            }
+        }
         let words = self.vocabulary.words().join(if characters { "" } else { "\n" });
         tensors.insert(vocabulary_tensor(characters).into(), Tensor::Bytes(words.as_bytes()));
         let header = Header {
@@ -191,18 +186,18 @@ fn check_room(file: &TensorFile<'_>, shape: Shape, words: &StoredWords<'_>) -> R
 }
 
 fn read_shape(file: &TensorFile<'_>, kind: Kind, words: usize, stride: usize) -> Result<Shape> {
-    let name = if kind == Kind::CharRbm { "layers.0.input_weights" } else { "context_weights" };
+    let name = if kind.has_embeddings() { "context_weights" } else { "layers.0.input_weights" };
     let &[slots, features, hidden] = file.shape(name)? else {
         return Err(file.error(format!("tensor `{name}` should have three dimensions")));
     };
-    let shape = Shape { kind, words, features, hidden, context: slots, stride, stack: 1 };
-    let shape = match kind {
-        Kind::Frbm | Kind::Temporal => shape,
-        Kind::Lbl => Shape { hidden: features, ..shape },
-        Kind::CharRbm => {
-            let stack = (0..).take_while(|layer| file.has(&format!("layers.{layer}.input_weights"))).count();
-            Shape { features: words, context: slots.saturating_sub(1), stack, ..shape }
-        }
-    };
+    let mut shape = Shape { kind, words, features, hidden, context: slots, stride, stack: 1 };
+    if !kind.has_hidden_units() {
+        shape.hidden = features;
+    }
+    if !kind.has_embeddings() {
+        shape.features = words;
+        shape.context = slots.saturating_sub(1);
+        shape.stack = (0..).take_while(|layer| file.has(&format!("layers.{layer}.input_weights"))).count();
+    }
     shape.check().map_err(|cause| file.error(cause))
 }

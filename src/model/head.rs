@@ -1,65 +1,161 @@
-//! From drives and word inputs to scores: the hidden product, or the log-bilinear dot product.
+//! From drives and word inputs to scores, and from the scores' gradient back again.
 
 use frbm_kernels::{
-    ContextFactors, Isa, MatMut, MatRef, Matrix, Packed, WordFactors, dot, hidden_gain, hidden_product,
-    multiply_add,
+    ContextFactors, InputFactors, Isa, MatMut, MatRef, Matrix, Packed, Weighted, WordFactors, add_scaled,
+    dot, hidden_gain, hidden_gradient, hidden_product, multiply, multiply_add, sparse_hidden_gradient,
 };
 
-use super::Kind;
+/// How a context's drive u and a word's input g make the word's *gain*, which is added to its term a_w.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Head {
+    /// Binary hidden units, summed out: Σ_j softplus(u_j + g_j) − softplus(u_j).
+    HiddenUnits,
+    /// u·g.
+    DotProduct,
+}
 
-impl Kind {
-    /// What a context adds to one word's term.
+impl Head {
+    /// One word's gain in one context.
     pub(crate) fn gain(self, isa: Isa, drive: &[f32], input: &[f32]) -> f32 {
-        if self == Self::Lbl { dot(isa, drive, input) } else { hidden_gain(isa, drive, input) }
+        match self {
+            Self::HiddenUnits => hidden_gain(isa, drive, input),
+            Self::DotProduct => dot(isa, drive, input),
+        }
+    }
+
+    /// Given the gradient of every word's score in every context, sets that of the drives and adds to that
+    /// of the inputs.
+    pub(crate) fn gradient(
+        self,
+        isa: Isa,
+        drives: MatRef<'_>,
+        inputs: MatRef<'_>,
+        of_scores: MatRef<'_>,
+        mut of_drives: MatMut<'_>,
+        of_inputs: MatMut<'_>,
+    ) {
+        match self {
+            Self::HiddenUnits => {
+                of_drives.fill(0.0);
+                hidden_gradient(isa, drives, inputs, of_scores, of_drives, of_inputs);
+            }
+            Self::DotProduct => {
+                multiply(isa, of_scores, inputs, of_drives);
+                multiply_add(isa, of_scores.t(), drives, of_inputs);
+            }
+        }
     }
 }
 
-/// Contexts that are ready to be scored. A kind uses one of the fields.
-#[derive(Debug, Default)]
-pub(crate) struct ContextBlock {
-    factors: ContextFactors,
-    linear: Matrix,
+/// Contexts that are ready to be scored.
+#[derive(Debug)]
+pub(crate) enum ContextBlock {
+    HiddenUnits(ContextFactors),
+    DotProduct(Matrix),
 }
 
 impl ContextBlock {
-    pub(crate) fn set(&mut self, isa: Isa, kind: Kind, drives: MatRef<'_>) {
-        if kind == Kind::Lbl {
-            self.linear.reshape(drives.rows(), drives.cols());
-            self.linear.view_mut().copy_from(drives);
-        } else {
-            self.factors.set(isa, drives);
+    pub(crate) fn new(head: Head) -> Self {
+        match head {
+            Head::HiddenUnits => Self::HiddenUnits(ContextFactors::default()),
+            Head::DotProduct => Self::DotProduct(Matrix::default()),
+        }
+    }
+
+    pub(crate) fn set(&mut self, isa: Isa, drives: MatRef<'_>) {
+        match self {
+            Self::HiddenUnits(factors) => factors.set(isa, drives),
+            Self::DotProduct(copy) => {
+                copy.reshape(drives.rows(), drives.cols());
+                copy.view_mut().copy_from(drives);
+            }
         }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.factors.contexts().max(self.linear.rows())
+        match self {
+            Self::HiddenUnits(factors) => factors.contexts(),
+            Self::DotProduct(drives) => drives.rows(),
+        }
+    }
+
+    /// [`Head::gradient`] for one context, given the gradient of only a few words' scores.
+    pub(crate) fn sparse_gradient(
+        &self,
+        isa: Isa,
+        context: usize,
+        words: SparseWords<'_>,
+        of_scores: &[Weighted],
+        of_drive: &mut [f32],
+        mut of_inputs: MatMut<'_>,
+    ) {
+        match self {
+            Self::HiddenUnits(contexts) => {
+                sparse_hidden_gradient(isa, contexts, context, words.factors, of_scores, of_drive, of_inputs);
+            }
+            Self::DotProduct(drives) => {
+                of_drive.fill(0.0);
+                for &Weighted { index, weight } in of_scores {
+                    add_scaled(isa, of_drive, weight, words.inputs.row(index as usize));
+                    add_scaled(isa, of_inputs.row(index as usize), weight, drives.row(context));
+                }
+            }
+        }
+    }
+}
+
+/// Words that are ready for [`ContextBlock::sparse_gradient`].
+#[derive(Clone, Copy)]
+pub(crate) struct SparseWords<'a> {
+    inputs: MatRef<'a>,
+    factors: &'a InputFactors,
+}
+
+impl<'a> SparseWords<'a> {
+    pub(crate) fn new(isa: Isa, head: Head, inputs: MatRef<'a>, buffer: &'a mut InputFactors) -> Self {
+        if head == Head::HiddenUnits {
+            buffer.set(isa, inputs);
+        }
+        Self { inputs, factors: buffer }
     }
 }
 
 /// Words that are ready to be scored.
-#[derive(Debug, Default)]
-pub(crate) struct WordBlock {
-    factors: WordFactors,
-    linear: Option<(Packed, Vec<f32>)>,
+#[derive(Debug)]
+pub(crate) enum WordBlock {
+    HiddenUnits(WordFactors),
+    DotProduct { inputs: Packed, terms: Vec<f32> },
 }
 
 impl WordBlock {
-    pub(crate) fn set(&mut self, isa: Isa, kind: Kind, inputs: MatRef<'_>, terms: &[f32]) {
-        if kind == Kind::Lbl {
-            let (packed, own_terms) = self.linear.get_or_insert_default();
-            packed.set(isa, inputs.t());
-            terms.clone_into(own_terms);
-        } else {
-            self.factors.set(isa, inputs, terms);
+    pub(crate) fn new(head: Head) -> Self {
+        match head {
+            Head::HiddenUnits => Self::HiddenUnits(WordFactors::default()),
+            Head::DotProduct => Self::DotProduct { inputs: Packed::default(), terms: Vec::new() },
+        }
+    }
+
+    pub(crate) fn set(&mut self, isa: Isa, inputs: MatRef<'_>, terms: &[f32]) {
+        match self {
+            Self::HiddenUnits(factors) => factors.set(isa, inputs, terms),
+            Self::DotProduct { inputs: packed, terms: own_terms } => {
+                packed.set(isa, inputs.t());
+                terms.clone_into(own_terms);
+            }
         }
     }
 
     /// Each word's unnormalised log probability in each context.
     pub(crate) fn scores(&self, contexts: &ContextBlock, mut out: MatMut<'_>) {
-        let Some((packed, terms)) = &self.linear else {
-            return hidden_product(&contexts.factors, &self.factors, out);
-        };
-        (0..out.rows()).for_each(|row| out.row(row).copy_from_slice(terms));
-        multiply_add(packed.isa(), contexts.linear.view(), packed, out);
+        match (self, contexts) {
+            (Self::HiddenUnits(words), ContextBlock::HiddenUnits(contexts)) => {
+                hidden_product(contexts, words, out)
+            }
+            (Self::DotProduct { inputs, terms }, ContextBlock::DotProduct(drives)) => {
+                (0..out.rows()).for_each(|row| out.row(row).copy_from_slice(terms));
+                multiply_add(inputs.isa(), drives.view(), inputs, out);
+            }
+            _ => unreachable!("words and contexts are prepared for the same head"),
+        }
     }
 }

@@ -1,17 +1,29 @@
-//! The models: their parameters, their file, and the forward pieces that scoring and training share.
+//! The models: their [`kind`], [`shape`] and [`parameters`], their [`file`], and the [`forward`] pass that
+//! scoring and training share.
 
+mod distinct;
 mod embeddings;
 mod file;
+mod forward;
 mod head;
+mod kind;
+mod network;
 mod parameters;
-mod projector;
+mod products;
+mod shape;
+mod windows;
 
+pub(crate) use distinct::WordIndex;
 pub use embeddings::Neighbor;
-pub(crate) use head::{ContextBlock, WordBlock};
-pub use parameters::{Kind, Shape};
-pub(crate) use parameters::{Layer, Parameters};
-pub(crate) use projector::Projector;
+pub(crate) use forward::{Dropout, Forward, Mode, Targets};
+pub(crate) use head::{ContextBlock, Head, SparseWords, WordBlock};
+pub use kind::Kind;
+pub(crate) use network::{Network, PackedWeights, StandIns};
+pub(crate) use parameters::{Dense, Layer, Parameters, TensorName};
+pub(crate) use products::{Job, KeptRows, Precision};
 use serde::Serialize;
+pub use shape::Shape;
+pub(crate) use windows::{ANY_WORD, LAST_WORD, Origin, Windows};
 
 use crate::{TextSettings, Vocabulary};
 
@@ -73,15 +85,10 @@ impl Model {
         }
     }
 
-    /// Whether context and state start afresh after `word`.
-    pub(crate) fn restarts_after(&self, word: u32) -> bool {
-        !self.continuous && Some(word) == self.vocabulary.end()
-    }
-
     /// A word model's estimate of each ordinary word's share of running text. No file holds counts, but
     /// b_w starts at the log of that share and stays near it.
     pub(crate) fn word_frequencies(&self) -> impl Iterator<Item = (u32, f64)> {
-        let bias = |word: u32| f64::from(self.parameters.word_bias.row(0)[word as usize]);
+        let bias = |word: u32| f64::from(self.parameters.word_tensors().bias.row(0)[word as usize]);
         let words = || self.vocabulary.ordinary_words().map(|(word, _)| word);
         let highest = words().map(bias).fold(f64::NEG_INFINITY, f64::max);
         let weight = move |word: u32| (bias(word) - highest).exp();

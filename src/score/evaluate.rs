@@ -5,7 +5,7 @@ use std::f64::consts::{LN_2, LN_10};
 use serde::Serialize;
 
 use super::{Engine, Parts, Queue, Scorer, stream::perplexity};
-use crate::{Error, Kind, Result, Text};
+use crate::{Error, Result, Text};
 
 /// How well a model predicts a text.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -46,7 +46,7 @@ impl Scorer {
             log10: ln / LN_10,
             perplexity: perplexity(ln, tokens),
             perplexity_excluding_oovs: perplexity(known_ln, known),
-            bits_per_character: (self.model.shape.kind == Kind::CharRbm).then(|| -ln / LN_2 / tokens as f64),
+            bits_per_character: (!self.model.shape.kind.has_embeddings()).then(|| -ln / LN_2 / tokens as f64),
             mix_weight: self.mix_weight(),
         })
     }

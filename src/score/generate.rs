@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 use rand::RngExt;
 use serde::Deserialize;
 
-use super::{Scorer, TraceStep, predict::Cursor, top_indices};
+use super::{Scorer, TraceStep, predict::Cursor};
 use crate::{
-    Alphabet, Kind, Model, Result,
+    Alphabet, Model, Result,
     error::require,
     random::{Key, Purpose},
+    ranking::top_indices,
 };
 
 /// How to continue a prompt.
@@ -106,7 +107,7 @@ impl Scorer {
         mut observe: impl FnMut(Option<TraceStep>) -> ControlFlow<()>,
     ) -> Result<String> {
         generation.check()?;
-        let (vocabulary, characters) = (&self.model.vocabulary, self.model.shape.kind == Kind::CharRbm);
+        let (vocabulary, characters) = (&self.model.vocabulary, !self.model.shape.kind.has_embeddings());
         let (mut tokens, length) =
             (self.prompt_tokens(&generation.prompt), generation.length.unwrap_or(DEFAULT_LENGTH));
         if characters && generation.greedy {

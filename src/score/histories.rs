@@ -1,28 +1,27 @@
 //! The distinct histories of a run of tokens, so that each is normalised once.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use super::{Token, start};
-use crate::Model;
+use crate::{
+    Model,
+    model::{Origin, Windows},
+};
 
-/// Where a recurrent model's state comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Origin {
-    /// The tokens before this run.
-    Carried,
-    /// The start of a sentence.
-    Fresh,
-    /// Another history, followed by this one's last context word.
-    After(u32),
-}
-
+/// Histories in order of their level, as [`Windows`] has its rows.
 #[derive(Debug, Default)]
 pub(super) struct Histories {
-    /// For each slot, each history's word.
-    pub slots: Vec<Vec<u32>>,
-    pub origins: Vec<Origin>,
+    /// The context words of each token, one after the other.
+    contexts: Vec<u32>,
+    /// For each history: a token that has it, and where its state comes from.
+    distinct: Vec<(u32, Origin)>,
+    levels: Vec<Range<usize>>,
     /// Each token's history.
     pub of_token: Vec<u32>,
+    /// Where the state of the token after the last would come from.
+    pub next_origin: Option<Origin>,
 }
 
 impl Histories {
@@ -30,56 +29,79 @@ impl Histories {
     /// `context` holds the words before the first token, and ends with those after the last.
     pub(super) fn new(model: &Model, context: &mut [u32], tokens: &[Token]) -> Self {
         let order = context.len();
-        let mut windows = Vec::with_capacity(tokens.len() * order);
+        let mut contexts = Vec::with_capacity(tokens.len() * order);
+        let mut continues = Vec::with_capacity(tokens.len());
         for token in tokens {
             if let Some(padding) = token.padding {
                 start::fill_context(model, context, padding);
             }
-            windows.extend_from_slice(context);
-            shift(model, context, token.word);
+            contexts.extend_from_slice(context);
+            continues.push(model.shift(context, token.word));
         }
 
-        let mut histories = Self { slots: vec![Vec::new(); order], ..Self::default() };
+        let mut histories = Self::default();
         let mut known = HashMap::with_capacity_and_hasher(tokens.len(), Default::default());
-        let mut origin = Origin::Carried;
-        for (token, window) in tokens.iter().zip(windows.chunks_exact(order)) {
+        let mut origin = Origin::Given(0);
+        for (at, (token, context)) in tokens.iter().zip(contexts.chunks_exact(order)).enumerate() {
             if token.padding.is_some() || !model.shape.kind.is_recurrent() {
                 origin = Origin::Fresh;
             }
-            let history = *known.entry((origin, window)).or_insert_with(|| {
-                histories.slots.iter_mut().zip(window).for_each(|(slot, &word)| slot.push(word));
-                histories.origins.push(origin);
-                histories.origins.len() as u32 - 1
+            let history = *known.entry((origin, context)).or_insert_with(|| {
+                histories.distinct.push((at as u32, origin));
+                histories.distinct.len() as u32 - 1
             });
             histories.of_token.push(history);
-            origin = if model.restarts_after(token.word) { Origin::Fresh } else { Origin::After(history) };
+            origin =
+                if continues[at] { Origin::After { row: history, word: token.word } } else { Origin::Fresh };
+            histories.next_origin = Some(origin);
+        }
+        histories.contexts = contexts;
+        if model.shape.kind.is_recurrent() {
+            histories.sort_by_level();
         }
         histories
     }
 
     pub(super) fn len(&self) -> usize {
-        self.origins.len()
+        self.distinct.len()
     }
 
-    /// The histories by their distance from a start. Each level needs only the one before it.
-    pub(super) fn levels(&self) -> Vec<Vec<u32>> {
-        let (mut levels, mut depths) = (Vec::<Vec<u32>>::new(), Vec::with_capacity(self.len()));
-        for (history, origin) in (0..).zip(&self.origins) {
-            let depth = if let Origin::After(parent) = *origin { depths[parent as usize] + 1 } else { 0 };
-            depths.push(depth);
-            levels.resize_with(levels.len().max(depth + 1), Vec::new);
-            levels[depth].push(history);
+    pub(super) fn has_context_word(&self, word: u32) -> bool {
+        self.contexts.contains(&word)
+    }
+
+    /// Sets `windows` to a range of the histories. A recurrent model's depend on each other, so it must
+    /// take them all.
+    pub(super) fn fill(&self, range: Range<usize>, windows: &mut Windows) {
+        let order = self.contexts.len() / self.of_token.len();
+        windows.reshape(order, range.len());
+        windows.levels.clone_from(&self.levels);
+        for (row, &(token, origin)) in self.distinct[range].iter().enumerate() {
+            windows.set(row, &self.contexts[token as usize * order..][..order], origin);
         }
-        levels
     }
-}
 
-/// Moves a context on by one word.
-fn shift(model: &Model, context: &mut [u32], word: u32) {
-    if model.restarts_after(word) {
-        context.fill(model.vocabulary.start());
-    } else {
-        context.copy_within(1.., 0);
-        context[context.len() - 1] = word;
+    /// Numbers the histories again, by their distance from a start.
+    fn sort_by_level(&mut self) {
+        let mut depths = Vec::with_capacity(self.len());
+        for (_, origin) in &self.distinct {
+            depths.push(if let Origin::After { row, .. } = origin { depths[*row as usize] + 1 } else { 0 });
+        }
+        let mut sorted: Vec<usize> = (0..self.len()).collect();
+        sorted.sort_by_key(|&history| depths[history]);
+        for level in sorted.chunk_by(|&a, &b| depths[a] == depths[b]) {
+            let start = self.levels.last().map_or(0, |last| last.end);
+            self.levels.push(start..start + level.len());
+        }
+
+        let mut numbers = vec![0; self.len()];
+        sorted.iter().zip(0..).for_each(|(&old, new)| numbers[old] = new);
+        self.distinct = sorted.into_iter().map(|old| self.distinct[old]).collect();
+        self.of_token.iter_mut().for_each(|history| *history = numbers[*history as usize]);
+        for origin in self.distinct.iter_mut().map(|(_, origin)| origin).chain(&mut self.next_origin) {
+            if let Origin::After { row, .. } = origin {
+                *row = numbers[*row as usize];
+            }
+        }
     }
 }

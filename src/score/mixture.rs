@@ -6,7 +6,7 @@
 
 use super::{Parts, Scorer};
 use crate::{
-    Error, Kind, Model, Ngram, Result, Text,
+    Error, Model, Ngram, Result, Text,
     error::require,
     ngram::ClassMass,
     text::{END, START, UnknownWords},
@@ -105,7 +105,7 @@ impl Scorer {
     /// almost none of the model's words.
     pub fn mix(&mut self, ngram: Ngram, weight: f64) -> Result<()> {
         require!(
-            self.model.shape.kind != Kind::CharRbm,
+            self.model.shape.kind.has_embeddings(),
             "only word models can be mixed with an n-gram model"
         );
         require!((0.0..=1.0).contains(&weight), "the mix weight must be between 0 and 1, not {weight}");

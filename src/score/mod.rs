@@ -22,7 +22,6 @@ pub use generate::Generation;
 use mixture::Mixture;
 pub use nbest::NbestFormat;
 pub use predict::Prediction;
-pub(crate) use predict::top_indices;
 use serde::Serialize;
 pub use stream::{LineScore, ScoreStream, Scored};
 use stream::{Parts, Queue};

@@ -18,8 +18,8 @@ use rayon::prelude::*;
 use super::{Token, histories::Histories};
 use crate::{
     Model,
-    model::{ContextBlock, Projector, WordBlock},
-    parallel::{blocks, for_blocks},
+    model::{ContextBlock, Network, WordBlock},
+    parallel::{PerCore, blocks, for_blocks},
 };
 
 /// The values in a block of words: 512 KiB.
@@ -78,18 +78,14 @@ struct BlockBuilder {
 }
 
 impl BlockBuilder {
-    fn build(&mut self, model: &Model, projector: &Projector, words: Range<usize>, block: &mut WordBlock) {
-        let slot = model.shape.target();
-        self.inputs.reshape(words.len(), model.shape.hidden);
-        projector.project(
-            model,
-            slot,
-            model.features(slot).slice_rows(words.clone()),
-            self.inputs.view_mut(),
-        );
+    fn build(&mut self, network: Network<'_>, words: Range<usize>, block: &mut WordBlock) {
+        let Network { isa, shape, .. } = network;
+        let slot = shape.target();
+        self.inputs.reshape(words.len(), shape.hidden);
+        network.project(slot, network.features(slot).slice_rows(words.clone()), self.inputs.view_mut());
         self.terms.clear();
-        self.terms.extend(words.map(|word| model.word_term(projector.isa, word as u32)));
-        block.set(projector.isa, model.shape.kind, self.inputs.view(), &self.terms);
+        self.terms.extend(words.map(|word| network.word_term(word as u32)));
+        block.set(isa, self.inputs.view(), &self.terms);
     }
 }
 
@@ -98,7 +94,8 @@ impl Normalizer {
     ///
     /// While one caller builds it, the others do without and get the same scores. They must not wait: a
     /// thread that stole another caller's task during the build would wait for itself.
-    fn table(&self, model: &Model, projector: &Projector, contexts: usize) -> Option<&[WordBlock]> {
+    fn table(&self, network: Network<'_>, contexts: usize) -> Option<&[WordBlock]> {
+        let model = network.model;
         let bytes = 4 * model.shape.words as u64 * model.shape.hidden as u64;
         let fits = || crate::limits::check_memory_if_large("the table", 2 * bytes).is_ok();
         let is_wanted = self.may_keep_table && contexts < PAYS_FOR_TABLE;
@@ -109,8 +106,8 @@ impl Normalizer {
             && !is_claimed.swap(true, Ordering::Relaxed)
         {
             let build = |builder: &mut BlockBuilder, words| {
-                let mut block = WordBlock::default();
-                builder.build(model, projector, words, &mut block);
+                let mut block = WordBlock::new(model.shape.kind.head());
+                builder.build(network, words, &mut block);
                 block
             };
             self.table
@@ -123,21 +120,21 @@ impl Normalizer {
     /// Sets `scores` for the tokens that follow `histories`, whose drives are given.
     pub(super) fn score(
         &self,
-        model: &Model,
-        projector: &Projector,
+        network: Network<'_>,
         drives: MatRef<'_>,
         (requests, histories): (&Requests, Range<usize>),
         contexts: &mut Vec<ContextBlock>,
         scores: &mut [f64],
     ) {
-        let isa = projector.isa;
-        contexts.resize_with(drives.rows().div_ceil(CONTEXT_BLOCK), ContextBlock::default);
+        let Network { isa, model, .. } = network;
+        let head = model.shape.kind.head();
+        contexts.resize_with(drives.rows().div_ceil(CONTEXT_BLOCK), || ContextBlock::new(head));
         contexts.par_iter_mut().enumerate().for_each(|(index, block)| {
             let rows = index * CONTEXT_BLOCK..drives.rows().min((index + 1) * CONTEXT_BLOCK);
-            block.set(isa, model.shape.kind, drives.slice_rows(rows));
+            block.set(isa, drives.slice_rows(rows));
         });
 
-        let (table, words) = (self.table(model, projector, drives.rows()), word_blocks(model));
+        let (table, words) = (self.table(network, drives.rows()), word_blocks(model));
         let shards: Vec<_> = blocks(words.len(), words.len().div_ceil(MOST_SHARDS)).collect();
         // With few shards, the contexts are split too.
         let groups = (4 * rayon::current_num_threads()).div_ceil(shards.len());
@@ -145,34 +142,33 @@ impl Normalizer {
         let tasks: Vec<_> =
             shards.iter().flat_map(|shard| groups.iter().map(move |group| (shard, group))).collect();
 
-        let buffers = crate::parallel::Scratch::<(BlockBuilder, WordBlock, Matrix)>::default();
+        let buffers = PerCore::default();
         let run = |&(shard, group): &(&Range<usize>, &Range<usize>)| {
             let first = group.start * CONTEXT_BLOCK;
             let mut sums = vec![LogSum::EMPTY; contexts[group.clone()].iter().map(ContextBlock::len).sum()];
             let mut picked = Vec::new();
-            buffers.with(|(builder, built, tile)| {
-                for index in shard.clone() {
-                    let words = &words[index];
-                    let block = table.map(|table| &table[index]).unwrap_or_else(|| {
-                        builder.build(model, projector, words.clone(), built);
-                        built
-                    });
-                    let mut sums = (histories.start + first..).zip(&mut sums);
-                    for contexts in &contexts[group.clone()] {
-                        tile.reshape(contexts.len(), words.len());
-                        block.scores(contexts, tile.view_mut());
-                        for (row, (history, sum)) in (0..contexts.len()).zip(&mut sums) {
-                            let row = tile.row(row);
-                            sum.add(isa, row);
-                            picked.extend(
-                                requests
-                                    .among(history, words)
-                                    .map(|(word, at)| (at, row[word - words.start])),
-                            );
-                        }
+            let mut buffers =
+                buffers.take(|| (BlockBuilder::default(), WordBlock::new(head), Matrix::default()));
+            let (builder, built, tile) = &mut *buffers;
+            for index in shard.clone() {
+                let words = &words[index];
+                let block = table.map(|table| &table[index]).unwrap_or_else(|| {
+                    builder.build(network, words.clone(), built);
+                    built
+                });
+                let mut sums = (histories.start + first..).zip(&mut sums);
+                for contexts in &contexts[group.clone()] {
+                    tile.reshape(contexts.len(), words.len());
+                    block.scores(contexts, tile.view_mut());
+                    for (row, (history, sum)) in (0..contexts.len()).zip(&mut sums) {
+                        let row = tile.row(row);
+                        sum.add(isa, row);
+                        picked.extend(
+                            requests.among(history, words).map(|(word, at)| (at, row[word - words.start])),
+                        );
                     }
                 }
-            });
+            }
             (first, sums, picked)
         };
         let results: Vec<_> = tasks.par_iter().with_max_len(1).map(run).collect();
@@ -193,19 +189,21 @@ impl Normalizer {
     }
 
     /// Every word's log probability, for one drive.
-    pub(super) fn distribution(&self, model: &Model, projector: &Projector, drive: MatRef<'_>) -> Vec<f64> {
-        let (mut context, mut scores) = (ContextBlock::default(), vec![0.0; model.shape.words]);
-        context.set(projector.isa, model.shape.kind, drive);
-        let (table, size) = (self.table(model, projector, 1), word_blocks(model)[0].len());
+    pub(super) fn distribution(&self, network: Network<'_>, drive: MatRef<'_>) -> Vec<f64> {
+        let Network { isa, model, .. } = network;
+        let mut context = ContextBlock::new(model.shape.kind.head());
+        context.set(isa, drive);
+        let mut scores = vec![0.0; model.shape.words];
+        let (table, size) = (self.table(network, 1), word_blocks(model)[0].len());
         for_blocks(model.shape.words, size, &mut scores[..], |words, out| {
-            let mut built = WordBlock::default();
+            let mut built = WordBlock::new(model.shape.kind.head());
             let block = table.map(|table| &table[words.start / size]).unwrap_or_else(|| {
-                BlockBuilder::default().build(model, projector, words.clone(), &mut built);
+                BlockBuilder::default().build(network, words.clone(), &mut built);
                 &built
             });
             block.scores(&context, MatMut::new(out, 1, words.len()));
         });
-        let total = LogSum::of(projector.isa, &scores).value();
+        let total = LogSum::of(isa, &scores).value();
         scores.into_iter().map(|score| f64::from(score) - total).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::{f64::consts::LN_10, sync::OnceLock};
 use serde::Serialize;
 
 use super::{History, Parts, Scorer};
-use crate::{Result, error::require, text::END};
+use crate::{Result, error::require, ranking::top_indices, text::END};
 
 /// A possible next token.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -16,18 +16,6 @@ pub struct Prediction {
     pub probability: f64,
     /// Its log10 probability.
     pub log10: f64,
-}
-
-/// The positions of the `count` largest values, largest first.
-pub(crate) fn top_indices(values: &[f64], count: usize) -> Vec<usize> {
-    let descending = |a: &usize, b: &usize| values[*b].total_cmp(&values[*a]).then(a.cmp(b));
-    let mut order: Vec<usize> = (0..values.len()).collect();
-    if count < order.len() {
-        order.select_nth_unstable_by(count, descending);
-        order.truncate(count);
-    }
-    order.sort_unstable_by(descending);
-    order
 }
 
 /// The end of a text that is being continued.
@@ -98,14 +86,15 @@ impl Scorer {
     /// context. It skips the normaliser, and takes H operations for a word that it has seen before.
     pub fn unnormalized_log10(&self, context: &str, candidates: &[impl AsRef<str>]) -> Result<Vec<f64>> {
         require!(self.mixture.is_none(), "unnormalised scores cannot be mixed with an n-gram model");
-        let (model, isa) = (&self.model, self.engine.projector.isa);
+        let model = &self.model;
+        let network = self.engine.network(model);
         let drive =
             self.engine.next_drive(model, &Cursor::after(self, &self.prompt_tokens(context)).history)?;
         let known = self.inputs.get_or_init(|| (0..model.shape.words).map(|_| OnceLock::new()).collect());
         let score = |word: u32| {
-            let project = || self.engine.inputs(model, &[word]).row(0).into();
-            model.shape.kind.gain(isa, drive.row(0), known[word as usize].get_or_init(project))
-                + model.word_term(isa, word)
+            let project = || self.engine.input(model, word);
+            model.shape.kind.head().gain(network.isa, drive.row(0), known[word as usize].get_or_init(project))
+                + network.word_term(word)
         };
         let log10 = |candidate: &str| {
             let word = model.text.normalize_word(candidate);

@@ -12,14 +12,13 @@
 
 use frbm_kernels::{Isa, add_scaled};
 
-use super::{Engine, History, Token, top_indices};
-use crate::Model;
+use super::{Engine, History, Token, histories::Histories};
+use crate::{
+    Model,
+    model::{ANY_WORD, LAST_WORD, StandIns},
+    ranking::top_indices,
+};
 
-/// Stands for a word that is not given. Its embedding is [`mean_embedding`].
-pub(super) const ANY_WORD: u32 = u32::MAX;
-/// Stands for the last word of a sentence that is not given. In text with punctuation it is nearly always a
-/// full stop, and so far from the average word. Its embedding is [`last_word_embedding`].
-pub(super) const LAST_WORD: u32 = u32::MAX - 1;
 /// The commonest words, among which that last word is looked for. Each costs as much as scoring a token.
 const LAST_WORD_CANDIDATES: usize = 64;
 
@@ -42,13 +41,24 @@ pub(super) fn fill_context(model: &Model, context: &mut [u32], padding: u32) {
     }
 }
 
-/// The mean of the embeddings in running text.
-pub(super) fn mean_embedding(isa: Isa, model: &Model) -> Vec<f32> {
-    weighted_embedding(isa, model, model.word_frequencies())
+/// Gives the stand-ins that `histories` hold their embeddings, unless they have them already.
+pub(super) fn prepare_stand_ins(engine: &Engine, model: &Model, histories: &Histories) {
+    let network = engine.network(model);
+    let StandIns { any_word, last_word } = network.stand_ins();
+    if any_word.get().is_none() && histories.has_context_word(ANY_WORD) {
+        any_word.get_or_init(|| weighted_embedding(network.isa, model, model.word_frequencies()));
+    }
+    if let Some(end) = model.vocabulary.end()
+        && last_word.get().is_none()
+        && histories.has_context_word(LAST_WORD)
+    {
+        // Not `get_or_init`: a thread that stole another caller's task in there would wait for itself.
+        last_word.set(last_word_embedding(engine, model, end)).ok();
+    }
 }
 
 /// The mean of the embeddings before `</s>`, by Bayes's rule: P(w | `</s>` next) ∝ P(w) · P(`</s>` | w).
-pub(super) fn last_word_embedding(engine: &Engine, model: &Model, end: u32) -> Vec<f32> {
+fn last_word_embedding(engine: &Engine, model: &Model, end: u32) -> Vec<f32> {
     let (words, frequencies): (Vec<u32>, Vec<f64>) = model.word_frequencies().unzip();
     let commonest = top_indices(&frequencies, LAST_WORD_CANDIDATES);
     let ends: Vec<Token> =
@@ -61,13 +71,18 @@ pub(super) fn last_word_embedding(engine: &Engine, model: &Model, end: u32) -> V
     let weights: Vec<(u32, f64)> = commonest.iter().zip(ln_ends).map(weight).collect();
     let total = weights.iter().map(|(_, weight)| weight).sum::<f64>().max(f64::MIN_POSITIVE);
     let shares = weights.into_iter().map(|(word, weight)| (word, weight / total));
-    weighted_embedding(engine.projector.isa, model, shares)
+    weighted_embedding(engine.network(model).isa, model, shares)
 }
 
 fn weighted_embedding(isa: Isa, model: &Model, shares: impl Iterator<Item = (u32, f64)>) -> Vec<f32> {
     let mut sum = vec![0.0; model.shape.features];
     for (word, share) in shares {
-        add_scaled(isa, &mut sum, share as f32, model.parameters.embeddings.row(word as usize));
+        add_scaled(
+            isa,
+            &mut sum,
+            share as f32,
+            model.parameters.word_tensors().embeddings.row(word as usize),
+        );
     }
     sum
 }

@@ -2,10 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use frbm_kernels::{Isa, MatMut, MatRef, add_scaled, dot, math, multiply_add};
+use frbm_kernels::{Isa, Matrix, dot, math};
 
-use super::{Scorer, generate::bar_unknown, predict::Cursor, top_indices};
-use crate::{Alphabet, Model, Result, model::Projector};
+use super::{Scorer, generate::bar_unknown, predict::Cursor};
+use crate::{
+    Alphabet, Model, Result,
+    model::{Forward, Mode, Network, Origin, Windows},
+    ranking::top_indices,
+};
 
 /// One pass of greedy character generation.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,33 +20,27 @@ pub struct TraceStep {
     pub predicted: String,
 }
 
-/// Each layer's hidden probabilities.
-type States = Vec<Vec<f32>>;
+/// Each layer's hidden probabilities, a row for each, given a whole window and those of the last one.
+fn up(network: Network<'_>, window: &[u32], previous: &Matrix) -> Matrix {
+    let (context, target) = window.split_at(network.shape.context);
+    let mut windows = Windows::default();
+    windows.reshape(context.len(), 1);
+    windows.set(0, context, Origin::Given(0));
+    windows.levels.push(0..1);
 
-fn up(model: &Model, projector: &Projector, window: &[u32], previous: &States) -> States {
-    let (isa, hidden) = (projector.isa, model.shape.hidden);
-    let mut states = States::new();
-    for (index, layer) in model.parameters.layers.iter().enumerate() {
-        let mut state = layer.hidden_bias.row(0).to_vec();
-        let mut drive = MatMut::new(&mut state, 1, hidden);
-        match states.last() {
-            Some(below) => {
-                multiply_add(isa, MatRef::new(below, 1, hidden), layer.weights.view(), drive.reborrow())
-            }
-            None => {
-                for (slot, &symbol) in window.iter().enumerate() {
-                    add_scaled(isa, drive.row(0), 1.0, model.features(slot).row(symbol as usize));
-                }
-            }
+    let mut forward = Forward::new(network.shape);
+    let mut places = Vec::new();
+    forward.targets.add(network, Mode::Scoring, target, &mut places);
+    let mut states = Matrix::zeros(previous.rows(), previous.cols());
+    for layer in 0..previous.rows() {
+        let given = previous.view().slice_rows(layer..layer + 1);
+        if layer == 0 {
+            forward.run(network, Mode::Scoring, &windows, given);
+        } else {
+            let below = states.view().slice_rows(layer - 1..layer);
+            forward.run_above(network, Mode::Scoring, layer, &windows, given, below);
         }
-        multiply_add(
-            isa,
-            MatRef::new(&previous[index], 1, hidden),
-            &projector.recurrent[index].forward,
-            drive,
-        );
-        math::sigmoid(isa, &mut state);
-        states.push(state);
+        forward.hidden(network.isa, layer, 0, places[0], states.row_mut(layer));
     }
     states
 }
@@ -71,7 +69,9 @@ impl Scorer {
         length: usize,
         mut trace: impl FnMut(TraceStep) -> ControlFlow<()>,
     ) -> Result<String> {
-        let (model, projector, vocabulary) = (&self.model, &self.engine.projector, &self.model.vocabulary);
+        let model = &self.model;
+        let vocabulary = &model.vocabulary;
+        let network = self.engine.network(model);
         let (window, stride) = (model.shape.context + 1, model.shape.stride);
         let spell =
             |symbols: &[u32]| symbols.iter().map(|&symbol| vocabulary.word(symbol)).collect::<String>();
@@ -83,8 +83,8 @@ impl Scorer {
 
         let mut text = vec![vocabulary.start(); window - stride];
         text.extend(prompt.iter().map(|symbol| vocabulary.id_or_unknown(symbol)));
-        let (wanted, mut states) =
-            (text.len() + length, vec![vec![0.0; model.shape.hidden]; model.shape.stack]);
+        let wanted = text.len() + length;
+        let mut states = Matrix::zeros(model.shape.stack, model.shape.hidden);
         let mut start = 0;
         while text.len() < wanted {
             let known = text.len() - start;
@@ -96,7 +96,7 @@ impl Scorer {
                     guess.map_or(vocabulary.unknown(), |scores| top_indices(&scores, 1)[0] as u32),
                 );
                 let predicted =
-                    down(model, projector.isa, &up(model, projector, &input, &states)[model.shape.stack - 1]);
+                    down(model, network.isa, up(network, &input, &states).row(model.shape.stack - 1));
                 if trace(TraceStep { input: spell(&input), predicted: spell(&predicted) }).is_break() {
                     break;
                 }
@@ -104,7 +104,7 @@ impl Scorer {
                 cursor.iter_mut().for_each(|cursor| cursor.advance(&[spell(&predicted[known..])]));
             }
             // The state is taken with the new symbols in place, as it was in training.
-            states = up(model, projector, &text[start..][..window], &states);
+            states = up(network, &text[start..][..window], &states);
             start += stride;
         }
         Ok(prompt.concat() + &spell(&text[wanted - length..wanted.min(text.len())]))

@@ -7,8 +7,8 @@ use rand_distr::StandardNormal;
 
 use super::Settings;
 use crate::{
-    Kind, Shape,
-    model::Parameters,
+    Shape,
+    model::{Dense, Parameters},
     parallel::for_blocks,
     random::{Key, Purpose},
 };
@@ -29,40 +29,41 @@ pub(super) fn log_unigram(counts: &[u64]) -> impl Iterator<Item = f64> {
 }
 
 pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64]) -> Parameters {
-    let (key, mut parameters) =
-        (Key::new(settings.seed).purpose(Purpose::Initialize), Parameters::zeros(shape));
+    let key = Key::new(settings.seed).purpose(Purpose::Initialize);
+    let mut parameters = Parameters::zeros(shape);
     if settings.is_joint(shape.kind) {
         for (layer, index) in parameters.layers.iter_mut().zip(0..) {
             fill_normal(&mut layer.weights, 0.1, key.child(2 * index));
-            fill_normal(&mut layer.recurrent, 0.1, key.child(2 * index + 1));
+            fill_normal(layer.get_mut(Dense::Recurrent), 0.1, key.child(2 * index + 1));
         }
         return parameters;
     }
 
-    let (characters, layer) = (shape.kind == Kind::CharRbm, &mut parameters.layers[0]);
-    fill_normal(&mut parameters.embeddings, 0.1, key.child(0));
-    fill_normal(
-        &mut layer.weights,
-        if characters { 0.1 } else { 0.7 / (shape.features as f32).sqrt() },
-        key.child(1),
-    );
+    let layer = &mut parameters.layers[0];
+    let deviation = if shape.kind.has_embeddings() { 0.7 / (shape.features as f32).sqrt() } else { 0.1 };
+    fill_normal(&mut layer.weights, deviation, key.child(1));
     let feature_bias = &mut layer.input_bias.row_mut(0)[shape.target_bias()];
-    if shape.kind != Kind::Lbl {
+    if shape.kind.has_hidden_units() {
         // The hidden units start at one half. This cancels what they would then add to each word.
         for (bias, row) in feature_bias.iter_mut().zip(shape.slot(shape.target())) {
             *bias = -0.5 * layer.weights.row(row).iter().sum::<f32>();
         }
     }
-    let word_bias = if characters { feature_bias } else { parameters.word_bias.row_mut(0) };
+    let word_bias = match &mut parameters.words {
+        Some(words) => {
+            fill_normal(&mut words.embeddings, crate::knob("INIT", 0.1) as f32, key.child(0));
+            words.bias.row_mut(0)
+        }
+        None => feature_bias,
+    };
     word_bias.iter_mut().zip(log_unigram(counts)).for_each(|(bias, ln)| *bias += ln as f32);
     parameters
 }
 
 /// A trained model's parameters, with A = 0 if it had none.
 pub(super) fn continued_parameters(shape: Shape, mut parameters: Parameters) -> Parameters {
-    let recurrent = &mut parameters.layers[0].recurrent;
-    if shape.kind.is_recurrent() && recurrent.rows() == 0 {
-        *recurrent = Matrix::zeros(shape.hidden, shape.hidden);
+    if shape.kind.is_recurrent() {
+        parameters.layers[0].recurrent.get_or_insert_with(|| Matrix::zeros(shape.hidden, shape.hidden));
     }
     parameters
 }
@@ -71,8 +72,9 @@ pub(super) fn continued_parameters(shape: Shape, mut parameters: Parameters) -> 
 /// unknown word so far, so each starts as a copy of it and takes a share of its probability by count.
 /// Every other word's probability stays as it was.
 pub(super) fn add_words(parameters: &mut Parameters, shape: Shape, unknown: u32, counts: &[u64]) {
-    let trained_words = parameters.word_bias.cols();
-    if shape.kind == Kind::CharRbm || trained_words == shape.words {
+    let Some(words) = &mut parameters.words else { return };
+    let trained_words = words.bias.cols();
+    if trained_words == shape.words {
         return;
     }
     let unknown = unknown as usize;
@@ -82,15 +84,15 @@ pub(super) fn add_words(parameters: &mut Parameters, shape: Shape, unknown: u32,
         _ if row == shape.words => trained_words,
         _ => unknown,
     };
-    parameters.embeddings = Matrix::from_fn(shape.words + 1, shape.features, |row, col| {
-        parameters.embeddings.row(source_row(row))[col]
+    words.embeddings = Matrix::from_fn(shape.words + 1, shape.features, |row, col| {
+        words.embeddings.row(source_row(row))[col]
     });
 
     let mut sharing_counts = vec![counts[unknown]];
     sharing_counts.extend(&counts[trained_words..]);
     let ln_shares: Vec<f64> = log_unigram(&sharing_counts).collect();
-    let trained_bias = parameters.word_bias.row(0);
-    parameters.word_bias = Matrix::from_fn(1, shape.words, |_, word| match word {
+    let trained_bias = words.bias.row(0);
+    words.bias = Matrix::from_fn(1, shape.words, |_, word| match word {
         _ if word == unknown => trained_bias[unknown] + ln_shares[0] as f32,
         _ if word < trained_words => trained_bias[word],
         _ => trained_bias[unknown] + ln_shares[1 + word - trained_words] as f32,

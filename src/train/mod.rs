@@ -1,34 +1,27 @@
-//! Training: one loop, with the model's kind and the estimator as parts plugged into it.
+//! Training, in the order that a run goes through its folders.
 //!
-//! [`settings`] completes the user's options. [`run`] reads the text and drives a [`Trainer`], validating
-//! and saving between rounds of steps.
+//! | Folder | Job |
+//! | --- | --- |
+//! | [`settings`] | completes the user's options |
+//! | [`run`] | reads the text, and validates and saves between rounds of steps |
+//! | [`step`] | cuts a step into shards, and takes each from its words to its gradients |
+//! | [`estimator`] | within a shard, turns each drive into its gradient |
+//! | [`update`] | sums the shards' gradients and applies them |
 //!
-//! A step takes a [`batch`], gets a gradient from [`conditional`] (through an [`estimator`]) or from
-//! [`joint`], and hands it to the [`optimizer`]. No result depends on the clock, and no sum's order depends
-//! on the threads.
+//! No result depends on the clock or on the number of threads.
 
-mod batch;
-mod conditional;
-mod cost;
 mod estimator;
 mod initialize;
-mod joint;
-mod lazy_rows;
-mod optimizer;
-mod phases;
-mod recurrence;
+mod jayrnn;
 mod run;
-mod schedule;
 mod settings;
-mod side;
 mod singletons;
+mod step;
 #[cfg(test)]
 mod tests;
-mod trainer;
+mod update;
 
-pub(crate) use phases::Phase;
 pub(crate) use run::bare_trainer;
 pub use run::{CurvePoint, Event, Plan, Progress, Report, Training, train};
 pub use settings::{Estimator, Optimizer, Options, Preset, Settings};
-pub(crate) use side::Side;
-pub(crate) use trainer::Trainer;
+pub(crate) use step::{Task, Trainer};

@@ -51,7 +51,13 @@ fn weights_scaled_30_times_match_the_oracle() {
     for (weights, text) in ragged_models() {
         // So strong a recurrence over one-hot inputs is chaotic: it multiplies any rounding at each step.
         let recurrence = if weights.has_characters() { 1.0 / 30.0 } else { 1.0 };
-        assert_matches_oracle(&weights.scaled("", 30.0).scaled("recurrent", recurrence), &text, 2e-6);
+        let mut scaled = weights.scaled("", 30.0).scaled("recurrent", recurrence);
+        // A continuous model's start is a mean of embeddings that is weighted by scores. Scaled too, those
+        // embeddings would pass the scores' own rounding through the large weights a second time.
+        if scaled.header["continuous"] == true {
+            scaled = scaled.scaled("embeddings", 1.0 / 30.0);
+        }
+        assert_matches_oracle(&scaled, &text, 2e-6);
     }
 }
 
@@ -157,10 +163,14 @@ fn a_continuous_model_scores_lone_sentences_as_a_sentence_model_does() {
     let lines: Vec<&str> = test.lines().collect();
     for kind in ["frbm", "temporal", "lbl"] {
         let [sentence, continuous] = ["", "--continuous"].map(|flag| {
-            let scorer = Scorer::new(train(&marked(1), &flags(kind, &format!("--epochs 10 {flag}"))));
-            assert_eq!(scorer.predict("", 1).unwrap()[0].word, "first");
-            let totals = scorer.independent_stream(Boundaries::SENTENCE).totals(&lines).unwrap();
-            totals.iter().map(|line| line.perplexity()).sum::<f64>()
+            let perplexities = (1..=3).map(|seed| {
+                let flags = flags(kind, &format!("--epochs 10 --seed {seed} {flag}"));
+                let scorer = Scorer::new(train(&marked(1), &flags));
+                assert_eq!(scorer.predict("", 1).unwrap()[0].word, "first");
+                let totals = scorer.independent_stream(Boundaries::SENTENCE).totals(&lines).unwrap();
+                totals.iter().map(|line| line.perplexity()).sum::<f64>()
+            });
+            perplexities.sum::<f64>()
         });
         assert!(continuous < 1.03 * sentence, "{kind}: {continuous} against {sentence}");
     }

@@ -10,8 +10,7 @@ use crate::{
         inputs::{Unaligned, normal},
         workload::{Cost, Kernel, Limit},
     },
-    model::Projector,
-    train::Side,
+    model::{Mode, PackedWeights, Targets},
 };
 
 const TOLERANCE: f64 = 1e-3;
@@ -39,8 +38,8 @@ impl Operands {
     fn new(subject: &Subject, words: Vec<u32>) -> Self {
         let (model, Sizes { features, hidden, .. }) = (&subject.model, subject.sizes);
         Self {
-            embeddings: Unaligned::new(model.features(0)),
-            weights: Unaligned::new(model.layer().slot(model.shape, 0)),
+            embeddings: Unaligned::new(subject.embeddings()),
+            weights: Unaligned::new(model.layer().slot(model.shape, model.shape.target())),
             gathered: Vec::new(),
             product: vec![0.0; words.len().max(features) * hidden.max(features)],
             words,
@@ -128,8 +127,9 @@ impl Kernel for Forward {
 struct WholeBatch {
     operands: Operands,
     model: Model,
-    projector: Projector,
-    side: Side,
+    packed: PackedWeights,
+    targets: Targets,
+    places: Vec<u32>,
     out: Matrix,
 }
 
@@ -137,17 +137,23 @@ pub(in crate::bench) fn batch(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
     Box::new(WholeBatch {
         operands: Operands::new(subject, subject.words(0).take(subject.sizes.batch).collect()),
         model: subject.model.clone(),
-        projector: Projector::new(isa, &subject.model),
-        side: Side::default(),
+        packed: PackedWeights::for_scoring(isa, &subject.model),
+        targets: Targets::new(subject.model.shape),
+        places: Vec::new(),
         out: Matrix::zeros(subject.sizes.batch, subject.sizes.hidden),
     })
 }
 
 impl Kernel for WholeBatch {
     fn run(&mut self) {
-        self.side.group(0, Default::default(), self.operands.words.iter().copied());
-        self.side.forward(&self.model, &self.projector);
-        (0..self.out.rows()).for_each(|row| self.out.row_mut(row).copy_from_slice(self.side.input(row)));
+        self.targets.clear();
+        self.targets.add(
+            self.packed.with(&self.model),
+            Mode::Scoring,
+            &self.operands.words,
+            &mut self.places,
+        );
+        self.out.view_mut().copy_from(self.targets.inputs.view().gather(&self.places));
     }
 
     fn cost(&self) -> Cost {

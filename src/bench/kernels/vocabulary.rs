@@ -66,7 +66,7 @@ struct Draw {
 pub(in crate::bench) fn draw(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
     let (model, words) = (&subject.model, subject.sizes.vocabulary);
     let (embeddings, biases) =
-        (model.features(0).slice_rows(0..words), model.parameters.word_bias.row(0).to_vec());
+        (subject.embeddings().slice_rows(0..words), model.parameters.word_tensors().bias.row(0).to_vec());
     let (mut hidden, mut rng) = (subject.drives(isa, QUERIES), stream(0));
     for row in 0..QUERIES {
         hidden
@@ -75,7 +75,8 @@ pub(in crate::bench) fn draw(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
             .for_each(|unit| *unit = rng.random_bool(reference::sigmoid((*unit).into())).into());
     }
     let weights = model.layer().slot(model.shape, model.shape.target());
-    let query = |row, d| model.feature_bias()[d] + frbm_kernels::dot(isa, hidden.row(row), weights.row(d));
+    let query =
+        |row, d| model.layer().input_bias.row(0)[d] + frbm_kernels::dot(isa, hidden.row(row), weights.row(d));
     Box::new(Draw {
         isa,
         groups: QuantizedWords::groups(isa, embeddings, &biases),

@@ -1,130 +1,134 @@
-//! CD-k. A block of rows runs its whole chain in one task, so the hidden units never leave the cache.
+//! CD-k. A block of rows runs its whole chain at once, so its hidden units never leave the cache.
 
 use std::ops::Range;
 
-use frbm_kernels::{MatMut, MatRef, Matrix, add_scaled, bernoulli, multiply_add, scale, sigmoid_of_sum};
+use frbm_kernels::{Isa, MatMut, MatRef, Matrix, add_rows, bernoulli, scatter_add};
 
-use super::{Estimate, Step, TargetGradient, word_step::WordStep};
+use super::{BLOCK_ROWS, Estimate, Shard, TargetGradient, word_step::WordStep};
 use crate::{
-    model::Layer,
-    parallel::{Scratch, for_blocks},
+    Model,
+    model::{Forward, Job, Network},
+    parallel::{PerCore, blocks},
     random::{Purpose, Stream},
-    train::conditional::Job,
+    train::Settings,
 };
-
-/// The rows in a task. A draw may depend on its neighbours, so this follows from the batch alone.
-pub(super) fn chain_block(rows: usize) -> usize {
-    rows.div_ceil(8).next_multiple_of(6).min(42)
-}
 
 /// The Gibbs chains of a block of rows.
 #[derive(Default)]
-pub(super) struct Chains {
+pub(in crate::train) struct Chains {
     pub rngs: Vec<Stream>,
-    /// The hidden units' sample, and then the new word's input.
-    work: Matrix,
+    /// The hidden probabilities given the observed word, and given where the chain is now.
+    data: Matrix,
+    pub model: Matrix,
+    sample: Matrix,
     pub queries: Matrix,
 }
 
 impl Chains {
-    /// Starts the chains at the observed words, whose hidden probabilities go to `hidden`.
-    pub(super) fn start(
-        &mut self,
-        step: &Step<'_>,
-        rows: Range<usize>,
-        drives: MatRef<'_>,
-        mut hidden: MatMut<'_>,
-    ) {
-        let key = step.job.key(Purpose::Chain);
+    /// Starts the chains at the observed words.
+    pub(super) fn start(&mut self, shard: &Shard<'_>, forward: &Forward, rows: Range<usize>) {
+        let key = shard.key.purpose(Purpose::Chain);
         self.rngs.clear();
         self.rngs.extend(rows.clone().map(|row| key.stream(row)));
+        for matrix in [&mut self.data, &mut self.model, &mut self.sample] {
+            matrix.reshape(rows.len(), shard.network.shape.hidden);
+        }
         for (at, row) in rows.enumerate() {
-            sigmoid_of_sum(step.job.isa, drives.row(at), step.observed.input(row), hidden.row(at));
+            forward.hidden(shard.network.isa, 0, row, shard.observed[row], self.data.row_mut(at));
         }
     }
 
-    /// Samples the hidden units, and sets the queries from them.
-    pub(super) fn sample_hidden(&mut self, step: &Step<'_>, probabilities: MatRef<'_>) {
-        self.work.reshape(probabilities.rows(), probabilities.cols());
+    /// Samples the hidden units, and sets the queries from them. `round` counts the Gibbs steps.
+    pub(super) fn sample_hidden(&mut self, network: Network<'_>, round: usize) {
+        let probabilities = if round == 0 { &self.data } else { &self.model };
         for (row, rng) in self.rngs.iter_mut().enumerate() {
-            bernoulli(step.job.isa, probabilities.row(row), rng, self.work.row_mut(row));
+            bernoulli(network.isa, probabilities.row(row), rng, self.sample.row_mut(row));
         }
-        self.queries.reshape(probabilities.rows(), step.job.model.shape.features);
-        queries(step, self.work.view(), self.queries.view_mut());
+        set_queries(network, self.sample.view(), &mut self.queries);
     }
 
-    /// Sets `hidden` to its probabilities given each row's new embedding.
-    pub(super) fn infer_hidden(
-        &mut self,
-        step: &Step<'_>,
-        drives: MatRef<'_>,
-        embeddings: MatRef<'_>,
-        mut hidden: MatMut<'_>,
+    /// Sets each drive to its gradient, data − model, and adds the observed words' gradients.
+    pub(super) fn contrast(
+        &self,
+        isa: Isa,
+        observed: &[u32],
+        mut drives: MatMut<'_>,
+        gradient: &mut TargetGradient,
     ) {
-        step.projector.project(
-            step.job.model,
-            step.job.model.shape.target(),
-            embeddings,
-            self.work.view_mut(),
-        );
-        for row in 0..drives.rows() {
-            sigmoid_of_sum(step.job.isa, drives.row(row), self.work.row(row), hidden.row(row));
-        }
+        drives.copy_from(self.data.view());
+        add_rows(isa, drives, -1.0, self.model.view());
+        add_word_gradients(isa, observed, 1.0, self.data.view(), gradient);
     }
 }
 
 /// W_n·h + b_r for each row h.
-pub(super) fn queries(step: &Step<'_>, hidden: MatRef<'_>, mut out: MatMut<'_>) {
-    let model = step.job.model;
-    (0..out.rows()).for_each(|row| out.row(row).copy_from_slice(model.feature_bias()));
-    multiply_add(step.job.isa, hidden, &step.projector.slots[model.shape.target()].backward, out);
+pub(super) fn set_queries(network: Network<'_>, hidden: MatRef<'_>, queries: &mut Matrix) {
+    queries.reshape(hidden.rows(), network.shape.features);
+    (0..hidden.rows()).for_each(|row| queries.row_mut(row).copy_from_slice(network.feature_bias()));
+    let weights = network.slot(network.shape.target()).expect("a factored RBM");
+    weights.backward.multiply_add(network.isa, hidden, queries.view_mut());
 }
 
-/// Sets each drive to its gradient, `data` − `model`, and negates `model` into the gradient of its word's input.
-pub(super) fn contrast(job: &Job<'_>, data: MatRef<'_>, mut model: MatMut<'_>, mut drives: MatMut<'_>) {
-    for row in 0..data.rows() {
-        let (drive, model) = (drives.row(row), model.row(row));
-        drive.copy_from_slice(data.row(row));
-        scale(job.isa, model, -1.0);
-        add_scaled(job.isa, drive, 1.0, model);
-    }
+fn add_word_gradients(
+    isa: Isa,
+    targets: &[u32],
+    sign: f32,
+    hidden: MatRef<'_>,
+    gradient: &mut TargetGradient,
+) {
+    scatter_add(isa, gradient.inputs.view_mut(), targets, sign, hidden);
+    targets.iter().for_each(|&target| gradient.terms[target as usize] += sign);
 }
 
-pub(super) struct Contrastive<W> {
+pub(super) struct Contrastive<W: WordStep> {
+    rounds: usize,
     word_step: W,
-    chains: Scratch<Chains>,
+    buffers: PerCore<Buffers<W::Buffers>>,
 }
 
-impl<W> Contrastive<W> {
-    pub(super) fn new(word_step: W) -> Self {
-        Self { word_step, chains: Scratch::default() }
+#[derive(Default)]
+struct Buffers<B> {
+    chains: Chains,
+    /// Each chain's word, and its row of the forward pass's targets.
+    words: Vec<u32>,
+    targets: Vec<u32>,
+    word_step: B,
+}
+
+impl<W: WordStep> Contrastive<W> {
+    pub(super) fn new(settings: &Settings, word_step: W) -> Self {
+        Self { rounds: settings.cd_steps, word_step, buffers: PerCore::new(settings.shards) }
     }
 }
 
 impl<W: WordStep> Estimate for Contrastive<W> {
-    fn prepare(&mut self, job: &Job<'_>) {
-        self.word_step.prepare(job);
+    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, changed: &'a mut [bool]) -> Vec<Job<'a>> {
+        self.word_step.prepare(isa, model, changed)
     }
 
-    fn estimate(&mut self, step: &Step<'_>, drives: &mut Matrix, target: &mut TargetGradient, _: &mut Layer) {
-        let (job, rows) = (step.job, drives.rows());
-        target.reset(job, rows);
-        target.words.copy_within(..rows, rows);
-        target.terms[..rows].fill(1.0);
-        target.terms[rows..].fill(-1.0);
-        let (data, model) = target.inputs.view_mut().split_rows(rows);
-        let outputs = (drives.view_mut(), data, model, &mut target.words[rows..]);
-        for_blocks(rows, chain_block(rows), outputs, |rows, (drives, mut data, mut model, words)| {
-            self.chains.with(|chains| {
-                chains.start(step, rows, drives.view(), data.reborrow());
-                for round in 0..job.settings.cd_steps {
-                    chains.sample_hidden(step, if round == 0 { data.view() } else { model.view() });
-                    self.word_step.step(job, round, chains.queries.view(), &mut chains.rngs, words);
-                    let embeddings = job.model.parameters.embeddings.view().gather(words);
-                    chains.infer_hidden(step, drives.view(), embeddings, model.reborrow());
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+        let network = shard.network;
+        let isa = network.isa;
+        let mut buffers = self.buffers.take(Buffers::default);
+        let Buffers { chains, words, targets, word_step } = &mut *buffers;
+        self.word_step.start_shard(isa, network.model, shard.key, word_step);
+
+        for rows in blocks(shard.observed.len(), BLOCK_ROWS) {
+            let observed = &shard.observed[rows.clone()];
+            words.clear();
+            words.extend(observed.iter().map(|&target| forward.targets.words[target as usize]));
+            chains.start(shard, forward, rows.clone());
+            for round in 0..self.rounds {
+                chains.sample_hidden(network, round);
+                self.word_step.step(isa, network.model, round, chains, words, word_step);
+                forward.targets.add(network, shard.mode, words, targets);
+                for (at, row) in rows.clone().enumerate() {
+                    forward.hidden(isa, 0, row, targets[at], chains.model.row_mut(at));
                 }
-            });
-            contrast(job, data.view(), model, drives);
-        });
+            }
+            gradient.grow(forward.targets.words.len(), network.shape.hidden);
+            chains.contrast(isa, observed, forward.drives.view_mut().slice_rows(rows), gradient);
+            add_word_gradients(isa, targets, -1.0, chains.model.view(), gradient);
+        }
     }
 }

@@ -1,123 +1,125 @@
 //! CD with the word's probabilities in place of its sample, as the paper trains its static FRBM.
 
-use frbm_kernels::{Matrix, Packed, multiply, multiply_add, scale, softmax};
-use rayon::prelude::*;
+use frbm_kernels::{Isa, Matrix, Packed, multiply, multiply_add, scale, sigmoid_of_sum, softmax, sum_rows};
 
 use super::{
-    Estimate, Step, TargetGradient,
-    contrastive::{Chains, chain_block, contrast, queries},
+    Estimate, Shard, TargetGradient,
+    contrastive::{Chains, set_queries},
     probability_rows,
-    word_step::targets,
+    word_step::predicted_words,
 };
 use crate::{
-    model::Layer,
-    parallel::{Scratch, add_column_sums, add_outer_products, blocks, for_blocks},
-    train::{conditional::Job, lazy_rows::RowGradient},
+    Model, Shape,
+    model::{Forward, Job, Network},
+    parallel::{PerCore, blocks},
+    train::Settings,
 };
 
-#[derive(Default)]
-pub(super) struct MeanField {
-    /// Rᵀ, for the scores, and R, for the expected embedding.
-    embeddings: [Packed; 2],
-    chains: Scratch<Chains>,
-    /// For each row of a chunk: P(w | h), the embedding that it expects, the hidden probabilities given
-    /// that (negated), and their query (negated).
-    probabilities: Matrix,
-    expected: Matrix,
-    hidden: Matrix,
-    queries: Matrix,
-    rows: RowGradient,
+/// The model's term of the gradient of the target side, which every word has a share in.
+#[derive(Debug, Default)]
+pub(in crate::train) struct ExpectedGradient {
+    pub embeddings: Matrix,
+    pub word_bias: Vec<f32>,
+    pub target_weights: Matrix,
+    pub feature_bias: Vec<f32>,
 }
 
-impl Estimate for MeanField {
-    fn prepare(&mut self, job: &Job<'_>) {
-        let (embeddings, _) = targets(job);
-        self.embeddings.par_iter_mut().zip([embeddings.t(), embeddings.into()]).for_each(
-            |(packed, source)| {
-                packed.jobs(job.isa, source).collect::<Vec<_>>().into_par_iter().for_each(|job| job());
-            },
-        );
-        self.rows.words.clear();
-        self.rows.words.extend(0..embeddings.rows() as u32);
-        self.rows.biases.resize(embeddings.rows(), 0.0);
-        self.rows.biases.fill(0.0);
-        self.rows.embeddings.reshape(embeddings.rows(), embeddings.cols());
-        for_blocks(embeddings.rows(), 256, self.rows.embeddings.view_mut(), |_, mut rows| rows.fill(0.0));
-    }
-
-    fn estimate(
-        &mut self,
-        step: &Step<'_>,
-        drives: &mut Matrix,
-        target: &mut TargetGradient,
-        dense: &mut Layer,
-    ) {
-        let (job, isa, shape) = (step.job, step.job.isa, step.job.model.shape);
-        target.reset(job, 0);
-        target.terms.fill(1.0);
-        for chunk in blocks(drives.rows(), probability_rows(shape.words)) {
-            self.run_chains(step, chunk, drives, &mut target.inputs);
-            let (probabilities, expected) = (self.probabilities.view(), self.expected.view());
-            add_outer_products(isa, probabilities, self.queries.view(), self.rows.embeddings.view_mut());
-            add_column_sums(isa, probabilities, -1.0, &mut self.rows.biases);
-            add_outer_products(
-                isa,
-                expected,
-                self.hidden.view(),
-                dense.weights.view_mut().slice_rows(shape.slot(shape.target())),
-            );
-            add_column_sums(isa, expected, -1.0, dense.input_bias.row_mut(0));
+impl ExpectedGradient {
+    fn reset(&mut self, shape: Shape) {
+        self.embeddings.reshape(shape.words, shape.features);
+        self.embeddings.view_mut().fill(0.0);
+        self.target_weights.reshape(shape.features, shape.hidden);
+        self.target_weights.view_mut().fill(0.0);
+        for (bias, len) in [(&mut self.word_bias, shape.words), (&mut self.feature_bias, shape.features)] {
+            bias.clear();
+            bias.resize(len, 0.0);
         }
     }
+}
 
-    fn direct_rows(&self) -> Option<&RowGradient> {
-        Some(&self.rows)
-    }
+pub(super) struct MeanField {
+    rounds: usize,
+    /// Rᵀ, for the scores, and R, for the expected embedding.
+    transposed: Packed,
+    embeddings: Packed,
+    buffers: PerCore<Buffers>,
+}
+
+#[derive(Default)]
+struct Buffers {
+    chains: Chains,
+    /// For each row of a chunk: P(w | h), the embedding that it expects, and that embedding's input.
+    probabilities: Matrix,
+    expected: Matrix,
+    inputs: Matrix,
 }
 
 impl MeanField {
-    fn run_chains(
-        &mut self,
-        step: &Step<'_>,
-        chunk: std::ops::Range<usize>,
-        drives: &mut Matrix,
-        data: &mut Matrix,
-    ) {
-        let (job, isa, shape, rows) = (step.job, step.job.isa, step.job.model.shape, chunk.len());
-        self.probabilities.reshape(rows, shape.words);
-        self.expected.reshape(rows, shape.features);
-        self.hidden.reshape(rows, shape.hidden);
-        self.queries.reshape(rows, shape.features);
-        let outputs = (
-            (drives.view_mut().slice_rows(chunk.clone()), data.view_mut().slice_rows(chunk.clone())),
-            (
-                self.probabilities.view_mut(),
-                self.expected.view_mut(),
-                self.hidden.view_mut(),
-                self.queries.view_mut(),
-            ),
-        );
-        for_blocks(rows, chain_block(rows), outputs, |rows, ((drives, mut data), buffers)| {
-            let (mut probabilities, mut expected, mut hidden, mut final_queries) = buffers;
-            self.chains.with(|chains| {
-                chains.start(
-                    step,
-                    chunk.start + rows.start..chunk.start + rows.end,
-                    drives.view(),
-                    data.reborrow(),
-                );
-                for round in 0..job.settings.cd_steps {
-                    chains.sample_hidden(step, if round == 0 { data.view() } else { hidden.view() });
-                    (0..rows.len()).for_each(|row| probabilities.row(row).copy_from_slice(targets(job).1));
-                    multiply_add(isa, chains.queries.view(), &self.embeddings[0], probabilities.reborrow());
-                    (0..rows.len()).for_each(|row| _ = softmax(isa, probabilities.row(row)));
-                    multiply(isa, probabilities.view(), &self.embeddings[1], expected.reborrow());
-                    chains.infer_hidden(step, drives.view(), expected.view(), hidden.reborrow());
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            rounds: settings.cd_steps,
+            transposed: Packed::default(),
+            embeddings: Packed::default(),
+            buffers: PerCore::new(settings.shards),
+        }
+    }
+
+    /// From each chain's query to the input of its expected embedding.
+    fn expect_word(&self, network: Network<'_>, buffers: &mut Buffers) {
+        let Network { isa, shape, model, .. } = network;
+        let Buffers { chains, probabilities, expected, inputs } = buffers;
+        let rows = chains.queries.rows();
+        probabilities.reshape(rows, shape.words);
+        (0..rows).for_each(|row| probabilities.row_mut(row).copy_from_slice(predicted_words(model).1));
+        multiply_add(isa, chains.queries.view(), &self.transposed, probabilities.view_mut());
+        (0..rows).for_each(|row| _ = softmax(isa, probabilities.row_mut(row)));
+        expected.reshape(rows, shape.features);
+        multiply(isa, probabilities.view(), &self.embeddings, expected.view_mut());
+        inputs.reshape(rows, shape.hidden);
+        network.project(shape.target(), expected.view(), inputs.view_mut());
+    }
+}
+
+impl Estimate for MeanField {
+    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, _changed: &'a mut [bool]) -> Vec<Job<'a>> {
+        let (embeddings, _) = predicted_words(model);
+        let jobs =
+            self.transposed.jobs(isa, embeddings.t()).chain(self.embeddings.jobs(isa, embeddings.into()));
+        jobs.map(|job| Box::new(job) as Job<'a>).collect()
+    }
+
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+        let network = shard.network;
+        let isa = network.isa;
+        let mut buffers = self.buffers.take(Buffers::default);
+        let mut sums = gradient.expected.take().unwrap_or_default();
+        sums.reset(network.shape);
+
+        for rows in blocks(shard.observed.len(), probability_rows(network.shape.words)) {
+            buffers.chains.start(shard, forward, rows.clone());
+            for round in 0..self.rounds {
+                buffers.chains.sample_hidden(network, round);
+                self.expect_word(network, &mut buffers);
+                let Buffers { chains, inputs, .. } = &mut *buffers;
+                for (at, row) in rows.clone().enumerate() {
+                    sigmoid_of_sum(isa, forward.drives.row(row), inputs.row(at), chains.model.row_mut(at));
                 }
-            });
-            queries(step, hidden.view(), final_queries.reborrow());
-            (0..rows.len()).for_each(|row| scale(isa, final_queries.row(row), -1.0));
-            contrast(job, data.view(), hidden, drives);
-        });
+            }
+            let Buffers { chains, probabilities, expected, .. } = &mut *buffers;
+            let drives = forward.drives.view_mut().slice_rows(rows.clone());
+            chains.contrast(isa, &shard.observed[rows.clone()], drives, gradient);
+
+            // The model's term is subtracted.
+            set_queries(network, chains.model.view(), &mut chains.queries);
+            for at in 0..rows.len() {
+                scale(isa, chains.queries.row_mut(at), -1.0);
+                scale(isa, expected.row_mut(at), -1.0);
+            }
+            multiply_add(isa, probabilities.view().t(), chains.queries.view(), sums.embeddings.view_mut());
+            sum_rows(isa, &mut sums.word_bias, -1.0, probabilities.view());
+            multiply_add(isa, expected.view().t(), chains.model.view(), sums.target_weights.view_mut());
+            sum_rows(isa, &mut sums.feature_bias, 1.0, expected.view());
+        }
+        gradient.expected = Some(sums);
     }
 }

@@ -1,77 +1,119 @@
-//! An estimator maps each row's drive to its gradient and to the target side's gradients. It knows
+//! An estimator maps each row's drive to its gradient and to the gradients of the target words. It knows
 //! nothing of how the drive was made.
 
 mod candidates;
 mod contrastive;
-mod likelihood;
+mod exact;
 mod mean_field;
+mod sampled;
+mod whole_layer;
 pub(super) mod word_step;
 
-use frbm_kernels::Matrix;
+use frbm_kernels::{Isa, Matrix};
+pub(super) use whole_layer::WholeLayerCd;
 
-use super::{Estimator, Settings, conditional::Job, lazy_rows::RowGradient, side::Side};
-use crate::model::{Layer, Projector};
+use self::{
+    contrastive::Contrastive,
+    exact::Exact,
+    mean_field::{ExpectedGradient, MeanField},
+    sampled::Sampled,
+    word_step::{AmongCandidates, WholeVocabulary},
+};
+use super::{Estimator, Settings};
+use crate::{
+    Model, Shape,
+    model::{Forward, Job, Mode, Network, Precision},
+    random::Key,
+};
+
+/// The rows that are scored, or drawn for, at a time: eight register tiles.
+pub(super) const BLOCK_ROWS: usize = 48;
 
 /// The rows taken at a time by an estimator that holds a probability for each row and each of `words`.
 pub(super) fn probability_rows(words: usize) -> usize {
-    const MOST_VALUES: usize = 1 << 24;
+    const MOST_VALUES: usize = 1 << 23;
     (MOST_VALUES / words.max(1)).max(12)
 }
 
-pub(super) struct Step<'a> {
-    pub job: &'a Job<'a>,
-    pub projector: &'a Projector,
-    /// The observed words, projected.
-    pub observed: &'a Side,
+/// What a run learns to predict.
+pub(super) enum Learner {
+    /// The next token, given those before.
+    NextToken(Box<dyn Estimate>),
+    /// A character RBM's whole visible layer.
+    WholeLayer(WholeLayerCd),
 }
 
-/// Gradients of g_w and a_w, as a list in which words may repeat. It starts with the observed words,
-/// one for each row of the batch.
+impl Learner {
+    pub(super) fn new(shape: Shape, settings: &Settings, counts: &[u64]) -> Self {
+        if settings.is_joint(shape.kind) {
+            return Self::WholeLayer(WholeLayerCd::new(settings));
+        }
+        Self::NextToken(match settings.estimator {
+            Estimator::Cd => Box::new(Contrastive::new(settings, WholeVocabulary::default())),
+            Estimator::SampledCd => {
+                Box::new(Contrastive::new(settings, AmongCandidates::new(settings, counts)))
+            }
+            Estimator::MeanField => Box::new(MeanField::new(settings)),
+            Estimator::Sampled => Box::new(Sampled::new(settings, counts)),
+            Estimator::Exact => Box::new(Exact::new(settings, shape.words)),
+        })
+    }
+}
+
+/// The numbers in which a run takes its products. Sampling is far noisier than rounding to bytes, so the
+/// estimators that sample words can afford it.
+pub(super) fn precision(shape: Shape, settings: &Settings) -> Precision {
+    match settings.estimator {
+        _ if settings.is_joint(shape.kind) || crate::knob("FLOAT", 0.0) > 0.0 => Precision::Float,
+        Estimator::Sampled | Estimator::Cd | Estimator::SampledCd => Precision::Byte,
+        Estimator::Exact | Estimator::MeanField => Precision::Float,
+    }
+}
+
+/// What an estimator is told of a shard, beside its forward pass.
+pub(super) struct Shard<'a> {
+    pub network: Network<'a>,
+    pub mode: Mode,
+    pub key: Key,
+    /// The forward pass's first targets are this many candidates.
+    pub candidates: usize,
+    /// Each row's observed word, as a row of those targets.
+    pub observed: &'a [u32],
+}
+
+/// The gradients of g_w and a_w, for each of the forward pass's targets.
 #[derive(Debug, Default)]
 pub(super) struct TargetGradient {
-    pub words: Vec<u32>,
     pub inputs: Matrix,
     pub terms: Vec<f32>,
+    /// What mean-field adds, which passes through no single word.
+    pub expected: Option<ExpectedGradient>,
 }
 
 impl TargetGradient {
-    /// Lists the observed words, with room for `others` more.
-    fn reset(&mut self, job: &Job<'_>, others: usize) {
-        let len = job.batch.rows() + others;
-        self.words.clear();
-        self.words.extend(job.batch.slot(job.model.shape.target()));
-        self.words.resize(len, 0);
-        self.inputs.reshape(len, job.model.shape.hidden);
-        self.terms.resize(len, 0.0);
+    pub(super) fn reset(&mut self, words: usize, hidden: usize) {
+        self.terms.clear();
+        self.grow(words, hidden);
+    }
+
+    /// Adds zeros for the targets that have been added since.
+    fn grow(&mut self, words: usize, hidden: usize) {
+        self.inputs.reshape(words, hidden);
+        self.inputs.view_mut().slice_rows(self.terms.len()..words).fill(0.0);
+        self.terms.resize(words, 0.0);
     }
 }
 
-pub(super) trait Estimate: Send {
-    /// Work that needs no drive. It runs beside the projections.
-    fn prepare(&mut self, _job: &Job<'_>) {}
-
-    /// Replaces each drive by its gradient, and fills `target`. Gradients that do not pass through a
-    /// word's g_w and a_w go to `dense` and [`direct_rows`](Self::direct_rows).
-    fn estimate(
-        &mut self,
-        step: &Step<'_>,
-        drives: &mut Matrix,
-        target: &mut TargetGradient,
-        dense: &mut Layer,
-    );
-
-    fn direct_rows(&self) -> Option<&RowGradient> {
-        None
+pub(super) trait Estimate: Send + Sync {
+    /// Jobs that run before a step's shards. `changed` marks the words whose embeddings or biases have
+    /// changed, and is the estimator's to clear.
+    fn prepare<'a>(&'a mut self, _isa: Isa, _model: &'a Model, _changed: &'a mut [bool]) -> Vec<Job<'a>> {
+        Vec::new()
     }
-}
 
-pub(super) fn new(settings: &Settings, counts: &[u64]) -> Box<dyn Estimate> {
-    use {contrastive::Contrastive, likelihood::Likelihood};
-    match settings.estimator {
-        Estimator::Cd => Box::new(Contrastive::new(word_step::WholeVocabulary::default())),
-        Estimator::SampledCd => Box::new(Contrastive::new(word_step::AmongCandidates::new(counts))),
-        Estimator::MeanField => Box::<mean_field::MeanField>::default(),
-        Estimator::Sampled => Box::new(Likelihood::new(counts, settings.candidates)),
-        Estimator::Exact => Box::new(Likelihood::new(counts, counts.len())),
-    }
+    /// Lists the distinct words that a shard's rows are all scored against, if any.
+    fn draw_candidates(&self, _key: Key, _words: &mut Vec<u32>) {}
+
+    /// Replaces each drive by its gradient, and adds to `gradient`.
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient);
 }

@@ -2,70 +2,111 @@
 //!
 //! P(w | h) = softmax_w(r_w · q + b_w), where the *query* q is W_n·h + b_r.
 
-use frbm_kernels::{MatMut, MatRef, Matrix, Packed, QuantizedWords, WordSampler, dot, draw, multiply_add};
+use frbm_kernels::{Isa, MatRef, Matrix, Packed, QuantizedWords, WordSampler, dot, draw, multiply_add};
 use rand::RngExt;
-use rayon::prelude::*;
 
 use super::candidates::Proposal;
+pub(in crate::train) use super::contrastive::Chains;
 use crate::{
-    parallel::Scratch,
-    random::{Purpose, Stream},
-    train::conditional::Job,
+    Model,
+    model::Job,
+    random::{Key, Purpose},
+    train::Settings,
 };
 
-pub(in crate::train) trait WordStep: Send + Sync {
-    fn prepare(&mut self, job: &Job<'_>);
+/// The groups of words that one job rounds to bytes.
+const JOB_GROUPS: usize = 4;
 
-    /// Moves each of `words` by a step that leaves P(w | h) invariant. `round` counts the Gibbs steps.
-    fn step(&self, job: &Job<'_>, round: usize, queries: MatRef<'_>, rngs: &mut [Stream], words: &mut [u32]);
+pub(in crate::train) trait WordStep: Send + Sync {
+    /// What each core keeps for itself.
+    type Buffers: Default + Send;
+
+    /// See [`Estimate::prepare`](super::Estimate::prepare).
+    fn prepare<'a>(&'a mut self, _isa: Isa, _model: &'a Model, _changed: &'a mut [bool]) -> Vec<Job<'a>> {
+        Vec::new()
+    }
+
+    fn start_shard(&self, _isa: Isa, _model: &Model, _key: Key, _buffers: &mut Self::Buffers) {}
+
+    /// Moves each chain's word by a step that leaves P(w | h) invariant. `round` counts the Gibbs steps.
+    fn step(
+        &self,
+        isa: Isa,
+        model: &Model,
+        round: usize,
+        chains: &mut Chains,
+        words: &mut [u32],
+        buffers: &mut Self::Buffers,
+    );
 }
 
 /// R without `<s>`, and b_w.
-pub(super) fn targets<'a>(job: &Job<'a>) -> (MatRef<'a>, &'a [f32]) {
-    let parameters = &job.model.parameters;
-    (parameters.embeddings.view().slice_rows(0..job.model.shape.words), parameters.word_bias.row(0))
+pub(super) fn predicted_words(model: &Model) -> (MatRef<'_>, &[f32]) {
+    let words = model.parameters.word_tensors();
+    (words.embeddings.view().slice_rows(0..model.shape.words), words.bias.row(0))
 }
 
 /// An exact draw.
 #[derive(Default)]
 pub(in crate::train) struct WholeVocabulary {
     groups: Vec<QuantizedWords>,
-    samplers: Scratch<WordSampler>,
 }
 
 impl WordStep for WholeVocabulary {
-    /// Quantises the words that the last step changed, and at first all of them.
-    fn prepare(&mut self, job: &Job<'_>) {
-        let (embeddings, biases) = targets(job);
-        self.groups.resize_with(biases.len().div_ceil(QuantizedWords::WORDS), QuantizedWords::default);
-        let groups = self.groups.par_iter_mut().zip(biases.par_chunks(QuantizedWords::WORDS)).enumerate();
-        groups.with_max_len(8).for_each(|(index, (group, biases))| {
-            let first = index * QuantizedWords::WORDS;
-            let changed = |word: usize| job.rows[first + word].updated == job.step;
-            group.update(job.isa, embeddings.slice_rows(first..first + biases.len()), biases, changed);
-        });
+    type Buffers = WordSampler;
+
+    /// Rounds the words that the last step changed, and at first all of them.
+    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, changed: &'a mut [bool]) -> Vec<Job<'a>> {
+        const WORDS: usize = QuantizedWords::WORDS;
+        let (embeddings, biases) = predicted_words(model);
+        self.groups.resize_with(biases.len().div_ceil(WORDS), QuantizedWords::default);
+        let job_groups = JOB_GROUPS.max(self.groups.len() / 256);
+        let parts =
+            self.groups.chunks_mut(job_groups).zip(changed[..biases.len()].chunks_mut(job_groups * WORDS));
+        let job =
+            |(part, (groups, changed)): (usize, (&'a mut [QuantizedWords], &'a mut [bool]))| -> Job<'a> {
+                Box::new(move || {
+                    for (index, (group, changed)) in
+                        groups.iter_mut().zip(changed.chunks_mut(WORDS)).enumerate()
+                    {
+                        let first = (part * job_groups + index) * WORDS;
+                        let words = first..first + changed.len();
+                        group.update(isa, embeddings.slice_rows(words.clone()), &biases[words], |word| {
+                            changed[word]
+                        });
+                        changed.fill(false);
+                    }
+                })
+            };
+        parts.enumerate().map(job).collect()
     }
 
     fn step(
         &self,
-        job: &Job<'_>,
+        isa: Isa,
+        model: &Model,
         _round: usize,
-        queries: MatRef<'_>,
-        rngs: &mut [Stream],
+        chains: &mut Chains,
         words: &mut [u32],
+        sampler: &mut WordSampler,
     ) {
-        let (embeddings, biases) = targets(job);
-        self.samplers
-            .with(|sampler| sampler.draw(job.isa, (&self.groups, embeddings, biases), queries, rngs, words));
+        let (embeddings, biases) = predicted_words(model);
+        sampler.draw(isa, (&self.groups, embeddings, biases), chains.queries.view(), &mut chains.rngs, words);
     }
 }
 
 /// A draw among K independent candidates and the current word, each weighted by P(w | h) / q(w).
 pub(in crate::train) struct AmongCandidates {
     proposal: Proposal,
+    candidates: usize,
+    rounds: usize,
+}
+
+#[derive(Default)]
+pub(in crate::train) struct CandidateBuffers {
     /// Fresh ones for each Gibbs step: the invariance needs them independent of the current word.
     rounds: Vec<Candidates>,
-    scores: Scratch<Matrix>,
+    scores: Matrix,
 }
 
 #[derive(Default)]
@@ -77,43 +118,56 @@ struct Candidates {
 }
 
 impl AmongCandidates {
-    pub(in crate::train) fn new(counts: &[u64]) -> Self {
-        Self { proposal: Proposal::unigram(counts), rounds: Vec::new(), scores: Scratch::default() }
+    pub(in crate::train) fn new(settings: &Settings, counts: &[u64]) -> Self {
+        Self {
+            proposal: Proposal::unigram(counts),
+            candidates: settings.candidates,
+            rounds: settings.cd_steps,
+        }
     }
 }
 
 impl WordStep for AmongCandidates {
-    fn prepare(&mut self, job: &Job<'_>) {
-        let (embeddings, biases) = targets(job);
-        self.rounds.resize_with(job.settings.cd_steps, Candidates::default);
-        self.rounds.par_iter_mut().enumerate().for_each(|(round, candidates)| {
-            let mut rng = job.key(Purpose::Candidates).stream(round);
+    type Buffers = CandidateBuffers;
+
+    fn start_shard(&self, isa: Isa, model: &Model, key: Key, buffers: &mut CandidateBuffers) {
+        let (embeddings, biases) = predicted_words(model);
+        let corrected_bias = |&word: &u32| biases[word as usize] - self.proposal.ln_weight(word);
+        buffers.rounds.resize_with(self.rounds, Candidates::default);
+        for (round, candidates) in buffers.rounds.iter_mut().enumerate() {
+            let mut rng = key.purpose(Purpose::Candidates).stream(round);
             candidates.words.clear();
-            candidates.words.extend((0..job.settings.candidates).map(|_| self.proposal.draw(rng.random())));
+            candidates.words.extend((0..self.candidates).map(|_| self.proposal.draw(rng.random())));
             candidates.biases.clear();
-            candidates.biases.extend(
-                candidates.words.iter().map(|&word| biases[word as usize] - self.proposal.ln_weight(word)),
-            );
-            candidates.embeddings.set(job.isa, embeddings.gather(&candidates.words).t());
-        });
+            candidates.biases.extend(candidates.words.iter().map(corrected_bias));
+            candidates.embeddings.set(isa, embeddings.gather(&candidates.words).t());
+        }
     }
 
-    fn step(&self, job: &Job<'_>, round: usize, queries: MatRef<'_>, rngs: &mut [Stream], words: &mut [u32]) {
-        let ((embeddings, biases), candidates) = (targets(job), &self.rounds[round]);
+    fn step(
+        &self,
+        isa: Isa,
+        model: &Model,
+        round: usize,
+        chains: &mut Chains,
+        words: &mut [u32],
+        buffers: &mut CandidateBuffers,
+    ) {
+        let (embeddings, biases) = predicted_words(model);
+        let candidates = &buffers.rounds[round];
         let count = candidates.words.len();
-        self.scores.with(|scores| {
-            scores.reshape(words.len(), count + 1);
-            let mut shared: MatMut<'_> = scores.view_mut().slice_cols(0..count);
-            (0..words.len()).for_each(|row| shared.row(row).copy_from_slice(&candidates.biases));
-            multiply_add(job.isa, queries, &candidates.embeddings, shared);
-            for (row, (word, rng)) in words.iter_mut().zip(rngs).enumerate() {
-                let (scores, current) = (scores.row_mut(row), *word as usize);
-                scores[count] = dot(job.isa, queries.row(row), embeddings.row(current)) + biases[current]
-                    - self.proposal.ln_weight(*word);
-                *word = draw(job.isa, scores, rng.random())
-                    .and_then(|at| candidates.words.get(at).copied())
-                    .unwrap_or(*word);
-            }
-        });
+        buffers.scores.reshape(words.len(), count + 1);
+        let mut shared = buffers.scores.view_mut().slice_cols(0..count);
+        (0..words.len()).for_each(|row| shared.row(row).copy_from_slice(&candidates.biases));
+        multiply_add(isa, chains.queries.view(), &candidates.embeddings, shared);
+
+        for (row, (word, rng)) in words.iter_mut().zip(&mut chains.rngs).enumerate() {
+            let current = *word as usize;
+            let scores = buffers.scores.row_mut(row);
+            let own_score = dot(isa, chains.queries.row(row), embeddings.row(current)) + biases[current];
+            scores[count] = own_score - self.proposal.ln_weight(*word);
+            let drawn = draw(isa, scores, rng.random()).and_then(|at| candidates.words.get(at));
+            *word = drawn.copied().unwrap_or(*word);
+        }
     }
 }

@@ -7,16 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     curve::{LearningCurve, Results},
-    format_1::OldHeader,
+    format_1::{self, OldHeader},
     identity::Identity,
 };
 use crate::{
     Result,
-    model::{Layer, Parameters},
+    model::{Layer, Parameters, TensorName},
     output::StagedFile,
     tensor_file::{self, CHECKPOINT_ROWS as ROWS, Tensor, TensorFile},
-    train::{Trainer, schedule::Schedule},
+    train::{Trainer, update::Schedule},
 };
+
+/// The running mean of the first layer's hidden units.
+const CENTER: &str = "optimizer.center.0";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
@@ -57,6 +60,7 @@ pub(super) fn size(trainer: &Trainer) -> u64 {
 /// A checkpoint whose header has been read, and migrated if it is old.
 pub(super) struct Checkpoint {
     file: TensorFile<'static>,
+    is_format_1: bool,
     pub header: Header,
 }
 
@@ -71,14 +75,14 @@ impl Checkpoint {
         if !file.has(ROWS) || !file.verified {
             return Err(file.error("is not a checkpoint as `frbm train` wrote it"));
         }
-        let header = match file.header::<Version>()?.format {
-            1 => file
-                .header::<OldHeader>()?
-                .migrate()
-                .map_err(|cause| file.error(format!("bad metadata: {cause}")))?,
-            _ => file.header()?,
+        let is_format_1 = file.header::<Version>()?.format == 1;
+        let header = if is_format_1 {
+            let header = file.header::<OldHeader>()?.migrate();
+            header.map_err(|cause| file.error(format!("bad metadata: {cause}")))?
+        } else {
+            file.header()?
         };
-        Ok(Self { file, header })
+        Ok(Self { file, is_format_1, header })
     }
 
     /// Puts a new trainer in the checkpoint's state.
@@ -88,7 +92,7 @@ impl Checkpoint {
         trainer.state.schedule = schedule;
         trainer.state.optimizer.decayed = decayed;
         let mut best_parameters = curve.best.map(|_| Parameters::zeros(trainer.model.shape));
-        read_tensors(&self.file, trainer, best_parameters.as_mut())?;
+        read_tensors(&self.file, self.is_format_1, trainer, best_parameters.as_mut())?;
         Ok(Results { curve, best_parameters })
     }
 }
@@ -97,35 +101,71 @@ impl Checkpoint {
 
 fn tensors<'a>(trainer: &'a Trainer, best: Option<&'a Parameters>) -> BTreeMap<String, Tensor<'a>> {
     let optimizer = &trainer.state.optimizer;
-    let matrices = numbered("current", trainer.model.parameters.tensors())
-        .chain(numbered("best", best.into_iter().flat_map(Parameters::tensors)))
-        .chain(numbered("optimizer.first", optimizer.first.iter().flat_map(Layer::tensors)))
-        .chain(numbered("optimizer.second", optimizer.second.iter().flat_map(Layer::tensors)))
-        .chain(numbered("optimizer.center", [&optimizer.center]))
-        .chain(numbered("carried", &trainer.state.carried));
-    let mut tensors: BTreeMap<_, _> =
-        matrices.map(|(name, matrix)| (name, Tensor::matrix(matrix.view()))).collect();
-    tensors.insert(ROWS.into(), Tensor::Bytes(bytemuck::cast_slice(&optimizer.rows)));
+    let mut tensors = BTreeMap::from([(ROWS.into(), Tensor::Bytes(bytemuck::cast_slice(&optimizer.rows)))]);
+    let mut add = |name: String, matrix: &'a Matrix| _ = tensors.insert(name, Tensor::matrix(matrix.view()));
+    let named = in_group("current", trainer.model.parameters.tensors())
+        .chain(in_group("best", best.into_iter().flat_map(Parameters::tensors)))
+        .chain(in_group("optimizer.first", Layer::all_tensors(&optimizer.first)))
+        .chain(in_group("optimizer.second", Layer::all_tensors(&optimizer.second)));
+    named.for_each(|(group, name, matrix)| add(format!("{group}.{name}"), matrix));
+    for (index, preconditioner) in optimizer.preconditioners.iter().enumerate() {
+        add(format!("optimizer.covariance.{index}"), &preconditioner.covariance);
+        add(format!("optimizer.inverse_root.{index}"), &preconditioner.inverse_root);
+    }
+    add(CENTER.into(), &optimizer.center);
+    trainer
+        .state
+        .carried
+        .iter()
+        .enumerate()
+        .for_each(|(layer, states)| add(format!("carried.{layer}"), states));
     tensors
 }
 
-fn read_tensors(file: &TensorFile<'_>, trainer: &mut Trainer, best: Option<&mut Parameters>) -> Result<()> {
+fn read_tensors(
+    file: &TensorFile<'_>,
+    is_format_1: bool,
+    trainer: &mut Trainer,
+    best: Option<&mut Parameters>,
+) -> Result<()> {
+    let layers = trainer.model.shape.stack;
     let optimizer = &mut trainer.state.optimizer;
-    let matrices = numbered("current", trainer.model.parameters.tensors_mut())
-        .chain(numbered("best", best.into_iter().flat_map(Parameters::tensors_mut)))
-        .chain(numbered("optimizer.first", optimizer.first.iter_mut().flat_map(Layer::tensors_mut)))
-        .chain(numbered("optimizer.second", optimizer.second.iter_mut().flat_map(Layer::tensors_mut)))
-        .chain(numbered("optimizer.center", [&mut optimizer.center]))
-        .chain(numbered("carried", &mut trainer.state.carried));
-    for (name, matrix) in matrices {
-        file.read(&name, Matrix::view_mut(matrix))?;
+    let named = in_group("current", trainer.model.parameters.tensors_mut())
+        .chain(in_group("best", best.into_iter().flat_map(Parameters::tensors_mut)))
+        .chain(in_group("optimizer.first", Layer::all_tensors_mut(&mut optimizer.first)))
+        .chain(in_group("optimizer.second", Layer::all_tensors_mut(&mut optimizer.second)));
+    for (group, name, matrix) in named {
+        let name = if is_format_1 {
+            format_1::tensor_number(group, name, layers).to_string()
+        } else {
+            name.to_string()
+        };
+        file.read(&format!("{group}.{name}"), matrix.view_mut())?;
     }
+    for (index, preconditioner) in optimizer.preconditioners.iter_mut().enumerate() {
+        file.read(&format!("optimizer.covariance.{index}"), preconditioner.covariance.view_mut())?;
+        file.read(&format!("optimizer.inverse_root.{index}"), preconditioner.inverse_root.view_mut())?;
+    }
+    file.read(CENTER, optimizer.center.view_mut())?;
+
+    // Format 1 kept the state after the text's last window too, which nothing reads.
+    let spare_rows = usize::from(is_format_1 && trainer.settings.takes_whole_text());
+    for (layer, states) in trainer.state.carried.iter_mut().enumerate() {
+        let streams = states.rows();
+        states.reshape(streams + spare_rows, states.cols());
+        file.read(&format!("carried.{layer}"), states.view_mut())?;
+        states.reshape(streams, states.cols());
+    }
+
     let rows: &mut [u8] = bytemuck::cast_slice_mut(&mut optimizer.rows);
     file.check_shape(ROWS, &[rows.len()])?;
     rows.copy_from_slice(file.bytes(ROWS)?);
     Ok(())
 }
 
-fn numbered<T>(prefix: &str, tensors: impl IntoIterator<Item = T>) -> impl Iterator<Item = (String, T)> {
-    tensors.into_iter().enumerate().map(move |(index, tensor)| (format!("{prefix}.{index}"), tensor))
+fn in_group<T>(
+    group: &'static str,
+    tensors: impl Iterator<Item = (TensorName, T)>,
+) -> impl Iterator<Item = (&'static str, TensorName, T)> {
+    tensors.map(move |(name, tensor)| (group, name, tensor))
 }

@@ -21,14 +21,20 @@ use super::{
 };
 use crate::{
     Error, Options, Result, Settings, Shape, Text, TextSettings, Vocabulary,
+    model::TensorName,
     text::{TokenizedText, VocabularyRule},
-    train::{schedule::Schedule, settings::Setup},
+    train::{
+        settings::{Setup, shards_for},
+        update::Schedule,
+    },
 };
 
 /// The settings that a format-1 checkpoint may lack, with the values that its run had.
 fn missing_settings() -> Value {
     json!({
         "rao_blackwell": true,
+        // `correct_settings` cuts the batch, once it is known.
+        "shards": 1,
     })
 }
 
@@ -103,6 +109,7 @@ pub(super) fn correct_settings(identity: &mut Identity, tokens: usize, unknown_t
     let asked = identity.asked().or(&recorded);
     let Setup { shape, settings, .. } = &mut identity.setup;
     correct_batch(settings, *shape, tokens);
+    settings.shards = shards_for(settings.batch, settings.bptt);
     if unknown_tokens > 0 {
         settings.singleton_dropout = 0.0;
     }
@@ -112,7 +119,8 @@ pub(super) fn correct_settings(identity: &mut Identity, tokens: usize, unknown_t
 /// A recurrent model's streams were rounded down to whole groups of 12 or of 6.
 fn correct_batch(settings: &mut Settings, shape: Shape, tokens: usize) {
     let windows = tokens.div_ceil(shape.stride);
-    if settings.iterations.is_some() {
+    if settings.takes_whole_text() {
+        settings.bptt = 1;
         settings.batch = windows;
         return;
     }
@@ -123,6 +131,13 @@ fn correct_batch(settings: &mut Settings, shape: Shape, tokens: usize) {
         let group = if streams >= 24 { 12 } else { streams.min(6) };
         settings.batch = streams / group * group * settings.bptt;
     }
+}
+
+/// A tensor's number within its group. Format 1 counted every tensor that any kind of model has, and the
+/// optimiser's groups had no place for R and b_w.
+pub(super) fn tensor_number(group: &str, name: TensorName, layers: usize) -> usize {
+    let position = TensorName::all(layers).position(|other| other == name).expect("it is among all names");
+    if group.starts_with("optimizer") { position - 2 } else { position }
 }
 
 /// The vocabulary was counted before the hold-out, and repeated lines were kept.

@@ -43,7 +43,7 @@ impl Checksums {
     pub(super) fn new(training: &Corpus, valid: Option<&Corpus>, init: Option<&Parameters>) -> Self {
         let of_parameters = |parameters: &Parameters| {
             let mut hasher = crc32fast::Hasher::new();
-            for tensor in parameters.tensors() {
+            for (_, tensor) in parameters.tensors() {
                 (0..tensor.rows()).for_each(|row| hasher.update(bytemuck::cast_slice(tensor.row(row))));
             }
             hasher.finalize()

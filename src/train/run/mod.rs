@@ -4,7 +4,7 @@
 //! run's [`identity`] is the same. [`rounds`] then takes steps, with [`validation`] and saving between them.
 
 mod checkpoint;
-mod crew;
+mod cost;
 mod curve;
 mod events;
 mod files;
@@ -26,7 +26,7 @@ use frbm_kernels::Isa;
 use start::Start;
 pub(crate) use start::bare_trainer;
 
-use crate::{Encoding, Existing, Model, Options, Result, Text};
+use crate::{Encoding, Existing, Model, Options, Result, Text, parallel::on_usable_threads};
 
 /// Trains a model, holding out some of the text for validation.
 pub fn train(texts: impl IntoIterator<Item = Text>, options: Options) -> Result<Model> {
@@ -99,8 +99,7 @@ impl Training {
         self,
         mut observe: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<(Model, Report)> {
-        // On a thread of the pool, a step's joins need not wake the caller.
-        rayon::scope(|_| match self.start()? {
+        on_usable_threads(|| match self.start()? {
             Start::Ready(run, plan) => run.finish(&plan, &mut observe),
             Start::Finished(model, report) => Ok((model, report)),
         })

@@ -9,14 +9,13 @@ use frbm_kernels::Isa;
 
 use super::{
     CurvePoint, Event, Plan, Progress, Report, checkpoint,
-    crew::Crew,
     curve::Results,
     files::Files,
     hold_out::HeldOut,
     identity::Identity,
     validation::{Probe, Sample},
 };
-use crate::{Divergence, Error, Model, Result, output::StagedFile, tensor_file::all_finite, train::Trainer};
+use crate::{Divergence, Error, Model, Result, output::StagedFile, train::Trainer};
 
 /// Within a long round, the most work that a crash can lose.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
@@ -57,18 +56,12 @@ impl Run {
         }
 
         let mut saved = Saved { at: started, took: Duration::ZERO, best: None };
-        let mut crew = Crew::new(self.trainer.step_work());
         while !self.is_done() && !stop {
-            crew.spell(|| {
-                self.trainer.step();
-                self.results.curve.seconds = earlier_seconds + started.elapsed().as_secs_f64();
-                // Every row's gradient reaches this bias, so a NaN anywhere soon shows here.
-                if !all_finite(self.trainer.model.feature_bias()) {
-                    return Err(self.diverged(NAN));
-                }
-                stop |= observe(Event::Step(self.progress(plan.first_step, started.elapsed()))).is_break();
-                Ok(!stop && !self.round_ends())
-            })?;
+            if !self.trainer.step() {
+                return Err(self.diverged(NAN));
+            }
+            self.results.curve.seconds = earlier_seconds + started.elapsed().as_secs_f64();
+            stop |= observe(Event::Step(self.progress(plan.first_step, started.elapsed()))).is_break();
             if self.round_ends() {
                 let point = self.end_round()?;
                 stop |= observe(Event::Round(&point)).is_break();
@@ -178,7 +171,7 @@ impl Run {
         let waited = saved.at.elapsed();
         let is_wanted = self.round_ends() || waited > CHECKPOINT_INTERVAL;
         let is_due = is_wanted && waited > saved.took * SAVING_PATIENCE && !self.files.is_busy();
-        let iteration_ends = self.round_ends() && self.trainer.settings.iterations.is_some();
+        let iteration_ends = self.round_ends() && self.trainer.settings.iteration_steps().is_some();
         if is_due || iteration_ends {
             let started = Instant::now();
             let with_model = is_due && saved.best != self.results.curve.best;

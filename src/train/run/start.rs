@@ -7,6 +7,7 @@ use frbm_kernels::Isa;
 use super::{
     Plan, Report, Training,
     checkpoint::{self, Checkpoint},
+    cost,
     curve::Results,
     files::Files,
     format_1,
@@ -16,18 +17,17 @@ use super::{
     validation::{Probe, Rounds, Sample, ValidationText},
 };
 use crate::{
-    Error, Existing, Kind, Model, Options, Result,
+    Error, Existing, Model, Options, Result,
     error::require,
     limits,
     model::Parameters,
     score::Engine,
     text::Corpus,
     train::{
-        Trainer,
-        batch::Order,
-        cost, initialize,
+        Trainer, initialize,
         settings::{Setup, TextFacts},
         singletons::{self, Singletons},
+        step::{Order, Tokens},
     },
 };
 
@@ -220,7 +220,7 @@ fn assemble(
     let vocabulary_bytes: usize = trainer.model.vocabulary.words().iter().map(|word| word.len() + 1).sum();
     files.check_space((4 * shape.parameters() + vocabulary_bytes) as u64, checkpoint::size(&trainer))?;
     let probe = (!settings.is_joint(shape.kind))
-        .then(|| Probe::new(isa, &trainer.model, &trainer.tokens, &counts, identity.is_fine_tuning()));
+        .then(|| Probe::new(isa, &trainer.model, &trainer.tokens.ids, &counts, identity.is_fine_tuning()));
     let results = match checkpoint {
         Some(checkpoint) => checkpoint.restore(&mut trainer)?,
         None => Results::default(),
@@ -252,8 +252,7 @@ fn new_trainer(isa: Isa, identity: &Identity, corpus: Corpus, init: Option<Param
     let trained_words = match &init {
         // Format 1 hid any word that the new text has once.
         _ if identity.sources.began_in_format_1 => 0,
-        Some(_) if shape.kind == Kind::CharRbm => shape.words,
-        Some(parameters) => parameters.word_bias.cols(),
+        Some(parameters) => parameters.words.as_ref().map_or(shape.words, |words| words.bias.cols()),
         None => 0,
     };
     let singletons =
@@ -267,7 +266,7 @@ fn new_trainer(isa: Isa, identity: &Identity, corpus: Corpus, init: Option<Param
     };
     let training = serde_json::to_value(&settings).ok();
     let model = Model { shape, continuous, text, vocabulary, parameters, training };
-    Trainer::new(isa, model, settings, tokens, &counts, singletons)
+    Trainer::new(isa, model, settings, Tokens { ids: tokens, singletons }, &counts)
 }
 
 /// A trainer with no run around it, for benchmarks and tests.

@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use frbm_kernels::Isa;
 
+use super::cost;
 use crate::{
     Model, Vocabulary,
     score::{Engine, History, Token},
     text::{Corpus, Spelling, TokenizedText},
-    train::{batch::Order, cost, initialize::log_unigram, settings::Setup},
+    train::{initialize::log_unigram, settings::Setup, step::Order},
 };
 
-/// The share of training's work that validation may add. With what the estimates miss, it stays under a fifth.
-const SHARE: f64 = 0.15;
+/// The share of training's work that validation may add.
+const SHARE: f64 = 0.08;
 /// Fine-tuning is short and soon overfits, so it is worth watching more closely.
 const FINE_TUNING_SHARE: f64 = 1.0;
 /// The most tokens between validations, however long an epoch is.
@@ -36,20 +37,20 @@ impl Rounds {
         let Setup { shape, settings, .. } = setup;
         let order = Order::new(*shape, settings, tokens);
         let run_steps = settings.passes() * order.epoch_steps();
-        let step_work = order.batch as f64 * cost::training_work(*shape, settings, order.batch);
+        let step_work = order.batch as f64 * cost::training_work(*shape, settings, &order);
         let budget = step_work * run_steps as f64 * if fine_tuning { FINE_TUNING_SHARE } else { SHARE };
         let (per_token, per_call) = cost::scoring_work(*shape);
         let affordable = |round: u64| (budget / run_steps.div_ceil(round) as f64 - per_call) / per_token;
 
-        let mut steps = u64::from(settings.epochs);
-        if settings.iterations.is_none() {
+        let steps = settings.iteration_steps().unwrap_or_else(|| {
             // A short run still gets a few points on its curve.
             let per_epoch = order.windows.div_ceil(LONGEST_ROUND).max(4 / settings.epochs as usize);
-            steps = order.epoch_steps().div_ceil(per_epoch as u64);
+            let mut steps = order.epoch_steps().div_ceil(per_epoch as u64);
             while steps < run_steps && (steps < SHORTEST_ROUND_STEPS || affordable(steps) < SMALLEST_SAMPLE) {
                 steps *= 2;
             }
-        }
+            steps
+        });
         Self { steps, affordable_tokens: affordable(steps).clamp(SMALLEST_SAMPLE, LARGEST_SAMPLE) as usize }
     }
 }

@@ -1,7 +1,20 @@
-//! Makes `batch` and `bptt` what will run: a recurrent model's batch is whole streams of `bptt` tokens.
+//! Makes `batch`, `bptt` and `shards` what will run. A recurrent model's batch is whole streams of `bptt`
+//! tokens, and each shard has at least one stream.
 
 use super::{Options, Settings};
-use crate::{Error, Result};
+use crate::{Error, Result, error::require, limits};
+
+/// Below this many tokens, a shard spends as much on its candidates and on its sums as on its tokens.
+const SMALLEST_SHARD: usize = 240;
+/// Even so, a second core is worth having from this many tokens in a step.
+const SMALLEST_SHARED_BATCH: usize = 160;
+
+/// The shards that suit a batch: a power of two, so that they fall evenly on most machines' cores.
+pub(in crate::train) fn shards_for(batch: usize, bptt: usize) -> usize {
+    let fewest = if batch >= SMALLEST_SHARED_BATCH { 2 } else { 1 };
+    let most = (batch / SMALLEST_SHARD).max(fewest).min(batch / bptt).clamp(1, limits::SHARDS);
+    1 << most.ilog2()
+}
 
 /// Moves whichever of the two was left to its default. If both were given, they must fit already.
 pub(super) fn fit_streams(settings: &mut Settings, given: &Options) -> Result<()> {
@@ -17,15 +30,25 @@ pub(super) fn fit_streams(settings: &mut Settings, given: &Options) -> Result<()
     Ok(())
 }
 
-/// Shrinks a batch that is longer than the text's `windows`.
-pub(super) fn fit_text(settings: &mut Settings, windows: usize) {
-    if settings.iterations.is_some() {
+/// Shrinks a batch that is longer than the text's `windows`, and cuts it into shards.
+pub(super) fn fit_text(settings: &mut Settings, given: &Options, windows: usize) -> Result<()> {
+    let planned_batch = settings.batch;
+    if settings.takes_whole_text() {
         settings.bptt = 1;
         settings.batch = windows;
-        return;
+    } else {
+        settings.bptt = settings.bptt.min(windows);
+        settings.batch = settings.batch.min(windows / settings.bptt * settings.bptt);
     }
-    settings.bptt = settings.bptt.min(windows);
-    settings.batch = settings.batch.min(windows / settings.bptt * settings.bptt);
+
+    let streams = settings.batch / settings.bptt;
+    if let Some(shards) = given.shards {
+        let items = if settings.bptt > 1 { "streams" } else { "tokens" };
+        require!(shards <= streams, "--shards {shards} is more than the {streams} {items} in a step");
+    } else if given.batch.is_some() || settings.batch != planned_batch || settings.shards > streams {
+        settings.shards = shards_for(settings.batch, settings.bptt);
+    }
+    Ok(())
 }
 
 /// The divisor of `number` that differs from `wanted` by the smallest factor.

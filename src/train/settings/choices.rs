@@ -41,6 +41,8 @@ pub enum Optimizer {
     Adamw,
     /// SGD with momentum.
     Sgd,
+    /// AdamW, but with one-sided Shampoo for the weight matrices, which suits large steps.
+    Shampoo,
 }
 
 /// A named set of defaults.

@@ -13,7 +13,8 @@ struct Size {
     context: usize,
     features: usize,
     hidden: usize,
-    batch: usize,
+    shards: usize,
+    shard_tokens: usize,
     candidates: usize,
     epochs: u32,
     dropout: f64,
@@ -23,12 +24,12 @@ struct Size {
 
 #[rustfmt::skip]
 const SIZES: [Size; 6] = [
-    Size { below:     30_000, context: 3, features:  48, hidden:  96, batch:  100, candidates: 256, epochs: 12, dropout: 0.35, epoch_decay: 200.0 },
-    Size { below:    300_000, context: 4, features:  96, hidden: 128, batch:  200, candidates: 384, epochs: 16, dropout: 0.4,  epoch_decay: 110.0 },
-    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, batch:  500, candidates: 384, epochs:  8, dropout: 0.25, epoch_decay: 110.0 },
-    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, batch:  500, candidates: 384, epochs:  6, dropout: 0.15, epoch_decay: 110.0 },
-    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, batch: 1000, candidates: 512, epochs:  3, dropout: 0.05, epoch_decay: 110.0 },
-    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, batch: 2000, candidates: 768, epochs:  2, dropout: 0.0,  epoch_decay: 110.0 },
+    Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12, dropout: 0.35, epoch_decay: 200.0 },
+    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  2, shard_tokens: 100, candidates: 384, epochs: 16, dropout: 0.4,  epoch_decay: 110.0 },
+    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 384, epochs:  8, dropout: 0.25, epoch_decay: 110.0 },
+    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 384, epochs:  6, dropout: 0.15, epoch_decay: 110.0 },
+    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 512, epochs:  3, dropout: 0.05, epoch_decay: 110.0 },
+    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 768, epochs:  2, dropout: 0.0,  epoch_decay: 110.0 },
 ];
 
 /// Even the smallest text gets about this many steps.
@@ -37,16 +38,12 @@ const FEWEST_STEPS: usize = 300;
 const TOY_TOKENS: usize = 2000;
 /// From this many tokens, a new text can train a model as hard as it would a fresh one.
 const FINE_TUNING_BELOW: usize = 600_000;
-/// Up to this many symbols, a character model can afford the exact gradient.
-const EXACT_SYMBOLS: usize = 512;
+/// From this many tokens in a step, Shampoo gains more than it costs.
+const LARGE_STEP: usize = 2000;
 
 /// The estimator, for a model that can be trained by any.
-pub(super) fn estimator(kind: Kind, preset: Option<Preset>, words: usize) -> Estimator {
-    match kind {
-        Kind::CharRbm if words <= EXACT_SYMBOLS => Estimator::Exact,
-        Kind::Frbm | Kind::Temporal if preset == Some(Preset::Paper) => Estimator::Cd,
-        _ => Estimator::Sampled,
-    }
+pub(super) fn estimator(kind: Kind, preset: Option<Preset>) -> Estimator {
+    if preset == Some(Preset::Paper) && kind.has_hidden_units() { Estimator::Cd } else { Estimator::Sampled }
 }
 
 #[derive(Clone, Debug)]
@@ -74,13 +71,15 @@ impl Recipe {
 
     fn for_text(estimator: Estimator, text: &TextFacts) -> Self {
         let size = SIZES.iter().find(|size| text.tokens < size.below).unwrap_or(&SIZES[SIZES.len() - 1]);
-        let fewest_epochs = FEWEST_STEPS / text.tokens.div_ceil(size.batch);
+        let batch = size.shards * size.shard_tokens;
+        let fewest_epochs = FEWEST_STEPS / text.tokens.div_ceil(batch);
         let settings = Settings {
             preset: None,
             iterations: None,
             estimator,
             epochs: size.epochs.max(fewest_epochs as u32),
-            batch: size.batch,
+            batch,
+            shards: size.shards,
             cd_steps: 1,
             candidates: size.candidates,
             bptt: 1,
@@ -189,6 +188,7 @@ impl Recipe {
                 self.features = 100;
                 self.hidden = 1000;
                 settings.batch = 1000;
+                settings.shards = batching::shards_for(settings.batch, settings.bptt);
             }
         }
     }
@@ -214,7 +214,13 @@ impl Recipe {
     pub(super) fn complete(&self, given: &Options, tokens: usize) -> Result<Settings> {
         let mut settings = self.settings.clone();
         settings.override_with(given);
+        if let (Some(shards), None) = (given.shards, given.batch) {
+            settings.batch = self.settings.batch / self.settings.shards * shards;
+        }
         batching::fit_streams(&mut settings, given)?;
+        if given.optimizer.is_none() && settings.batch >= LARGE_STEP {
+            settings.optimizer = Optimizer::Shampoo;
+        }
 
         let regularization = self.regularization(settings.epochs);
         settings.dropout = rounded(self.settings.dropout * regularization);
@@ -233,8 +239,8 @@ impl Recipe {
     /// A smaller batch has a noisier gradient, and takes smaller steps.
     fn learning_rate(&self, batch: usize) -> f64 {
         let full_rate = self.settings.learning_rate;
-        let scaled = full_rate * (batch as f64 / self.settings.batch as f64).sqrt();
-        scaled.max(5e-4).min(full_rate)
+        let scaled = full_rate * (batch as f64 / self.settings.batch.min(500) as f64).sqrt();
+        scaled.max(5e-4).min(3.0 * full_rate)
     }
 
     /// The share of the recipe's regularisation that a run of `epochs` needs: none for a single pass.

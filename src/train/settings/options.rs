@@ -82,7 +82,7 @@ declare! {
     }
 
     settings {
-        /// How the gradient is estimated [default: sampled; exact for char-rbm]
+        /// How the gradient is estimated [default: sampled]
         #[arg(value_name = "NAME", help_heading = "Training")]
         estimator: Estimator;
 
@@ -93,6 +93,10 @@ declare! {
         /// Tokens in a step; for a recurrent model, a multiple of --bptt
         #[arg(value_name = "B", help_heading = "Training")]
         batch: usize, valid Between(1, limits::BATCH), applies Batches;
+
+        /// Parts of a step that each run on one core, and so the most cores that training can use
+        #[arg(value_name = "N", help_heading = "Training")]
+        shards: usize, valid Between(1, limits::SHARDS);
 
         /// Gibbs steps of the CD estimators [default: 1]
         #[arg(value_name = "K", help_heading = "Training")]
@@ -110,7 +114,7 @@ declare! {
         #[arg(value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", help_heading = "Character RBM")]
         rao_blackwell: bool, applies CharacterCd;
 
-        /// How gradients become updates [default: adamw]
+        /// How gradients become updates [default: shampoo; adamw for small steps]
         #[arg(value_name = "NAME", help_heading = "Training")]
         optimizer: Optimizer;
 
@@ -118,7 +122,7 @@ declare! {
         #[arg(value_name = "X", help_heading = "Training")]
         learning_rate: f64, valid Positive;
 
-        /// SGD's momentum, or AdamW's first beta [default: 0.9]
+        /// The momentum, which is AdamW's first beta [default: 0.9]
         #[arg(value_name = "X", help_heading = "Training")]
         momentum: f64, valid Share;
 
@@ -165,11 +169,6 @@ declare! {
 impl Settings {
     /// Whether it is the character RBM's CD, which models its whole visible layer.
     pub(in crate::train) fn is_joint(&self, kind: Kind) -> bool {
-        kind == Kind::CharRbm && self.estimator == Estimator::Cd
-    }
-
-    /// The passes over the text that the run plans.
-    pub(in crate::train) fn passes(&self) -> u64 {
-        u64::from(self.epochs) * u64::from(self.iterations.unwrap_or(1))
+        !kind.has_embeddings() && self.estimator == Estimator::Cd
     }
 }

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     Estimator, Options, Preset, Settings, batching,
     defaults::{self, Recipe},
-    jayrnn,
     rules::Situation,
 };
-use crate::{Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require};
+use crate::{
+    Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require, limits, train::jayrnn,
+};
 
 /// The model that a run trains, and how it does so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ impl Options {
         let chosen = self.with_preset(init);
         let kind = chosen.kind(init);
         let text = self.text_settings(init);
-        let estimator = chosen.choose_estimator(init, facts.words)?;
+        let estimator = chosen.choose_estimator(init)?;
         self.check_scopes(&Situation {
             kind,
             estimator,
@@ -59,21 +60,20 @@ impl Options {
         }
         let shape = chosen.shape(init, &recipe, facts.words)?;
         let mut settings = recipe.complete(&chosen, facts.tokens)?;
-        batching::fit_text(&mut settings, facts.tokens.div_ceil(shape.stride));
+        batching::fit_text(&mut settings, &chosen, facts.tokens.div_ceil(shape.stride))?;
         if estimator == Estimator::Sampled {
             settings.candidates = settings.candidates.min(shape.words);
         }
         let continuous =
-            self.continuous || kind == Kind::CharRbm || init.is_some_and(|model| model.continuous);
+            self.continuous || !kind.has_embeddings() || init.is_some_and(|model| model.continuous);
         Ok(Setup { shape, continuous, text, settings })
     }
 
     /// Finds the faults that do not depend on the text, by completing the options for an ordinary one.
     pub(in crate::train) fn check(&self, init: Option<&Model>) -> Result<Setup> {
-        // Only a large alphabet makes a character model's default estimator one that has candidates.
-        let ordinary_words = if self.candidates.is_some() { 10_000 } else { 100 };
-        let words = init.map_or(ordinary_words, |model| model.shape.words);
-        let facts = TextFacts { tokens: 1_000_000, words, singleton_need: 1.0, validates: !self.no_valid };
+        let words = init.map_or(100, |model| model.shape.words);
+        let facts =
+            TextFacts { tokens: limits::BATCH, words, singleton_need: 1.0, validates: !self.no_valid };
         self.resolve(init, &facts)
     }
 
@@ -82,7 +82,7 @@ impl Options {
             return model.text;
         }
         let chosen = self.with_preset(None);
-        let characters = chosen.kind(None) == Kind::CharRbm;
+        let characters = !chosen.kind(None).has_embeddings();
         let alphabet = characters.then_some(chosen.alphabet.unwrap_or(Alphabet::Text));
         TextSettings { tokenize: self.tokenize, lowercase: self.lowercase, alphabet }
     }
@@ -99,19 +99,19 @@ impl Options {
         self.model.or(init.map(|model| model.shape.kind)).unwrap_or_default()
     }
 
-    fn choose_estimator(&self, init: Option<&Model>, words: usize) -> Result<Estimator> {
+    fn choose_estimator(&self, init: Option<&Model>) -> Result<Estimator> {
         let kind = self.kind(init);
         let stride = self.stride.or(init.map(|model| model.shape.stride)).unwrap_or(1);
         let stack = self.stack.or(init.map(|model| model.shape.stack)).unwrap_or(1);
-        let needs_cd = kind == Kind::CharRbm && (stride > 1 || stack > 1 || self.iterations.is_some());
-        let default = if needs_cd { Estimator::Cd } else { defaults::estimator(kind, self.preset, words) };
+        let needs_cd = !kind.has_embeddings() && (stride > 1 || stack > 1 || self.iterations.is_some());
+        let default = if needs_cd { Estimator::Cd } else { defaults::estimator(kind, self.preset) };
         let estimator = self.estimator.unwrap_or(default);
         require!(
-            kind != Kind::Lbl || estimator.is_likelihood(),
+            kind.has_hidden_units() || estimator.is_likelihood(),
             "--model lbl has no hidden units to sample; use --estimator sampled or exact"
         );
         require!(
-            kind != Kind::CharRbm || estimator.is_likelihood() || estimator == Estimator::Cd,
+            kind.has_embeddings() || estimator.is_likelihood() || estimator == Estimator::Cd,
             "--model char-rbm takes --estimator exact, sampled or cd"
         );
         require!(
@@ -123,7 +123,7 @@ impl Options {
 
     /// Refuses options that contradict each other.
     fn check_combination(&self, kind: Kind) -> Result<()> {
-        let characters = kind == Kind::CharRbm;
+        let characters = !kind.has_embeddings();
         require!(
             characters || self.preset != Some(Preset::Jayrnn),
             "--preset jayrnn does not apply to --model {kind}"
@@ -170,10 +170,10 @@ impl Options {
             Some(model) => Shape { kind, words, ..model.shape },
             None => Shape { kind, words, features, hidden, context, stride: 1, stack: 1 },
         };
-        let features = if kind == Kind::CharRbm { words } else { self.features.unwrap_or(default.features) };
+        let features = if kind.has_embeddings() { self.features.unwrap_or(default.features) } else { words };
         let shape = Shape {
             features,
-            hidden: if kind == Kind::Lbl { features } else { self.hidden.unwrap_or(default.hidden) },
+            hidden: if kind.has_hidden_units() { self.hidden.unwrap_or(default.hidden) } else { features },
             context: self.window.map(|window| window - 1).or(self.context).unwrap_or(default.context),
             stride: self.stride.unwrap_or(default.stride),
             stack: self.stack.unwrap_or(default.stack),

@@ -94,14 +94,14 @@ impl Scope {
 
     /// What it is about `run` that puts it out of scope, if anything.
     fn obstacle(self, run: &Situation) -> Option<String> {
-        let characters = run.kind == Kind::CharRbm;
+        let characters = !run.kind.has_embeddings();
         let model = |applies: bool| (!applies).then(|| format!("--model {}", run.kind));
         let estimator = |applies: bool| (!applies).then(|| format!("--estimator {}", run.estimator));
         let when = |blocked: bool, obstacle: &str| blocked.then(|| obstacle.to_string());
         match self {
             Self::WordModels => model(!characters),
             Self::CharacterModels => model(characters),
-            Self::HiddenUnits => model(run.kind != Kind::Lbl),
+            Self::HiddenUnits => model(run.kind.has_hidden_units()),
             Self::CountedVocabulary => Self::CasedText.obstacle(run).or(when(
                 characters && run.has_init,
                 "a character model under --init, whose alphabet is fixed",

@@ -1,15 +1,17 @@
 //! What a run will cost, from its shapes alone, so that plans made from it never depend on a clock.
 
-use super::{
-    Estimator, Settings,
-    batch::{Order, WHOLE_TEXT_CHUNK},
-    estimator::probability_rows,
+use crate::{
+    Estimator, Settings, Shape,
+    model::Precision,
+    train::{
+        estimator::{precision, probability_rows},
+        step::Order,
+    },
 };
-use crate::{Kind, Shape};
 
 /// V, D, H and n. A character model's projections are gathers, as if D were one.
 fn sizes(shape: Shape) -> [f64; 4] {
-    let features = if shape.kind == Kind::CharRbm { 1 } else { shape.features };
+    let features = if shape.kind.has_embeddings() { shape.features } else { 1 };
     [shape.words, features, shape.hidden, shape.context].map(|size| size as f64)
 }
 
@@ -23,22 +25,26 @@ fn candidates(shape: Shape, settings: &Settings) -> usize {
 }
 
 /// A low estimate of the multiply-adds, or their equal in time, that training spends on a token.
-pub(super) fn training_work(shape: Shape, settings: &Settings, batch: usize) -> f64 {
-    let ([v, d, h, n], k, batch) = (sizes(shape), candidates(shape, settings) as f64, batch as f64);
-    let distinct = (v / batch).min(0.5);
-    let chain = |word_step: f64| settings.cd_steps as f64 * (word_step + 2.0 * d * h);
+pub(super) fn training_work(shape: Shape, settings: &Settings, order: &Order) -> f64 {
+    let [v, d, h, n] = sizes(shape);
+    let k = candidates(shape, settings) as f64;
+    let shard = order.shard_windows() as f64;
+    // With their rounding, products in bytes take about a third of the time.
+    let product = if precision(shape, settings) == Precision::Byte { 0.35 } else { 1.0 };
+    let chain = |word_step: f64| settings.cd_steps as f64 * (word_step + 2.0 * product * d * h);
     let estimator = match settings.estimator {
         _ if settings.is_joint(shape.kind) => settings.cd_steps as f64 * 3.0 * shape.weights() as f64,
         Estimator::Cd => chain(v * d / 3.0),
         Estimator::MeanField => chain(3.0 * v * d),
         Estimator::SampledCd => chain(settings.candidates as f64 * d),
-        Estimator::Sampled | Estimator::Exact => 4.0 * k * h + 3.0 * k * d * h / batch,
+        Estimator::Sampled => (1.2 * k + 100.0) * h,
+        Estimator::Exact => 4.0 * k * h,
     };
+    let distinct = (v / shard).min(0.5);
+    let projections = 3.0 * ((n + 1.0) * distinct + k / shard) * d * h;
     let recurrence = if shape.kind.is_recurrent() { 3.0 * h * h } else { 0.0 };
-    3.0 * (n + 1.0) * distinct * d * h
-        + estimator
-        + recurrence
-        + 30.0 * shape.dense_parameters() as f64 / batch
+    let update = 30.0 * shape.dense_parameters() as f64 / order.batch as f64;
+    product * (projections + recurrence) + estimator + update
 }
 
 /// The work of scoring, for each token and for each call.
@@ -53,8 +59,8 @@ pub(super) fn scoring_work(shape: Shape) -> (f64, f64) {
 pub(super) fn training_memory(shape: Shape, settings: &Settings, order: &Order) -> u64 {
     const VALIDATION_AND_SMALL_BUFFERS: f64 = 60e6;
     let [v, d, h, n] = sizes(shape);
-    let whole_text = settings.iterations.is_some();
-    let batch = if whole_text { order.batch.min(WHOLE_TEXT_CHUNK) } else { order.batch } as f64;
+    let whole_text = settings.takes_whole_text();
+    let batch = (order.shard_windows() * order.shards.min(rayon::current_num_threads())) as f64;
     let (dense, k) = (shape.dense_parameters() as f64, candidates(shape, settings) as f64);
     let embeddings = v * (d / 16.0).ceil() * 16.0;
     let probabilities = |words: f64| words * batch.min(probability_rows(words as usize) as f64);

@@ -1,0 +1,90 @@
+//! The likelihood gradient with the hidden units summed out, over every word.
+
+use frbm_kernels::{Matrix, scale, softmax, sum_rows};
+
+use super::{BLOCK_ROWS, Estimate, Shard, TargetGradient, probability_rows};
+use crate::{
+    model::{ContextBlock, Forward, Head, WordBlock},
+    parallel::{PerCore, blocks},
+    random::Key,
+    train::Settings,
+};
+
+pub(super) struct Exact {
+    words: usize,
+    buffers: PerCore<Buffers>,
+}
+
+struct Buffers {
+    terms: Vec<f32>,
+    words: WordBlock,
+    contexts: ContextBlock,
+    /// For each row of a chunk: each word's score, and then that score's gradient.
+    scores: Matrix,
+    of_drives: Matrix,
+}
+
+impl Buffers {
+    fn new(head: Head) -> Self {
+        Self {
+            terms: Vec::new(),
+            words: WordBlock::new(head),
+            contexts: ContextBlock::new(head),
+            scores: Matrix::default(),
+            of_drives: Matrix::default(),
+        }
+    }
+}
+
+impl Exact {
+    pub(super) fn new(settings: &Settings, words: usize) -> Self {
+        Self { words, buffers: PerCore::new(settings.shards) }
+    }
+}
+
+impl Estimate for Exact {
+    fn draw_candidates(&self, _: Key, words: &mut Vec<u32>) {
+        words.extend(0..self.words as u32);
+    }
+
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+        let network = shard.network;
+        let isa = network.isa;
+        let head = network.shape.kind.head();
+        let mut buffers = self.buffers.take(|| Buffers::new(head));
+        let Buffers { terms, words, contexts, scores, of_drives } = &mut *buffers;
+
+        let inputs = forward.targets.inputs.view();
+        terms.clear();
+        terms.extend((0..self.words as u32).map(|word| network.word_term(word)));
+        words.set(isa, inputs, terms);
+
+        for chunk in blocks(shard.observed.len(), probability_rows(self.words)) {
+            let drives = forward.drives.view().slice_rows(chunk.clone());
+            scores.reshape(chunk.len(), self.words);
+            // Four blocks at a time pay for the words' trip from memory.
+            for rows in blocks(chunk.len(), 4 * BLOCK_ROWS) {
+                contexts.set(isa, drives.slice_rows(rows.clone()));
+                words.scores(contexts, scores.view_mut().slice_rows(rows));
+            }
+            for (at, &observed) in shard.observed[chunk.clone()].iter().enumerate() {
+                let scores = scores.row_mut(at);
+                softmax(isa, scores);
+                scale(isa, scores, -1.0);
+                scores[observed as usize] += 1.0;
+            }
+
+            sum_rows(isa, &mut gradient.terms, 1.0, scores.view());
+            of_drives.reshape(chunk.len(), drives.cols());
+            head.gradient(
+                isa,
+                drives,
+                inputs,
+                scores.view(),
+                of_drives.view_mut(),
+                gradient.inputs.view_mut(),
+            );
+            forward.drives.view_mut().slice_rows(chunk).copy_from(of_drives.view());
+        }
+    }
+}

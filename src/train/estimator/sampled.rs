@@ -1,0 +1,112 @@
+//! The likelihood gradient with the hidden units summed out, over the observed word and some candidates.
+//!
+//! The observed word enters once, and every score loses the log of its word's probability of inclusion.
+//! Correcting the observed word too makes this the posterior of which word was observed, and removes most
+//! of the bias. Few candidates carry any of that posterior, so it is thinned without bias, and the gradient
+//! is taken over those that remain.
+
+use frbm_kernels::{InputFactors, Matrix, Weighted, sparse_softmax};
+use rand::RngExt;
+
+use super::{BLOCK_ROWS, Estimate, Shard, TargetGradient, candidates::Proposal};
+use crate::{
+    model::{ContextBlock, Forward, Head, SparseWords, WordBlock},
+    parallel::{PerCore, blocks},
+    random::{Key, Purpose},
+    train::Settings,
+};
+
+/// Posterior weights under this are rounded to it or to zero, which leaves at most 1 / `FLOOR` of them.
+const FLOOR: f64 = 0.04;
+
+pub(super) struct Sampled {
+    proposal: Proposal,
+    buffers: PerCore<Buffers>,
+}
+
+struct Buffers {
+    /// a_w − ln q(w), for each target.
+    terms: Vec<f32>,
+    candidates: WordBlock,
+    factors: InputFactors,
+    contexts: ContextBlock,
+    /// For each row of a block: each candidate's score, and then the observed word's.
+    scores: Matrix,
+    of_scores: Vec<Weighted>,
+}
+
+impl Buffers {
+    fn new(head: Head) -> Self {
+        Self {
+            terms: Vec::new(),
+            candidates: WordBlock::new(head),
+            factors: InputFactors::default(),
+            contexts: ContextBlock::new(head),
+            scores: Matrix::default(),
+            of_scores: Vec::new(),
+        }
+    }
+}
+
+impl Sampled {
+    pub(super) fn new(settings: &Settings, counts: &[u64]) -> Self {
+        Self {
+            proposal: Proposal::inclusion(counts, settings.candidates),
+            buffers: PerCore::new(settings.shards),
+        }
+    }
+}
+
+impl Estimate for Sampled {
+    fn draw_candidates(&self, key: Key, words: &mut Vec<u32>) {
+        self.proposal.distinct(key.purpose(Purpose::Candidates).stream(0).random(), words);
+    }
+
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+        let Shard { network, candidates: count, .. } = *shard;
+        let isa = network.isa;
+        let head = network.shape.kind.head();
+        let mut buffers = self.buffers.take(|| Buffers::new(head));
+        let Buffers { terms, candidates, factors, contexts, scores, of_scores } = &mut *buffers;
+        let floor = crate::knob("FLOOR", FLOOR) as f32;
+
+        let inputs = forward.targets.inputs.view();
+        terms.clear();
+        terms.extend(
+            forward.targets.words.iter().map(|&word| network.word_term(word) - self.proposal.ln_weight(word)),
+        );
+        candidates.set(isa, inputs.slice_rows(0..count), &terms[..count]);
+        let targets = SparseWords::new(isa, head, inputs, factors);
+
+        let mut rng = shard.key.purpose(Purpose::Thinning).stream(0);
+        for rows in blocks(shard.observed.len(), BLOCK_ROWS) {
+            contexts.set(isa, forward.drives.view().slice_rows(rows.clone()));
+            scores.reshape(rows.len(), count + 1);
+            candidates.scores(contexts, scores.view_mut().slice_cols(0..count));
+
+            for (at, row) in rows.enumerate() {
+                let observed = shard.observed[row] as usize;
+                let mut scores = scores.row_mut(at);
+                if observed < count {
+                    scores = &mut scores[..count];
+                } else {
+                    scores[count] =
+                        head.gain(isa, forward.drives.row(row), inputs.row(observed)) + terms[observed];
+                }
+                let log_sum =
+                    sparse_softmax(isa, scores, Some(observed.min(count)), floor, rng.random(), of_scores);
+
+                // The observed word gains what the others lose. A NaN is passed on, for the step to find.
+                let mut gained = 0.0 * log_sum;
+                for other in of_scores.iter_mut() {
+                    gained += other.weight;
+                    other.weight = -other.weight;
+                }
+                of_scores.push(Weighted { index: observed as u32, weight: gained });
+                of_scores.iter().for_each(|word| gradient.terms[word.index as usize] += word.weight);
+                let of_drive = forward.drives.row_mut(row);
+                contexts.sparse_gradient(isa, at, targets, of_scores, of_drive, gradient.inputs.view_mut());
+            }
+        }
+    }
+}

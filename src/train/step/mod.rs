@@ -1,0 +1,168 @@
+//! One training step, in three [phases](phase) with a barrier after each.
+//!
+//! 1. **Prepare.** Pack the weights, and now and then refresh the optimiser's preconditioners.
+//! 2. **Shards.** Each [`shard`] of a few hundred tokens goes from its words to its gradients on one core:
+//!    its [`order`] names its windows, then come the model's forward pass, the estimator and the
+//!    [`backward`] pass.
+//! 3. **Update.** Tiles of the dense tensors and ranges of words each sum their [`gradient`] and apply it.
+
+mod backward;
+mod gradient;
+mod order;
+mod phase;
+mod shard;
+
+use frbm_kernels::{Isa, MatMut, Matrix};
+pub(super) use gradient::{DenseSum, Gradient, Totals, WordGradient};
+pub(super) use order::{Examples, Order, Tokens};
+pub(super) use phase::Phase;
+pub(crate) use phase::{PhaseRunner, Task};
+use shard::{Outputs, Workspace};
+
+use super::{
+    Settings,
+    estimator::{self, Learner},
+    jayrnn,
+    update::{OptimizerState, Schedule, Update, Updater},
+};
+use crate::{
+    Model,
+    model::PackedWeights,
+    parallel::PerCore,
+    random::{Key, Purpose},
+};
+
+/// With the parameters, all that the next step depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct State {
+    /// The steps taken.
+    pub step: u64,
+    pub schedule: Schedule,
+    pub optimizer: OptimizerState,
+    /// For each layer, the state of each stream.
+    pub carried: Vec<Matrix>,
+}
+
+pub(crate) struct Trainer {
+    pub(crate) model: Model,
+    pub(super) settings: Settings,
+    pub(super) order: Order,
+    pub(super) state: State,
+    pub(super) tokens: Tokens,
+    pub(crate) phases: PhaseRunner,
+    pub(super) gradient: Gradient,
+    isa: Isa,
+    learner: Learner,
+    packed: PackedWeights,
+    workspaces: PerCore<Workspace>,
+    updater: Updater,
+    /// Whether the last step changed each word's row of R.
+    changed_words: Vec<bool>,
+}
+
+impl Trainer {
+    /// `counts` are how often each word is a target, with the singletons that stand in for unknown words.
+    pub(super) fn new(isa: Isa, model: Model, settings: Settings, tokens: Tokens, counts: &[u64]) -> Self {
+        let shape = model.shape;
+        let order = Order::new(shape, &settings, tokens.ids.len());
+        let learner = Learner::new(shape, &settings, counts);
+        let is_centered = matches!(learner, Learner::NextToken(_)) && shape.kind.has_hidden_units();
+        Self {
+            state: State {
+                step: 0,
+                schedule: Schedule::new(settings.passes() * order.epoch_steps()),
+                optimizer: OptimizerState::new(shape, settings.optimizer),
+                carried: vec![Matrix::zeros(order.streams(), shape.hidden); shape.stack],
+            },
+            phases: PhaseRunner::new(order.shards),
+            gradient: Gradient::new(shape, &order, is_centered),
+            packed: PackedWeights::empty(isa, shape, estimator::precision(shape, &settings)),
+            workspaces: PerCore::new(order.shards),
+            updater: Updater::default(),
+            changed_words: vec![true; shape.words + 1],
+            model,
+            settings,
+            order,
+            tokens,
+            isa,
+            learner,
+        }
+    }
+
+    /// Takes a step. Returns false, with the parameters as they were, if the gradient is not finite.
+    #[must_use]
+    pub(crate) fn step(&mut self) -> bool {
+        self.find_gradient();
+        if !self.gradient.is_finite() {
+            return false;
+        }
+        self.update();
+        if self.settings.takes_whole_text() {
+            jayrnn::pass_states_on(&mut self.state.carried);
+        }
+        self.state.step += 1;
+        true
+    }
+
+    pub(super) fn find_gradient(&mut self) {
+        self.prepare();
+        self.run_shards();
+    }
+
+    fn prepare(&mut self) {
+        let mut phase = Phase::default();
+        self.state.optimizer.refresh_preconditioners(self.isa, self.state.step, &mut phase);
+        phase.extend(Task::Pack, self.packed.training_jobs(&self.model));
+        if let Learner::NextToken(estimator) = &mut self.learner {
+            phase.extend(Task::Pack, estimator.prepare(self.isa, &self.model, &mut self.changed_words));
+        }
+        self.phases.run(phase);
+    }
+
+    fn run_shards(&mut self) {
+        let Self { ref model, ref settings, ref order, ref tokens, ref learner, ref workspaces, .. } = *self;
+        let network = self.packed.with(model);
+        let step = self.state.step;
+        let step_key = Key::new(settings.seed).purpose(Purpose::Step).child(step);
+
+        self.gradient.clear();
+        let format = self.gradient.format;
+        let sums = &self.gradient.sums;
+        let mut hidden_mean = self.gradient.hidden_mean.as_deref_mut();
+        let mut states: Vec<MatMut<'_>> = self.state.carried.iter_mut().map(Matrix::view_mut).collect();
+        let mut phase = Phase::default();
+        // From the last, which is never empty.
+        for (shard, words) in self.gradient.words.iter_mut().enumerate().rev() {
+            let first_stream = order.share(order.streams(), shard).start;
+            let (earlier, own) = states.into_iter().map(|rest| rest.split_rows(first_stream)).unzip();
+            states = earlier;
+            let outputs = Outputs { states: own, words, hidden_mean: hidden_mean.take() };
+            phase.add(Task::Shard, move || {
+                let mut workspace = workspaces.take(|| Workspace::new(network));
+                let mut dense = sums.take(|| DenseSum::new(network.isa, network.shape, format));
+                order.fill(&mut workspace.examples, model, tokens, step, shard);
+                workspace.run(network, learner, settings, step_key.child(shard as u64), &mut dense, outputs);
+            });
+        }
+        self.phases.run(phase);
+    }
+
+    fn update(&mut self) {
+        let update = Update {
+            isa: self.isa,
+            shape: self.model.shape,
+            settings: &self.settings,
+            step: self.state.step + 1,
+            rate: self.state.schedule.rate(&self.settings, self.state.step),
+            gradient: &self.gradient.totals(),
+        };
+        let parameters = &mut self.model.parameters;
+        self.updater.apply(
+            &update,
+            &mut self.state.optimizer,
+            parameters,
+            &mut self.changed_words,
+            &mut self.phases,
+        );
+    }
+}

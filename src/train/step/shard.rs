@@ -1,0 +1,151 @@
+//! One shard, from its words to its gradients, on one core.
+
+use frbm_kernels::{MatMut, Matrix, add_scaled};
+
+use super::{
+    DenseSum, Examples, WordGradient,
+    backward::{Backward, Pass},
+};
+use crate::{
+    model::{Dropout, Forward, Mode, Network},
+    random::{Key, Purpose},
+    train::{
+        Settings,
+        estimator::{Estimate, Learner, Shard, TargetGradient, WholeLayerCd},
+    },
+};
+
+/// The tokens from which the hidden units' mean is estimated.
+const MEAN_ROWS: usize = 32;
+
+/// What a shard writes, besides its core's [`DenseSum`].
+pub(super) struct Outputs<'a> {
+    /// For each layer, the states of the shard's streams: before the step, and then after it.
+    pub states: Vec<MatMut<'a>>,
+    pub words: &'a mut WordGradient,
+    /// Only one shard measures it.
+    pub hidden_mean: Option<&'a mut [f32]>,
+}
+
+/// A core's buffers, which stay in its cache from one shard to the next.
+pub(super) struct Workspace {
+    pub examples: Examples,
+    forward: Forward,
+    backward: Backward,
+    targets: TargetGradient,
+    candidates: Vec<u32>,
+    /// Each row's observed word, as a row of the forward pass's targets.
+    observed: Vec<u32>,
+    hidden: Matrix,
+}
+
+impl Workspace {
+    pub(super) fn new(network: Network<'_>) -> Self {
+        Self {
+            examples: Examples::default(),
+            forward: Forward::new(network.shape),
+            backward: Backward::new(network.shape, network.precision()),
+            targets: TargetGradient::default(),
+            candidates: Vec::new(),
+            observed: Vec::new(),
+            hidden: Matrix::default(),
+        }
+    }
+
+    /// Finds the gradient of `examples`. `key` is the shard's own.
+    pub(super) fn run(
+        &mut self,
+        network: Network<'_>,
+        learner: &Learner,
+        settings: &Settings,
+        key: Key,
+        dense: &mut DenseSum,
+        mut outputs: Outputs<'_>,
+    ) {
+        outputs.words.words.clear();
+        if self.examples.targets.is_empty() {
+            return;
+        }
+        let masks = key.purpose(Purpose::Dropout);
+        let features = Dropout { rate: settings.dropout as f32, key: masks.child(0) };
+        let states = Dropout { rate: settings.state_dropout as f32, key: masks.child(1) };
+        let mode = Mode::Training { features, states };
+
+        self.candidates.clear();
+        if let Learner::NextToken(estimator) = learner {
+            estimator.draw_candidates(key, &mut self.candidates);
+        }
+        let Self { examples, forward, observed, .. } = self;
+        forward.targets.clear();
+        forward.targets.add(network, mode, &self.candidates, observed);
+        forward.targets.add(network, mode, &examples.targets, observed);
+        forward.run(network, mode, &examples.windows, outputs.states[0].view());
+
+        match learner {
+            Learner::NextToken(estimator) => {
+                self.carry_states(network, 0, &mut outputs.states[0]);
+                if let Some(mean) = outputs.hidden_mean {
+                    self.measure_mean(network, mean);
+                }
+                self.estimate(network, &**estimator, mode, key);
+                let pass = Pass {
+                    network,
+                    windows: &self.examples.windows,
+                    observed: &self.observed,
+                    feature_dropout: features,
+                    state_dropout: states,
+                };
+                self.backward.run(&pass, &mut self.forward, &mut self.targets, dense, outputs.words);
+            }
+            Learner::WholeLayer(cd) => {
+                self.train_each_layer(network, cd, mode, key, dense, &mut outputs.states)
+            }
+        }
+    }
+
+    fn estimate(&mut self, network: Network<'_>, estimator: &dyn Estimate, mode: Mode, key: Key) {
+        self.targets.reset(self.forward.targets.words.len(), network.shape.hidden);
+        let shard = Shard { network, mode, key, candidates: self.candidates.len(), observed: &self.observed };
+        estimator.estimate(&shard, &mut self.forward, &mut self.targets);
+    }
+
+    /// Each RBM of a stack learns alone, from the hidden probabilities of the one below.
+    fn train_each_layer(
+        &mut self,
+        network: Network<'_>,
+        cd: &WholeLayerCd,
+        mode: Mode,
+        key: Key,
+        dense: &mut DenseSum,
+        states: &mut [MatMut<'_>],
+    ) {
+        for (layer, states) in states.iter_mut().enumerate() {
+            if layer > 0 {
+                let windows = &self.examples.windows;
+                self.forward.run_above(network, mode, layer, windows, states.view(), self.hidden.view());
+            }
+            self.carry_states(network, layer, states);
+            let shard = Shard { network, mode, key, candidates: 0, observed: &self.observed };
+            cd.add_gradient(&shard, layer, &self.examples, &self.forward, &mut self.hidden, dense);
+        }
+    }
+
+    /// Keeps each stream's last hidden probabilities for the next step.
+    fn carry_states(&self, network: Network<'_>, layer: usize, states: &mut MatMut<'_>) {
+        let first = self.observed.len() - states.rows();
+        for (stream, row) in (first..self.observed.len()).enumerate() {
+            self.forward.hidden(network.isa, layer, row, self.observed[row], states.row(stream));
+        }
+    }
+
+    fn measure_mean(&mut self, network: Network<'_>, mean: &mut [f32]) {
+        let rows = self.observed.len();
+        let samples = rows.min(MEAN_ROWS);
+        self.hidden.reshape(1, mean.len());
+        mean.fill(0.0);
+        for row in (0..samples).map(|sample| sample * (rows - 1) / (samples - 1).max(1)) {
+            self.forward.hidden(network.isa, 0, row, self.observed[row], self.hidden.row_mut(0));
+            add_scaled(network.isa, mean, 1.0 / samples as f32, self.hidden.row(0));
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Updates only the rows of R and b_w that a step touched, so that its cost does not grow with V.
+//!
+//! A row has one second moment and no first. That moment and the weight decay catch up when the row is
+//! next touched. Between touches the stored row *is* the model's, so saving changes nothing.
+
+use frbm_kernels::{Isa, MatMut, Matrix, blend, dot, scatter_add};
+
+use super::Update;
+use crate::{
+    model::WordIndex,
+    parallel::PerCore,
+    train::{
+        Optimizer,
+        step::{Phase, Task, WordGradient},
+    },
+};
+
+/// A rare word's row is touched once in thousands of steps, so its second moment needs a long memory.
+const BETA2: f64 = 0.9995;
+/// Multiples of the learning rate and of the weight decay, tuned on validation text. R overfits first.
+const ADAMW_RATE: f64 = 1.5;
+const SHAMPOO_RATE: f64 = 3.0;
+const DECAY: f64 = 2.0;
+/// The shards' rows that a task adds up.
+const TASK_ROWS: usize = 256;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(in crate::train) struct RowState {
+    /// The steps taken when it was last updated.
+    updated: u64,
+    /// The log of all the decay that had been due by then.
+    decayed: f64,
+    /// The second moments of the embedding and of the bias.
+    moments: [f32; 2],
+}
+
+/// Rows of R, from word `first`, with all that goes with them. b_w has no entry for the last row, `<s>`.
+pub(super) struct Rows<'a> {
+    pub first: u32,
+    pub embeddings: MatMut<'a>,
+    pub biases: &'a mut [f32],
+    pub states: &'a mut [RowState],
+    pub changed: &'a mut [bool],
+}
+
+impl Rows<'_> {
+    /// The words before `word`, and the rest.
+    fn split(self, word: u32) -> (Self, Self) {
+        let at = (word - self.first) as usize;
+        let embeddings = self.embeddings.split_rows(at);
+        let biases = self.biases.split_at_mut(at);
+        let states = self.states.split_at_mut(at);
+        let changed = self.changed.split_at_mut(at);
+        (
+            Self {
+                first: self.first,
+                embeddings: embeddings.0,
+                biases: biases.0,
+                states: states.0,
+                changed: changed.0,
+            },
+            Self {
+                first: word,
+                embeddings: embeddings.1,
+                biases: biases.1,
+                states: states.1,
+                changed: changed.1,
+            },
+        )
+    }
+}
+
+/// A core's buffers: the distinct words of a range, and their summed gradients.
+pub(super) struct Buffers {
+    index: WordIndex,
+    places: Vec<u32>,
+    words: Vec<u32>,
+    embeddings: Matrix,
+    biases: Vec<f32>,
+}
+
+impl Buffers {
+    fn new(vocabulary: usize) -> Self {
+        Self {
+            index: WordIndex::new(vocabulary),
+            places: Vec::new(),
+            words: Vec::new(),
+            embeddings: Matrix::default(),
+            biases: Vec::new(),
+        }
+    }
+
+    /// Sums the gradients of the words of `rows`, in the order of the shards.
+    fn sum(&mut self, isa: Isa, shards: &[WordGradient], rows: &Rows<'_>) {
+        let end = rows.first + rows.states.len() as u32;
+        self.words.clear();
+        self.biases.clear();
+        self.embeddings.reshape(0, rows.embeddings.cols());
+        for shard in shards.iter().filter(|shard| !shard.words.is_empty()) {
+            let part = shard.words.partition_point(|&word| word < rows.first)
+                ..shard.words.partition_point(|&word| word < end);
+            let known = self.words.len();
+            self.places.clear();
+            self.index.add(&mut self.words, &shard.words[part.clone()], &mut self.places);
+            self.biases.resize(self.words.len(), 0.0);
+            self.embeddings.reshape(self.words.len(), rows.embeddings.cols());
+            self.embeddings.view_mut().slice_rows(known..self.words.len()).fill(0.0);
+
+            let gradients = shard.embeddings.view().slice_rows(part.clone());
+            scatter_add(isa, self.embeddings.view_mut(), &self.places, 1.0, gradients);
+            for (&place, bias) in self.places.iter().zip(&shard.biases[part]) {
+                self.biases[place as usize] += bias;
+            }
+        }
+    }
+}
+
+/// Adds a task for each range of words. `decayed` is the log of all the dense tensors' weight decay so far.
+pub(super) fn add_tasks<'a>(
+    update: &'a Update<'a>,
+    decayed: f64,
+    mut rows: Rows<'a>,
+    buffers: &'a PerCore<Buffers>,
+    phase: &mut Phase<'a>,
+) {
+    let rule = RowStep::new(update, decayed);
+    let shards = update.gradient.words;
+    let mut add = |mut rows: Rows<'a>| {
+        phase.add(Task::UpdateWords, move || {
+            let mut sums = buffers.take(|| Buffers::new(update.shape.words));
+            sums.sum(update.isa, shards, &rows);
+            for (at, &word) in sums.words.iter().enumerate() {
+                rule.apply(update.isa, &mut rows, word, sums.embeddings.row(at), sums.biases[at]);
+            }
+        });
+    };
+
+    // Shards are alike, so even cuts of one shard's words share all the work out evenly.
+    let sample = &shards[shards.len() - 1].words;
+    let words_a_task = TASK_ROWS.div_ceil(shards.len()).max(4);
+    for &word in sample.iter().step_by(words_a_task).skip(1) {
+        let before;
+        (before, rows) = rows.split(word);
+        add(before);
+    }
+    add(rows);
+}
+
+/// One step's rule for a row.
+#[derive(Clone, Copy)]
+struct RowStep {
+    /// The steps taken, with this one.
+    step: u64,
+    decayed: f64,
+    rate: f32,
+    bias_rate: f32,
+    /// β₂ and ε, if the step is divided by the root of the second moment.
+    adaptive: Option<(f32, f32)>,
+}
+
+impl RowStep {
+    fn new(update: &Update<'_>, decayed: f64) -> Self {
+        let settings = update.settings;
+        let beta2 = crate::knob("ROWBETA", BETA2);
+        let corrected = update.rate * update.filled(beta2).sqrt();
+        let rate = match settings.optimizer {
+            Optimizer::Shampoo => crate::knob("ROW", SHAMPOO_RATE) * corrected,
+            Optimizer::Adamw => crate::knob("ROW", ADAMW_RATE) * corrected,
+            // A row has no velocity, and moves at once as far as one would have carried it.
+            Optimizer::Sgd => update.rate / settings.batch as f64 / (1.0 - settings.momentum),
+        };
+        let adaptive = (settings.optimizer != Optimizer::Sgd).then(|| (beta2 as f32, update.epsilon()));
+        let bias_rate = (rate * crate::knob("BIAS", 1.0)) as f32;
+        Self {
+            step: update.step,
+            decayed: crate::knob("DECAY", DECAY) * decayed,
+            rate: rate as f32,
+            bias_rate,
+            adaptive,
+        }
+    }
+
+    fn apply(self, isa: Isa, rows: &mut Rows<'_>, word: u32, gradient: &[f32], bias_gradient: f32) {
+        let row = (word - rows.first) as usize;
+        let state = &mut rows.states[row];
+        let mut rates = [self.rate, self.bias_rate];
+        // Both exponents stop short of a denormal result.
+        if let Some((beta, epsilon)) = self.adaptive {
+            let kept = ((self.step - state.updated) as f32 * (beta - 1.0)).max(-30.0).exp();
+            let squares =
+                [dot(isa, gradient, gradient) / gradient.len() as f32, bias_gradient * bias_gradient];
+            for ((moment, square), rate) in state.moments.iter_mut().zip(squares).zip(&mut rates) {
+                *moment = kept * *moment + (1.0 - beta) * square + 1e-20;
+                *rate /= moment.sqrt() + epsilon;
+            }
+        }
+        let keep = ((self.decayed - state.decayed) as f32).max(-30.0).exp();
+        state.updated = self.step;
+        state.decayed = self.decayed;
+        rows.changed[row] = true;
+
+        let [embedding_rate, bias_rate] = rates;
+        blend(isa, rows.embeddings.row(row), keep, embedding_rate, gradient);
+        if let Some(bias) = rows.biases.get_mut(row) {
+            *bias += bias_rate * bias_gradient;
+        }
+    }
+}
