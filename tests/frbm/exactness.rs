@@ -17,13 +17,17 @@ fn random(kind: &str, v: usize, sizes: [usize; 3]) -> Weights {
     Weights::random(kind, &if kind == "char-rbm" { symbols } else { chain_words(v - 2) }, sizes)
 }
 
+fn assert_matches_oracle(weights: &Weights, text: &str) {
+    assert_matches_oracle_after(0, weights, text, 0.0);
+}
+
 /// Allows 1e-4, and `relative` of the context's largest |log10 P|.
-fn assert_matches_oracle(weights: &Weights, text: &str, relative: f64) {
+fn assert_matches_oracle_after(skipped: usize, weights: &Weights, text: &str, relative: f64) {
     let expected = Oracle::new(weights).text(text);
     for isa in Isa::available() {
         let found = token_scores(&by_class(Scorer::with_isa(weights.load().unwrap(), isa)), text);
         assert_eq!(found.len(), expected.len());
-        for (at, (found, (expected, lowest))) in found.iter().zip(&expected).enumerate() {
+        for (at, (found, (expected, lowest))) in found.iter().zip(&expected).enumerate().skip(skipped) {
             let (header, v) = (&weights.header, weights.words.len());
             let close = (found - expected).abs() <= 1e-4 - relative * lowest;
             assert!(close, "{header}, V {v}, {isa}, token {at}: {found} should be {expected}");
@@ -43,7 +47,7 @@ fn ragged_models() -> impl Iterator<Item = (Weights, String)> {
 
 #[test]
 fn every_kind_matches_the_oracle_at_ragged_sizes() {
-    ragged_models().for_each(|(weights, text)| assert_matches_oracle(&weights, &text, 0.0));
+    ragged_models().for_each(|(weights, text)| assert_matches_oracle(&weights, &text));
 }
 
 #[test]
@@ -51,13 +55,12 @@ fn weights_scaled_30_times_match_the_oracle() {
     for (weights, text) in ragged_models() {
         // So strong a recurrence over one-hot inputs is chaotic: it multiplies any rounding at each step.
         let recurrence = if weights.has_characters() { 1.0 / 30.0 } else { 1.0 };
-        let mut scaled = weights.scaled("", 30.0).scaled("recurrent", recurrence);
-        // A continuous model's start is a mean of embeddings that is weighted by scores. Scaled too, those
-        // embeddings would pass the scores' own rounding through the large weights a second time.
-        if scaled.header["continuous"] == true {
-            scaled = scaled.scaled("embeddings", 1.0 / 30.0);
-        }
-        assert_matches_oracle(&scaled, &text, 2e-6);
+        // A continuous model's start is a mean of embeddings that is weighted by scores, so it passes their
+        // rounding through the large weights a second time. The test above checks the tokens that see it.
+        let context = weights.tensors.get("context_weights").filter(|_| weights.header["continuous"] == true);
+        let skipped = context.map_or(0, |(shape, _)| shape[0]);
+        let scaled = weights.scaled("", 30.0).scaled("recurrent", recurrence);
+        assert_matches_oracle_after(skipped, &scaled, &text, 2e-6);
     }
 }
 
@@ -66,7 +69,7 @@ fn trained_models_are_saved_in_the_documented_layout() {
     for kind in KINDS {
         let model = train(&chain(12, 100, 1), &flags(kind, ""));
         let (weights, text) = (Weights::parse(&bytes(&model)), chain(14, 5, 2));
-        assert_matches_oracle(&weights, &text, 0.0);
+        assert_matches_oracle(&weights, &text);
         assert_eq!(token_scores(&Scorer::new(model), &text), token_scores(&weights.scorer(), &text));
     }
 }
