@@ -1,4 +1,4 @@
-//! A profile's charts: the roofline and the sweeps.
+//! A profile's charts: the roofline, the steps' scaling and the sweeps.
 
 use super::{Measurement, Profile};
 use crate::plot::{Axis, Chart, Figure, Series};
@@ -16,12 +16,13 @@ fn by_workload(
 }
 
 impl Profile {
-    /// The roofline, and each sweep that was run.
+    /// A chart of each thing that was measured.
     pub fn figure(&self) -> Figure {
         let levels: Vec<String> = frbm_kernels::Isa::available().map(|isa| isa.name().into()).collect();
         let level = |row: &Measurement| levels.iter().position(|name| name == row.isa).map(|at| at as f64);
         let charts = [
             self.roofline(),
+            self.cores(),
             Chart {
                 title: "Threads".into(),
                 x: Axis::new("threads", false),
@@ -48,6 +49,25 @@ impl Profile {
             },
         ];
         Figure(charts.into_iter().filter(|chart| !chart.series.is_empty()).collect())
+    }
+
+    fn cores(&self) -> Chart {
+        let mut series = Vec::new();
+        for step in self.scaling.iter().filter(|step| !step.cores.is_empty()) {
+            let name = step.name.trim_start_matches("step-");
+            let predicted =
+                step.cores.iter().filter_map(|row| Some((row.cores as f64, row.predicted.as_ref()?.speedup)));
+            series.push(Series { name: format!("{name}, predicted"), points: predicted.collect() });
+            let measured = step.cores.iter().filter_map(|row| Some((row.cores as f64, row.measured?)));
+            series.push(Series { name: format!("{name}, measured"), points: measured.collect() });
+        }
+        series.retain(|series| !series.points.is_empty());
+        Chart {
+            title: "A training step on more cores".into(),
+            x: Axis::new("cores", true),
+            y: Axis::new("speed-up over one thread", true),
+            series,
+        }
     }
 
     fn roofline(&self) -> Chart {

@@ -25,25 +25,55 @@ pub struct Sizes {
     pub hidden: usize,
     /// n.
     pub context: usize,
-    /// The tokens in a batch.
+    /// The tokens in a step.
     pub batch: usize,
+    /// The shards in a step. If unset, training chooses them for the batch.
+    pub shards: Option<usize>,
 }
 
 impl Sizes {
-    /// A default model of the Penn Treebank.
-    pub const SMALL: Self = Self { vocabulary: 10_000, features: 100, hidden: 256, context: 5, batch: 500 };
+    /// About a default model of the Penn Treebank, and its step.
+    pub const SMALL: Self =
+        Self { vocabulary: 10_000, features: 100, hidden: 256, context: 5, batch: 4000, shards: Some(8) };
     /// Mnih and Hinton's model.
-    pub const PAPER: Self = Self { vocabulary: 17_964, features: 100, hidden: 1000, context: 2, batch: 1000 };
+    pub const PAPER: Self =
+        Self { vocabulary: 17_964, features: 100, hidden: 1000, context: 2, batch: 1000, shards: None };
     /// A vocabulary whose tables leave every cache.
     pub const LARGE: Self = Self { vocabulary: 200_000, ..Self::SMALL };
     /// Each with its name.
     pub const NAMED: [(&str, Self); 3] =
         [("small", Self::SMALL), ("paper", Self::PAPER), ("large", Self::LARGE)];
 
-    /// A model's sizes, with the small shape's batch.
+    /// A model's sizes, with the small shape's step.
     pub fn of(shape: Shape) -> Self {
         let Shape { words: vocabulary, features, hidden, context, .. } = shape;
         Self { vocabulary, features, hidden, context, ..Self::SMALL }
+    }
+
+    /// A model's sizes, with the step that it was trained by if its file records that.
+    pub fn of_model(model: &Model) -> Self {
+        let recorded = |name: &str| usize::try_from(model.training.as_ref()?.get(name)?.as_u64()?).ok();
+        match recorded("batch") {
+            Some(batch) => Self { batch, shards: recorded("shards"), ..Self::of(model.shape) },
+            None => Self::of(model.shape),
+        }
+    }
+
+    /// With another step. As in training, more shards alone make a larger batch, and another batch alone is
+    /// cut into the shards that suit it.
+    pub fn with_step(self, batch: Option<usize>, shards: Option<usize>) -> Self {
+        match (batch, shards, self.shards) {
+            (Some(batch), ..) => Self { batch, shards, ..self },
+            (None, Some(new), Some(_)) => {
+                Self { batch: self.kernel_rows().saturating_mul(new), shards, ..self }
+            }
+            (None, ..) => Self { shards: shards.or(self.shards), ..self },
+        }
+    }
+
+    /// The tokens that a kernel takes at a time: a shard's, if the shards are set.
+    pub(super) fn kernel_rows(self) -> usize {
+        self.batch.div_ceil(self.shards.unwrap_or(1).max(1))
     }
 
     fn shape(self) -> Shape {
@@ -64,6 +94,11 @@ impl Subject {
     pub fn new(sizes: Sizes, model: Option<Model>) -> Result<Self> {
         let shape = sizes.shape().check().map_err(Error::Invalid)?;
         require!(sizes.vocabulary >= 3, "vocabulary must be at least 3");
+        let most_shards = limits::SHARDS.min(sizes.batch.max(1));
+        require!(
+            sizes.shards.is_none_or(|shards| (1..=most_shards).contains(&shards)),
+            "shards must be between 1 and {most_shards}"
+        );
         require!((1..=limits::BATCH).contains(&sizes.batch), "batch must be between 1 and {}", limits::BATCH);
         let tables = (sizes.vocabulary + (sizes.context + 8) * sizes.batch) * (sizes.hidden + sizes.features);
         let workloads = 4 * (8 * shape.parameters() + 3 * tables) as u64;
@@ -73,6 +108,15 @@ impl Subject {
         limits::check_memory("this shape", workloads.max(memory_probe) + rest, "try a smaller one")?;
         let model = model.filter(|model| model.shape == shape).map_or_else(|| random_model(shape), Ok)?;
         Ok(Self { sizes, model })
+    }
+
+    /// For a kernel that reads a table of `values` values, `hidden` to a word. All else is as small as can be.
+    pub(super) fn of_table(values: usize, hidden: usize) -> Result<Self> {
+        let sizes =
+            Sizes { vocabulary: values / hidden, features: 1, hidden, context: 1, batch: 1, shards: None };
+        // A list of scores needs no model, whose words would take thirty times the list's memory.
+        let modelled = if hidden == 1 { Sizes { vocabulary: 3, ..sizes } } else { sizes };
+        Ok(Self { sizes, ..Self::new(modelled, None)? })
     }
 
     /// Words whose frequencies fall with their ids, as in real text.

@@ -21,6 +21,8 @@ pub struct Machine {
     pub threads: usize,
     /// The instruction level in use.
     pub isa: &'static str,
+    /// Whether byte products use the CPU's dot-product instruction.
+    pub byte_dot: bool,
 }
 
 /// A cache.
@@ -46,7 +48,7 @@ pub struct Limits {
 }
 
 impl Machine {
-    pub(super) fn detect(isa: Isa) -> Self {
+    pub(super) fn detect(isa: Isa, threads: usize) -> Self {
         let cpus = sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing());
         let system = sysinfo::System::new_with_specifics(cpus);
         let cache = |index: usize| {
@@ -64,8 +66,9 @@ impl Machine {
                 .map_or("unknown", |cpu| cpu.brand().trim())
                 .to_string(),
             caches: (0..8).filter_map(cache).collect(),
-            threads: rayon::current_num_threads(),
+            threads,
             isa: isa.name(),
+            byte_dot: isa.has_byte_dot(),
         }
     }
 }

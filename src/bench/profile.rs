@@ -1,16 +1,31 @@
 //! The profiler behind `frbm bench`.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use frbm_kernels::Isa;
+use rayon::ThreadPool;
 use serde::Serialize;
 
 use super::{
-    Limits, Machine, Sizes, Subject, WORKLOADS, Workload, tasks,
+    Limits, Machine, Scaling, Sizes, Subject, WORKLOADS, Workload, tasks,
     timing::{time, time_together},
     workload::{Kernel, Limit, Prepared},
 };
-use crate::{Error, Result, error::require, parallel::for_blocks, train::Task};
+use crate::{Error, Options, Result, Text, Training, error::require, train::Trainer, usable_threads};
+
+/// The steps whose scaling is shown unless others are named. The first is the default one.
+const SCALED_STEPS: [&str; 4] = ["step-sampled", "step-cd", "step-temporal", "step-char-rbm"];
+const KERNELS_AT_EACH_LEVEL: [&str; 7] = [
+    "projection",
+    "byte-projection",
+    "hidden-product",
+    "hidden-gradient",
+    "sparse-gradient",
+    "log-sum-exp",
+    "draw",
+];
+/// The time for a step's scaling, in budgets. Each round takes dozens of steps.
+const SCALING_BUDGETS: u32 = 15;
 
 /// What to profile.
 #[derive(Clone, Debug)]
@@ -38,9 +53,9 @@ pub struct Profile {
     pub kernels: Vec<Measurement>,
     /// Whole tasks, on every thread.
     pub tasks: Vec<Measurement>,
-    /// Training steps, by phase.
-    pub phases: Vec<StepPhases>,
-    /// Tasks at each thread count.
+    /// Training steps by task, and their speed-up on more cores.
+    pub scaling: Vec<Scaling>,
+    /// Evaluation at each thread count.
     pub thread_sweep: Vec<Measurement>,
     /// Kernels at each instruction level.
     pub isa_sweep: Vec<Measurement>,
@@ -81,96 +96,144 @@ pub struct Measurement {
     pub max_error: Option<f64>,
 }
 
-/// Where a training step's time goes.
-#[derive(Clone, Debug, Serialize)]
-pub struct StepPhases {
-    /// The workload.
-    pub name: &'static str,
-    /// The mean time of a step, on a clock of its own.
-    pub seconds: f64,
-    /// The phases.
-    pub phases: Vec<PhaseShare>,
-    /// The time to fork and join an empty phase.
-    pub join_seconds: f64,
+/// Pools of 1, 2, 4 and so on threads, up to all that can run at once. They serve every measurement, since
+/// each new thread's heap would hold on to what it had used.
+fn thread_pools() -> Result<Vec<ThreadPool>> {
+    let most = usable_threads(rayon::current_num_threads());
+    let counts = (0..).map(|power| 1 << power).take_while(|&count| count < most).chain([most]);
+    let pools = counts.map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build());
+    pools
+        .collect::<Result<_, _>>()
+        .map_err(|error| Error::Memory(format!("cannot start the threads: {error}")))
 }
 
-/// A phase of a training step.
-#[derive(Clone, Debug, Serialize)]
-pub struct PhaseShare {
-    /// The phase.
-    pub name: &'static str,
-    /// Its mean time in a step.
-    pub seconds: f64,
-}
-
-/// Runs `work` on a pool of its own.
-fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    pool.map_err(|error| Error::Memory(format!("cannot start the threads: {error}")))?.install(work)
+fn widest(pools: &[ThreadPool]) -> &ThreadPool {
+    &pools[pools.len() - 1]
 }
 
 impl Profiler {
     /// Measures, telling `progress` what it is about to do. Fails if a kernel's result is wrong.
     pub fn run(&self, subject: &Subject, progress: impl Fn(&str)) -> Result<Profile> {
-        let names: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
-        for name in &self.only {
-            require!(
-                names.contains(&name.as_str()),
-                "there is no workload {name:?}; there are {}",
-                names.join(", ")
-            );
-        }
-        let threads = rayon::current_num_threads();
-        let measure = |workload: &Workload, isa: Isa, threads: usize, subject: &Subject| {
+        self.check_names(|_| true, "workload")?;
+        let pools = thread_pools()?;
+        let measure = |workload: &Workload, isa: Isa, pool: &ThreadPool, subject: &Subject| {
             progress(workload.name);
-            on_threads(if workload.is_kernel() { 1 } else { threads }, || {
-                self.measure(workload, isa, subject)
-            })
+            pool.install(|| self.measure(workload, isa, subject))
         };
-        let chosen =
-            |names: &'static [&str]| self.chosen().filter(move |workload| names.contains(&workload.name));
         // First, so that the memory probe does not come on top of what the workloads leave on the heap.
-        let limits = Limits::measure(self.isa, self.budget);
-        let all = self.chosen().map(|workload| measure(workload, self.isa, threads, subject));
-        let (kernels, tasks) =
-            all.collect::<Result<Vec<_>>>()?.into_iter().partition(|row| row.limit.is_some());
-        let phases = chosen(&["step-cd", "step-sampled"])
-            .filter_map(|workload| self.phases(workload, subject).transpose());
-        let mut profile = Profile {
-            machine: Machine::detect(self.isa),
-            limits,
-            shape: subject.sizes,
-            kernels,
-            tasks,
-            phases: phases.collect::<Result<_>>()?,
-            thread_sweep: Vec::new(),
-            isa_sweep: Vec::new(),
-            size_sweep: Vec::new(),
-        };
+        let mut profile = self.empty_profile(&pools, subject.sizes);
+        // For the same reason, since its tables are as large.
+        for workload in self.chosen_among(&["hidden-product-one", "log-sum-exp"]).filter(|_| self.sweeps) {
+            // From 16 KiB to 64 MiB.
+            let hidden = if workload.name == "log-sum-exp" { 1 } else { 64 };
+            for values in (6..=11 + usize::from(hidden > 1)).map(|power| 1 << (2 * power)) {
+                let subject = Subject::of_table(values, hidden)?;
+                profile.size_sweep.push(measure(workload, self.isa, &pools[0], &subject)?);
+            }
+        }
+
+        for workload in self.chosen() {
+            if workload.is_kernel() {
+                profile.kernels.push(measure(workload, self.isa, &pools[0], subject)?);
+            } else {
+                profile.tasks.push(measure(workload, self.isa, widest(&pools), subject)?);
+            }
+        }
+        for workload in self.steps_or(&SCALED_STEPS) {
+            let Some((kind, estimator)) = workload.as_step() else { continue };
+            progress(workload.name);
+            let trainer = widest(&pools).install(|| tasks::trainer(self.isa, subject, kind, estimator))?;
+            profile.scaling.push(self.scaling(workload, trainer, &pools)?);
+        }
         if !self.sweeps {
             return Ok(profile);
         }
 
-        for workload in chosen(&["step-cd", "step-sampled", "eval"]) {
-            for threads in (0..).map(|power| 1 << power).take_while(|&count| count < threads).chain([threads])
-            {
-                profile.thread_sweep.push(measure(workload, self.isa, threads, subject)?);
+        for workload in self.chosen_among(&["eval"]) {
+            for pool in &pools {
+                profile.thread_sweep.push(measure(workload, self.isa, pool, subject)?);
             }
         }
-        for workload in chosen(&["projection", "hidden-product", "hidden-gradient", "log-sum-exp", "draw"]) {
+        for workload in self.chosen_among(&KERNELS_AT_EACH_LEVEL) {
             for isa in Isa::available() {
-                profile.isa_sweep.push(measure(workload, isa, 1, subject)?);
-            }
-        }
-        for workload in chosen(&["hidden-product-one", "log-sum-exp"]) {
-            // From 16 KiB to 64 MiB. Only the table's size matters, so the rest is as small as can be.
-            let hidden = if workload.name == "log-sum-exp" { 1 } else { 64 };
-            for values in (6..=11 + usize::from(hidden > 1)).map(|power| 1 << (2 * power)) {
-                let sizes = Sizes { vocabulary: values / hidden, features: 1, hidden, context: 1, batch: 1 };
-                profile.size_sweep.push(measure(workload, self.isa, 1, &Subject::new(sizes, None)?)?);
+                let isa = if self.isa.has_byte_dot() { isa } else { isa.without_byte_dot() };
+                profile.isa_sweep.push(measure(workload, isa, &pools[0], subject)?);
             }
         }
         Ok(profile)
+    }
+
+    /// Measures only the scaling of the step that training on a text would take, under `options`. Each of
+    /// the steps that are named takes its own kind of model and estimator, and opens the text again.
+    pub fn run_on_text(
+        &self,
+        open: impl Fn() -> Result<Vec<Text>>,
+        options: &Options,
+        progress: impl Fn(&str),
+    ) -> Result<Profile> {
+        self.check_names(|workload| workload.as_step().is_some(), "training step")?;
+        let pools = thread_pools()?;
+        let mut profile = self.empty_profile(&pools, Sizes::SMALL);
+        for workload in self.steps_or(&SCALED_STEPS[..1]) {
+            progress(workload.name);
+            let mut options = options.clone();
+            if let Some((kind, estimator)) = workload.as_step().filter(|_| !self.only.is_empty()) {
+                options.model = Some(kind);
+                options.estimator = Some(estimator);
+            }
+            let training = Training { texts: open()?, options, isa: self.isa, ..Training::default() };
+            let trainer = widest(&pools).install(|| training.into_trainer())?;
+            if profile.scaling.is_empty() {
+                profile.shape = Sizes::of_model(&trainer.model);
+            }
+            let mut scaling = self.scaling(workload, trainer, &pools)?;
+            // A preset may have chosen another estimator.
+            let ran = Some((scaling.shape.kind, scaling.settings.estimator));
+            scaling.name = WORKLOADS.iter().find(|step| step.as_step() == ran).unwrap_or(workload).name;
+            profile.scaling.push(scaling);
+        }
+        Ok(profile)
+    }
+
+    /// Refuses a name that is not among the `allowed` workloads, which are each a `noun`.
+    fn check_names(&self, allowed: fn(&Workload) -> bool, noun: &str) -> Result<()> {
+        let allowed = WORKLOADS.iter().filter(|workload| allowed(workload));
+        let names: Vec<&str> = allowed.map(|workload| workload.name).collect();
+        for name in &self.only {
+            require!(
+                names.contains(&name.as_str()),
+                "there is no {noun} {name:?}; there are {}",
+                names.join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    fn empty_profile(&self, pools: &[ThreadPool], shape: Sizes) -> Profile {
+        Profile {
+            machine: Machine::detect(self.isa, widest(pools).current_num_threads()),
+            limits: Limits::measure(self.isa, self.budget),
+            shape,
+            kernels: Vec::new(),
+            tasks: Vec::new(),
+            scaling: Vec::new(),
+            thread_sweep: Vec::new(),
+            isa_sweep: Vec::new(),
+            size_sweep: Vec::new(),
+        }
+    }
+
+    fn scaling(&self, workload: &Workload, trainer: Trainer, pools: &[ThreadPool]) -> Result<Scaling> {
+        Scaling::measure(workload.name, self.isa, trainer, pools, SCALING_BUDGETS * self.budget)
+    }
+
+    /// The workloads that are named, or if none are, the `default` ones.
+    fn steps_or(&self, default: &[&str]) -> impl Iterator<Item = &'static Workload> {
+        self.chosen().filter(|workload| !self.only.is_empty() || default.contains(&workload.name))
+    }
+
+    fn chosen_among(&self, names: &[&str]) -> impl Iterator<Item = &'static Workload> {
+        self.chosen().filter(|workload| names.contains(&workload.name))
     }
 
     fn chosen(&self) -> impl Iterator<Item = &'static Workload> {
@@ -224,35 +287,5 @@ impl Profiler {
             max_error: Some(error),
             ..Measurement::default()
         })
-    }
-
-    fn phases(&self, workload: &Workload, subject: &Subject) -> Result<Option<StepPhases>> {
-        let Some((kind, estimator)) = workload.as_step() else { return Ok(None) };
-        let mut trainer = tasks::trainer(self.isa, subject, kind, estimator)?;
-        trainer.phases.timeline = Some(Vec::new());
-        let (started, mut steps) = (Instant::now(), 0.0);
-        while steps == 0.0 || started.elapsed() < 3 * self.budget {
-            _ = trainer.step();
-            steps += 1.0;
-        }
-        let seconds = started.elapsed().as_secs_f64() / steps;
-        let timeline = trainer.phases.timeline.take().unwrap_or_default().concat();
-        let share = |(task, name): (Task, &'static str)| {
-            let total: Duration =
-                timeline.iter().filter(|(other, _)| *other == task).map(|(_, time)| *time).sum();
-            PhaseShare { name, seconds: total.as_secs_f64() / steps / rayon::current_num_threads() as f64 }
-        };
-        let tasks = [
-            (Task::Pack, "packing"),
-            (Task::Precondition, "preconditioners"),
-            (Task::Shard, "shards"),
-            (Task::UpdateTile, "dense update"),
-            (Task::UpdateWords, "update of R"),
-        ];
-        let phases = tasks.into_iter().map(share).filter(|phase| phase.seconds > 0.0).collect();
-        let mut items = vec![0; 8 * rayon::current_num_threads()];
-        let join =
-            time(self.budget / 4, || for_blocks(items.len(), 1, &mut items[..], |_, item| item[0] = 1));
-        Ok(Some(StepPhases { name: workload.name, seconds, phases, join_seconds: join.median }))
     }
 }

@@ -15,11 +15,13 @@ pub(super) const EVAL_TOKENS: usize = 1500;
 pub(super) const SENTENCE_TOKENS: usize = 20;
 pub(super) const TEXT_TOKENS: usize = 100_000;
 const BPTT: usize = 10;
+const CANDIDATES: usize = 384;
 const EVERY_WORD: VocabularyRule = VocabularyRule::Frequent { most: usize::MAX, min_count: 1 };
 
-/// The nearest batch that is whole groups of streams.
+/// The nearest batch that gives each shard whole groups of streams.
 pub(super) fn stream_batch(sizes: Sizes) -> usize {
-    (sizes.batch / (12 * BPTT)).max(1) * 12 * BPTT
+    let unit = sizes.shards.unwrap_or(1) * 12 * BPTT;
+    (sizes.batch / unit).max(1) * unit
 }
 
 /// A trainer whose weights stay in their trained ranges, however long it runs.
@@ -34,8 +36,9 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
         features: (kind != Kind::CharRbm).then_some(sizes.features),
         hidden: (kind != Kind::Lbl).then_some(sizes.hidden),
         batch: Some(batch),
+        shards: sizes.shards,
         bptt: kind.is_recurrent().then_some(BPTT),
-        candidates: matches!(estimator, Estimator::Sampled | Estimator::SampledCd).then_some(256),
+        candidates: matches!(estimator, Estimator::Sampled | Estimator::SampledCd).then_some(CANDIDATES),
         dropout: Some(if kind == Kind::CharRbm || estimator == Estimator::Cd { 0.0 } else { 0.2 }),
         epochs: Some(1_000_000),
         learning_rate: Some(1e-7),
@@ -48,10 +51,7 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
         }
         _ => Corpus { vocabulary: model.vocabulary.clone(), tokens: subject.words(0).take(tokens).collect() },
     };
-    let mut trainer = bare_trainer(isa, corpus, &options, init)?;
-    // The first step allocates.
-    _ = trainer.step();
-    Ok(trainer)
+    bare_trainer(isa, corpus, &options, init)
 }
 
 pub(super) fn eval(isa: Isa, subject: &Subject) -> Result<Task> {

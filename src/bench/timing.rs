@@ -45,3 +45,10 @@ pub(super) fn time_together<const N: usize>(budget: Duration, mut run: impl FnMu
 pub(super) fn time(budget: Duration, mut run: impl FnMut()) -> Timing {
     time_together::<1>(budget, |_| run())[0]
 }
+
+/// The middle one of some values, or the lower of the middle two.
+pub(super) fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2]
+}

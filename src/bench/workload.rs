@@ -4,7 +4,7 @@ use frbm_kernels::Isa;
 
 use super::{
     Sizes, Subject,
-    kernels::{hidden, projection, vocabulary},
+    kernels::{bytes, fixed, hidden, projection, sparse, vocabulary},
     tasks,
 };
 use crate::{Estimator, Kind, Result};
@@ -33,8 +33,8 @@ pub(super) struct Cost {
 pub(super) trait Kernel: Send {
     fn run(&mut self);
     fn cost(&self) -> Cost;
-    /// The same job in plain Rust or with `matrixmultiply`. Returns the share of the job that it did,
-    /// as some baselines are too slow to run whole.
+    /// The same job in plain Rust, with `matrixmultiply` or by the kernel that this one replaces. Returns
+    /// the share of the job that it did, as some baselines are too slow to run whole.
     fn baseline(&mut self) -> f64;
     /// After a run, the largest error against `f64` and the most that is allowed.
     fn error(&mut self) -> (f64, f64);
@@ -90,6 +90,8 @@ impl Workload {
             Make::Task(make) => Prepared::Task(make(isa, subject)?),
             Make::Step(kind, estimator) => {
                 let mut trainer = tasks::trainer(isa, subject, kind, estimator)?;
+                // The first step allocates.
+                _ = trainer.step();
                 Prepared::Task(Box::new(move || _ = trainer.step()))
             }
         }))
@@ -122,8 +124,10 @@ const fn step(name: &'static str, shapes: usize, kind: Kind, estimator: Estimato
 /// Every workload: the kernels, which run on one thread, and then whole tasks.
 pub const WORKLOADS: &[Workload] = &[
     kernel("projection", "MAC", projection::multiply_adds, projection::forward),
-    kernel("projection-batch", "tokens", |sizes| sizes.batch, projection::batch),
+    kernel("projection-batch", "tokens", Sizes::kernel_rows, projection::batch),
     kernel("projection-backward", "MAC", |sizes| 2 * projection::multiply_adds(sizes), projection::backward),
+    kernel("byte-projection", "MAC", projection::multiply_adds, bytes::forward),
+    kernel("byte-backward", "MAC", |sizes| 2 * projection::multiply_adds(sizes), bytes::backward),
     kernel(
         "hidden-product",
         "elements",
@@ -136,7 +140,15 @@ pub const WORKLOADS: &[Workload] = &[
         |s| s.vocabulary * s.hidden,
         |isa, s| hidden::product(isa, s, 1),
     ),
-    kernel("hidden-gradient", "elements", |s| s.batch * hidden::candidates(s) * s.hidden, hidden::gradient),
+    kernel(
+        "hidden-gradient",
+        "elements",
+        |s| s.kernel_rows() * hidden::candidates(s) * s.hidden,
+        hidden::gradient,
+    ),
+    kernel("sparse-softmax", "scores", |s| s.kernel_rows() * hidden::candidates(s), sparse::thinned_softmax),
+    kernel("sparse-gradient", "tokens", Sizes::kernel_rows, sparse::gradient),
+    kernel("fixed-sum", "elements", |sizes| fixed::TERMS * sizes.features * sizes.hidden, fixed::sum),
     kernel("log-sum-exp", "elements", |sizes| sizes.vocabulary, vocabulary::log_sum_exp),
     kernel("draw", "scores", |sizes| vocabulary::QUERIES * sizes.vocabulary, vocabulary::draw),
     step("step-cd", 3, Kind::Frbm, Estimator::Cd),

@@ -1,13 +1,15 @@
 //! `frbm bench`.
 
+mod csv_rows;
+mod tables;
+
 use std::{
-    io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
 use frbm::{
-    Existing, Model, Result,
+    Error, Existing, Model, Optimizer, Options, Preset, Result,
     bench::{Measurement, Profile, Profiler, Sizes, Subject},
 };
 
@@ -18,7 +20,7 @@ pub struct Bench {
     /// Named sizes, which the size flags override
     #[arg(long, default_value = "small", value_parser = Sizes::NAMED.map(|(name, _)| name), conflicts_with = "model")]
     shape: String,
-    /// Take the sizes, and an FRBM's weights, from a model file
+    /// Take the sizes, the batch, the shards and an FRBM's weights from a model file
     #[arg(long, value_name = "MODEL")]
     model: Option<PathBuf>,
     /// Words, V
@@ -33,9 +35,12 @@ pub struct Bench {
     /// Context words, n
     #[arg(long, value_name = "N")]
     context: Option<usize>,
-    /// Tokens in a batch
+    /// Tokens in a step
     #[arg(long, value_name = "B")]
     batch: Option<usize>,
+    /// Shards in a step
+    #[arg(long, value_name = "N")]
+    shards: Option<usize>,
     /// Run only these workloads
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     only: Vec<String>,
@@ -51,49 +56,120 @@ pub struct Bench {
     /// Print CSV
     #[arg(long)]
     csv: bool,
-    /// Draw the roofline and the sweeps
+    /// Draw the roofline, the steps' scaling and the sweeps
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
     /// Replace the plot if it exists
     #[arg(long, requires = "plot")]
     overwrite: bool,
+    #[command(flatten)]
+    own_run: OwnRun,
+}
+
+/// The options of `frbm train` that change what a step costs, beyond the sizes.
+#[derive(clap::Args)]
+#[command(next_help_heading = "The step of your own run")]
+struct OwnRun {
+    /// Time only the step that `frbm train` would take on this text; --only names other steps
+    #[arg(long, value_name = "TEXT", num_args = 1.., conflicts_with_all = ["shape", "model", "vocabulary"])]
+    text: Vec<PathBuf>,
+    /// A set of defaults, which other options override
+    #[arg(long, requires = "text")]
+    preset: Option<Preset>,
+    /// Keep the words that occur at least N times
+    #[arg(long, value_name = "N", requires = "text")]
+    min_count: Option<u64>,
+    /// Keep at most V words
+    #[arg(long, value_name = "V", requires = "text")]
+    max_vocab: Option<usize>,
+    /// Candidate words of the sampled estimators
+    #[arg(long, value_name = "K", requires = "text")]
+    candidates: Option<usize>,
+    /// How gradients become updates
+    #[arg(long, value_name = "NAME", requires = "text")]
+    optimizer: Option<Optimizer>,
+    /// Split raw prose into sentences and words
+    #[arg(long, requires = "text")]
+    tokenize: bool,
+    /// Lower-case the text
+    #[arg(long, requires = "text")]
+    lowercase: bool,
+    /// Carry context and state across lines
+    #[arg(long, requires = "text")]
+    continuous: bool,
 }
 
 impl Bench {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let inputs: Vec<_> = self.model.as_deref().into_iter().collect();
+        let inputs: Vec<&Path> = self.model.iter().chain(&self.own_run.text).map(PathBuf::as_path).collect();
         let existing = if self.overwrite { Existing::Overwrite } else { Existing::Refuse };
         self.plot.iter().try_for_each(|path| frbm::check_output(path, existing, &inputs))?;
-        let model = self.model.as_ref().map(Model::load).transpose()?;
-        let named = Sizes::NAMED
-            .into_iter()
-            .find(|(name, _)| *name == self.shape)
-            .map_or(Sizes::SMALL, |(_, sizes)| sizes);
-        let base = model.as_ref().map_or(named, |model| Sizes::of(model.shape()));
-        let sizes = Sizes {
-            vocabulary: self.vocabulary.unwrap_or(base.vocabulary),
-            features: self.features.unwrap_or(base.features),
-            hidden: self.hidden.unwrap_or(base.hidden),
-            context: self.context.unwrap_or(base.context),
-            batch: self.batch.unwrap_or(base.batch),
-        };
-        let profiler = Profiler {
-            isa: global.isa,
-            only: self.only,
-            sweeps: !self.no_sweeps,
-            budget: Duration::from_millis(self.millis),
-        };
+
         let spinner = indicatif::ProgressBar::new_spinner();
-        let profile = profiler
-            .run(&Subject::new(sizes, model)?, |name| spinner.set_message(format!("measuring {name}")));
+        let profile = self.profile(global, |name| spinner.set_message(format!("measuring {name}")));
         spinner.finish_and_clear();
 
         let profile = profile?;
         self.plot.iter().try_for_each(|path| profile.figure().save(path))?;
         match (self.json, self.csv) {
             (true, _) => out.json(&profile),
-            (_, true) => out.with(|out| write_csv(out, &profile)),
-            _ => out.with(|out| write_tables(out, &profile)),
+            (_, true) => out.with(|out| csv_rows::write(out, &profile)),
+            _ => out.with(|out| tables::write(out, &profile)),
+        }
+    }
+
+    fn profile(&self, global: &Global, progress: impl Fn(&str)) -> Result<Profile> {
+        let profiler = Profiler {
+            isa: global.isa,
+            only: self.only.clone(),
+            sweeps: !self.no_sweeps,
+            budget: Duration::from_millis(self.millis),
+        };
+        let texts = &self.own_run.text;
+        if texts.is_empty() {
+            return profiler.run(&self.subject()?, progress);
+        }
+        if self.only.len() > 1 && texts.iter().any(|path| path == Path::new("-")) {
+            return Err(Error::Invalid("standard input can be read only once, so name one step".into()));
+        }
+        let open = || texts.iter().map(|path| global.open(path)).collect();
+        profiler.run_on_text(open, &self.options(), progress)
+    }
+
+    fn subject(&self) -> Result<Subject> {
+        let model = self.model.as_ref().map(Model::load).transpose()?;
+        let named = Sizes::NAMED
+            .into_iter()
+            .find(|(name, _)| *name == self.shape)
+            .map_or(Sizes::SMALL, |(_, sizes)| sizes);
+        let base = model.as_ref().map_or(named, Sizes::of_model);
+        let sizes = Sizes {
+            vocabulary: self.vocabulary.unwrap_or(base.vocabulary),
+            features: self.features.unwrap_or(base.features),
+            hidden: self.hidden.unwrap_or(base.hidden),
+            context: self.context.unwrap_or(base.context),
+            ..base.with_step(self.batch, self.shards)
+        };
+        Subject::new(sizes, model)
+    }
+
+    fn options(&self) -> Options {
+        let run = &self.own_run;
+        Options {
+            features: self.features,
+            hidden: self.hidden,
+            context: self.context,
+            batch: self.batch,
+            shards: self.shards,
+            preset: run.preset,
+            min_count: run.min_count,
+            max_vocab: run.max_vocab,
+            candidates: run.candidates,
+            optimizer: run.optimizer,
+            tokenize: run.tokenize,
+            lowercase: run.lowercase,
+            continuous: run.continuous,
+            ..Options::default()
         }
     }
 }
@@ -106,104 +182,4 @@ fn sections(profile: &Profile) -> [(&'static str, &[Measurement]); 5] {
         ("level sweep", &profile.isa_sweep),
         ("size sweep", &profile.size_sweep),
     ]
-}
-
-fn write_csv(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    #[derive(serde::Serialize)]
-    struct Section<'a> {
-        section: &'a str,
-    }
-    let mut csv = csv::Writer::from_writer(out);
-    for (section, rows) in sections(profile) {
-        rows.iter().try_for_each(|row| csv.serialize((Section { section }, row)))?;
-    }
-    let (isa, threads, vocabulary) = (profile.machine.isa, profile.machine.threads, profile.shape.vocabulary);
-    for (step, phase) in
-        profile.phases.iter().flat_map(|step| step.phases.iter().map(move |phase| (step, phase)))
-    {
-        let (seconds, per_second) = (phase.seconds, profile.shape.batch as f64 / phase.seconds);
-        let row = Measurement {
-            name: phase.name,
-            isa,
-            threads,
-            vocabulary,
-            seconds,
-            unit: "tokens",
-            per_second,
-            ..Measurement::default()
-        };
-        csv.serialize((Section { section: step.name }, row))?;
-    }
-    csv.flush()
-}
-
-/// Three digits and an SI prefix.
-fn si(value: f64) -> String {
-    let power = (value.log10() / 3.0).floor().clamp(-3.0, 4.0);
-    let (scaled, prefix) =
-        (value / 1000f64.powf(power), ["n", "µ", "m", "", "k", "M", "G", "T"][(power + 3.0) as usize]);
-    format!(
-        "{scaled:.decimals$} {prefix}",
-        decimals = (2.0 - scaled.log10().floor()).clamp(0.0, 2.0) as usize
-    )
-}
-
-fn write_tables(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    let Profile { machine, limits, shape, .. } = profile;
-    let caches: Vec<String> =
-        machine.caches.iter().map(|cache| format!(", L{} {} KiB", cache.level, cache.kib)).collect();
-    writeln!(out, "{}{}; {} threads; level {}", machine.cpu, caches.concat(), machine.threads, machine.isa)?;
-    let rates =
-        [limits.multiply_adds, limits.adds_and_multiplies, limits.byte_multiply_adds, limits.memory_bytes];
-    let [fma, add_multiply, bytes, memory] = rates.map(si);
-    writeln!(
-        out,
-        "One core, a second: FMA {fma}, add+multiply {add_multiply}, byte MAC {bytes}, memory {memory}B"
-    )?;
-    let Sizes { vocabulary, features, hidden, context, batch } = shape;
-    writeln!(out, "V {vocabulary}, D {features}, H {hidden}, n {context}, batch {batch}")?;
-
-    for (section, rows) in sections(profile).into_iter().filter(|(_, rows)| !rows.is_empty()) {
-        write!(out, "\n{section:<20}{:>9}{:>10}{:>8}  {:<18}", "", "median", "spread", "throughput")?;
-        if rows[0].limit.is_some() {
-            write!(out, "{:>8}  {:<18}{:>9}{:>10}", "GFLOP/s", "of the limit", "speed-up", "max error")?;
-        }
-        writeln!(out)?;
-        for row in rows {
-            let varied = match section {
-                "thread sweep" => row.threads.to_string(),
-                "level sweep" => row.isa.to_string(),
-                "size sweep" => format!("V {}", row.vocabulary),
-                _ => String::new(),
-            };
-            let (median, throughput) =
-                (si(row.seconds) + "s", format!("{} {}/s", si(row.per_second), row.unit));
-            write!(
-                out,
-                "{:<20}{varied:>9}{median:>10}{:>7.1}%  {throughput:<18}",
-                row.name,
-                100.0 * row.spread
-            )?;
-            if let (Some(gflops), Some(percent), Some(limit), Some(speedup), Some(error)) =
-                (row.gflops, row.percent_of_limit, row.limit, row.speedup, row.max_error)
-            {
-                write!(out, "{gflops:>8.1}  {percent:>3.0}% {limit:<13}{speedup:>8.2}×{error:>10.1e}")?;
-            }
-            writeln!(out)?;
-        }
-    }
-    for step in &profile.phases {
-        writeln!(
-            out,
-            "\n{} by phase: {}s a step; an empty join takes {}s",
-            step.name,
-            si(step.seconds),
-            si(step.join_seconds)
-        )?;
-        let total = ("all phases", step.phases.iter().map(|phase| phase.seconds).sum::<f64>());
-        for (name, seconds) in step.phases.iter().map(|phase| (phase.name, phase.seconds)).chain([total]) {
-            writeln!(out, "{name:<29}{:>9}s{:>7.1}%", si(seconds), 100.0 * seconds / step.seconds)?;
-        }
-    }
-    Ok(())
 }

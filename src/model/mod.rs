@@ -23,6 +23,7 @@ pub(crate) use parameters::{Dense, Layer, Parameters, TensorName};
 pub(crate) use products::{Job, KeptRows, Precision};
 use serde::Serialize;
 pub use shape::Shape;
+pub(crate) use shape::matrix_bytes;
 pub(crate) use windows::{ANY_WORD, LAST_WORD, Origin, Windows};
 
 use crate::{TextSettings, Vocabulary};

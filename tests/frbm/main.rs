@@ -1,6 +1,7 @@
 //! The library and the program as their users meet them, in one binary so that it links once.
 
 mod arpa;
+mod bench;
 mod characters;
 mod commands;
 mod damage;

@@ -21,6 +21,11 @@ pub(in crate::bench) fn candidates(sizes: Sizes) -> usize {
     sizes.vocabulary.min(256)
 }
 
+/// Each row's scores of the candidates, of which a few carry most of the probability.
+pub(super) fn candidate_scores(sizes: Sizes) -> Matrix {
+    normal(sizes.kernel_rows(), candidates(sizes), 0.0, 3.0)
+}
+
 struct Product {
     drives: Matrix,
     inputs: Matrix,
@@ -98,8 +103,8 @@ struct Gradient {
 
 pub(in crate::bench) fn gradient(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
     let (drives, inputs) =
-        (subject.drives(isa, subject.sizes.batch), subject.inputs(isa, candidates(subject.sizes)));
-    let mut weights = normal(drives.rows(), inputs.rows(), 0.0, 3.0);
+        (subject.drives(isa, subject.sizes.kernel_rows()), subject.inputs(isa, candidates(subject.sizes)));
+    let mut weights = candidate_scores(subject.sizes);
     (0..weights.rows()).for_each(|row| _ = frbm_kernels::softmax(isa, weights.row_mut(row)));
     Box::new(Gradient { isa, of_drives: drives.clone(), of_inputs: inputs.clone(), drives, inputs, weights })
 }

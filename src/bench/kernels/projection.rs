@@ -17,17 +17,17 @@ const TOLERANCE: f64 = 1e-3;
 
 /// About the distinct words in one slot of a batch.
 fn distinct(sizes: Sizes) -> usize {
-    sizes.batch.div_ceil(2).min(sizes.vocabulary)
+    sizes.kernel_rows().div_ceil(2).min(sizes.vocabulary)
 }
 
 pub(in crate::bench) fn multiply_adds(sizes: Sizes) -> usize {
     distinct(sizes) * sizes.features * sizes.hidden
 }
 
-/// What the three workloads share: R, W and some words.
-struct Operands {
+/// What the projection's workloads share: R, W and some words.
+pub(super) struct Operands {
     embeddings: Unaligned,
-    weights: Unaligned,
+    pub weights: Unaligned,
     words: Vec<u32>,
     /// The baseline's buffers.
     gathered: Vec<f32>,
@@ -46,12 +46,22 @@ impl Operands {
         }
     }
 
+    pub(super) fn of_distinct_words(subject: &Subject) -> Self {
+        Self::new(subject, subject.distinct_words(distinct(subject.sizes)))
+    }
+
+    /// A gradient of the projection.
+    pub(super) fn gradient(&self) -> Unaligned {
+        let [words, _, hidden] = self.shape();
+        Unaligned::new(normal(words, hidden, 0.0, 0.2).view())
+    }
+
     /// Words, features and hidden units.
-    fn shape(&self) -> [usize; 3] {
+    pub(super) fn shape(&self) -> [usize; 3] {
         [self.words.len(), self.weights.view().rows(), self.weights.view().cols()]
     }
 
-    fn inputs(&self) -> frbm_kernels::MatRef<'_> {
+    pub(super) fn inputs(&self) -> frbm_kernels::MatRef<'_> {
         self.embeddings.view().gather(&self.words)
     }
 
@@ -97,7 +107,7 @@ struct Forward {
 }
 
 pub(in crate::bench) fn forward(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
-    let operands = Operands::new(subject, subject.distinct_words(distinct(subject.sizes)));
+    let operands = Operands::of_distinct_words(subject);
     let out = Matrix::zeros(operands.words.len(), subject.sizes.hidden);
     Box::new(Forward { packed: Packed::new(isa, operands.weights.view()), operands, out })
 }
@@ -135,12 +145,12 @@ struct WholeBatch {
 
 pub(in crate::bench) fn batch(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
     Box::new(WholeBatch {
-        operands: Operands::new(subject, subject.words(0).take(subject.sizes.batch).collect()),
+        operands: Operands::new(subject, subject.words(0).take(subject.sizes.kernel_rows()).collect()),
         model: subject.model.clone(),
         packed: PackedWeights::for_scoring(isa, &subject.model),
         targets: Targets::new(subject.model.shape),
         places: Vec::new(),
-        out: Matrix::zeros(subject.sizes.batch, subject.sizes.hidden),
+        out: Matrix::zeros(subject.sizes.kernel_rows(), subject.sizes.hidden),
     })
 }
 
@@ -181,12 +191,12 @@ struct Backward {
 }
 
 pub(in crate::bench) fn backward(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
-    let operands = Operands::new(subject, subject.distinct_words(distinct(subject.sizes)));
+    let operands = Operands::of_distinct_words(subject);
     let [words, d, h] = operands.shape();
     Box::new(Backward {
         transposed: Packed::new(isa, operands.weights.view().t()),
+        gradient: operands.gradient(),
         operands,
-        gradient: Unaligned::new(normal(words, h, 0.0, 0.2).view()),
         of_inputs: Matrix::zeros(words, d),
         of_weights: Matrix::zeros(d, h),
     })

@@ -1,12 +1,10 @@
 //! What a run will cost, from its shapes alone, so that plans made from it never depend on a clock.
 
+use super::{Training, start::Start};
 use crate::{
-    Estimator, Settings, Shape,
+    Estimator, Result, Settings, Shape,
     model::Precision,
-    train::{
-        estimator::{precision, probability_rows},
-        step::Order,
-    },
+    train::{Trainer, estimator::precision, step::Order},
 };
 
 /// V, D, H and n. A character model's projections are gathers, as if D were one.
@@ -55,31 +53,12 @@ pub(super) fn scoring_work(shape: Shape) -> (f64, f64) {
     (1.15 * v * (h + 20.0) + n * d * h + recurrence, v * h * (d + 40.0))
 }
 
-/// The bytes that a run allocates once its text has been read.
-pub(super) fn training_memory(shape: Shape, settings: &Settings, order: &Order) -> u64 {
-    const VALIDATION_AND_SMALL_BUFFERS: f64 = 60e6;
-    let [v, d, h, n] = sizes(shape);
-    let whole_text = settings.takes_whole_text();
-    let batch = (order.shard_windows() * order.shards.min(rayon::current_num_threads())) as f64;
-    let (dense, k) = (shape.dense_parameters() as f64, candidates(shape, settings) as f64);
-    let embeddings = v * (d / 16.0).ceil() * 16.0;
-    let probabilities = |words: f64| words * batch.min(probability_rows(words as usize) as f64);
-    let estimator = match settings.estimator {
-        _ if settings.is_joint(shape.kind) => batch * v * (n + 1.0),
-        Estimator::Cd => embeddings / 4.0,
-        Estimator::MeanField => 3.0 * embeddings + probabilities(v),
-        Estimator::SampledCd => settings.candidates as f64 * (settings.cd_steps as f64 * d + 100.0),
-        Estimator::Sampled | Estimator::Exact => {
-            k * (4.0 * h + d) + probabilities(k) + k.min(2048.0) * batch * (1.0 + h / 240.0)
+impl Training {
+    /// The trainer that this run would start with, for the profiler to put a time on its steps.
+    pub(crate) fn into_trainer(self) -> Result<Trainer> {
+        match self.start()? {
+            Start::Ready(run, _) => Ok(run.trainer),
+            Start::Finished(..) => Err(crate::Error::Invalid("the run has finished already".into())),
         }
-    };
-    let stored_states = if whole_text { (order.windows * shape.stack) as f64 * h } else { 0.0 };
-    // Dense tensors have a best copy, a gradient, two moments and two packings; embeddings a best copy.
-    let values = 7.0 * dense
-        + 2.0 * embeddings
-        + 14.0 * v
-        + batch * (n + 8.0) * (h + 2.0 * d)
-        + estimator
-        + stored_states;
-    (4.0 * values + VALIDATION_AND_SMALL_BUFFERS) as u64
+    }
 }

@@ -11,6 +11,7 @@ mod files;
 mod format_1;
 mod hold_out;
 mod identity;
+mod memory;
 mod rounds;
 mod start;
 mod text;

@@ -7,11 +7,11 @@ use frbm_kernels::Isa;
 use super::{
     Plan, Report, Training,
     checkpoint::{self, Checkpoint},
-    cost,
     curve::Results,
     files::Files,
     format_1,
     identity::{Checksums, Identity, Sources},
+    memory::Memory,
     rounds::Run,
     text::{Reader, RunText},
     validation::{Probe, Rounds, Sample, ValidationText},
@@ -27,7 +27,7 @@ use crate::{
         Trainer, initialize,
         settings::{Setup, TextFacts},
         singletons::{self, Singletons},
-        step::{Order, Tokens},
+        step::Tokens,
     },
 };
 
@@ -212,10 +212,11 @@ fn assemble(
 ) -> Result<Start> {
     let Setup { shape, ref settings, .. } = identity.setup;
     let tokens = text.training.tokens.len();
-    let needed = cost::training_memory(shape, settings, &Order::new(shape, settings, tokens));
-    limits::check_memory("this run", needed, "try a smaller --max-vocab, --features, --hidden or --batch")?;
-
     let counts = text.training.counts();
+    let memory = Memory::of_run(&identity, &text, &counts);
+    let advice = "try a smaller --max-vocab, --features, --hidden or --batch";
+    limits::check_memory("this run", memory.still_needed, advice)?;
+
     let mut trainer = new_trainer(isa, &identity, text.training, init);
     let vocabulary_bytes: usize = trainer.model.vocabulary.words().iter().map(|word| word.len() + 1).sum();
     files.check_space((4 * shape.parameters() + vocabulary_bytes) as u64, checkpoint::size(&trainer))?;
@@ -234,7 +235,7 @@ fn assemble(
         repeated_tokens: text.repeated_tokens as u64,
         validation_tokens: validation.as_ref().map_or(0, |sample| sample.tokens.len() as u64),
         validation_oovs: validation.as_ref().map_or(0, |sample| sample.unknown_tokens(model) as u64),
-        memory_bytes: needed + 4 * tokens as u64 + 130 * shape.words as u64,
+        memory_bytes: memory.peak,
         shape,
         settings: settings.clone(),
         first_step: trainer.state.step,

@@ -11,6 +11,7 @@ mod gradient;
 mod order;
 mod phase;
 mod shard;
+mod traffic;
 
 use frbm_kernels::{Isa, MatMut, Matrix};
 pub(super) use gradient::{DenseSum, Gradient, Totals, WordGradient};
@@ -18,6 +19,7 @@ pub(super) use order::{Examples, Order, Tokens};
 pub(super) use phase::Phase;
 pub(crate) use phase::{PhaseRunner, Task};
 use shard::{Outputs, Workspace};
+pub(crate) use traffic::{Flow, Pattern};
 
 use super::{
     Settings,
