@@ -35,9 +35,8 @@ pub(super) fn time_together<const N: usize>(budget: Duration, mut run: impl FnMu
             samples.push(start.elapsed().as_secs_f64() / f64::from(runs));
         }
     }
-    samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        let quartile = |which: usize| samples[(samples.len() - 1) * which / 4];
+    samples.map(|samples| {
+        let quartile = |which: usize| quartile(samples.iter().copied(), which);
         Timing { median: quartile(2), spread: (quartile(3) - quartile(1)) / quartile(2) }
     })
 }
@@ -46,9 +45,17 @@ pub(super) fn time(budget: Duration, mut run: impl FnMut()) -> Timing {
     time_together::<1>(budget, |_| run())[0]
 }
 
-/// The middle one of some values, or the lower of the middle two.
-pub(super) fn median(values: impl Iterator<Item = f64>) -> f64 {
+/// The value with this many quarters of the others below it, rounded down.
+fn quartile(values: impl Iterator<Item = f64>, quarters: usize) -> f64 {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
-    values[(values.len() - 1) / 2]
+    values[(values.len() - 1) * quarters / 4]
+}
+
+pub(super) fn median(values: impl Iterator<Item = f64>) -> f64 {
+    quartile(values, 2)
+}
+
+pub(super) fn lower_quartile(values: impl Iterator<Item = f64>) -> f64 {
+    quartile(values, 1)
 }

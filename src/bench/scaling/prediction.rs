@@ -86,7 +86,7 @@ impl Evidence<'_> {
         let mut surcharge = Surcharge::default();
         for flow in self.flows.iter().filter(|flow| count(flow.reader) > 0) {
             let reading = crossing * flow.bytes as f64 * self.links.read_seconds_per_byte;
-            let writing = crossing * flow.bytes as f64 * self.links.write_seconds_per_byte;
+            let writing = crossing * flow.written as f64 * self.links.write_seconds_per_byte;
             if flow.reader == kind {
                 let copies = cores.min(count(flow.writer)) as f64;
                 match flow.pattern {
@@ -149,7 +149,14 @@ mod tests {
     fn bytes_are_charged_as_often_as_they_cross() {
         let links = Links { read_seconds_per_byte: 1.0, write_seconds_per_byte: 0.5, ..FREE };
         let traffic = |pattern, cores| {
-            let flow = Flow { name: "", writer: Task::Shard, reader: Task::UpdateTile, bytes: 64, pattern };
+            let flow = Flow {
+                name: "",
+                writer: Task::Shard,
+                reader: Task::UpdateTile,
+                bytes: 64,
+                written: 64,
+                pattern,
+            };
             Evidence { steps: &[step(0.0)], flows: &[flow], links }.predict(cores).traffic
         };
         // On four cores, 48 of the 64 bytes cross.

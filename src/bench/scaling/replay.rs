@@ -1,7 +1,7 @@
 //! Times the same steps over and over, on each number of threads in turn.
 //!
-//! A task does the same work every time, so the median of its times leaves out what the host did to it, and
-//! keeps the real differences between one shard and the next.
+//! A task does the same work every time, and other work can only add to its time. So the lower quartile
+//! of its times leaves out what the host did to it, and keeps the real differences between one shard and the next.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use rayon::ThreadPool;
 use super::Links;
 use crate::{
     Result,
-    bench::timing::median,
+    bench::timing::{lower_quartile, median},
     error::require,
     train::{Task, Trainer},
 };
@@ -54,15 +54,15 @@ impl StepTimes {
         Ok(times)
     }
 
-    /// The median of each time over `repeats` of one step.
+    /// The lower quartile of each time over `repeats` of one step.
     fn typical(repeats: &[&Self]) -> Self {
         let mut typical = repeats[0].clone();
         for (phase, tasks) in typical.phases.iter_mut().enumerate() {
             for (task, (_, seconds)) in tasks.iter_mut().enumerate() {
-                *seconds = median(repeats.iter().map(|repeat| repeat.phases[phase][task].1));
+                *seconds = lower_quartile(repeats.iter().map(|repeat| repeat.phases[phase][task].1));
             }
         }
-        typical.outside_tasks = median(repeats.iter().map(|repeat| repeat.outside_tasks));
+        typical.outside_tasks = lower_quartile(repeats.iter().map(|repeat| repeat.outside_tasks));
         typical
     }
 }
@@ -72,7 +72,7 @@ pub(super) struct Replay {
     pub rounds: usize,
     /// The steps on one thread.
     pub steps: Vec<StepTimes>,
-    /// The mean seconds of a step on each pool.
+    /// The seconds of a step on each pool: the mean over the steps of each one's median.
     pub seconds: Vec<f64>,
     pub links: Option<Links>,
 }
@@ -107,6 +107,10 @@ impl Replay {
             }
         }
 
+        let waiting = Instant::now();
+        while links.is_empty() && pools.len() > 1 && waiting.elapsed() < budget {
+            links.extend(Links::measure(isa, widest));
+        }
         // The most cores that were free at once tell the most about more.
         let most_cores = links.iter().map(|links| links.cores).max();
         links.retain(|links| Some(links.cores) == most_cores);

@@ -102,7 +102,7 @@ fn write_scaling(out: &mut dyn Write, step: &Scaling) -> io::Result<()> {
     )?;
     writeln!(
         out,
-        "{} a step on one thread, with {} barriers; the medians of {} rounds of {} steps",
+        "{} a step on one thread, with {} barriers; from {} rounds of {} steps",
         time(step.seconds),
         step.barriers,
         step.rounds,

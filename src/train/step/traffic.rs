@@ -14,7 +14,10 @@ pub(crate) struct Flow {
     pub name: &'static str,
     pub writer: Task,
     pub reader: Task,
+    /// The bytes that are read.
     pub bytes: usize,
+    /// The bytes that are written: fewer if several tasks read each, and none if another flow has them.
+    pub written: usize,
     pub pattern: Pattern,
 }
 
@@ -96,18 +99,29 @@ impl Trainer {
         // A tile may fall to another core than last time, and its moments then follow it.
         let moments = 2 * FLOAT * momentum - refreshed_from;
 
-        let flow = |name, writer, reader, bytes, pattern| Flow { name, writer, reader, bytes, pattern };
+        let flow = |name, writer, reader, bytes, pattern| Flow {
+            name,
+            writer,
+            reader,
+            bytes,
+            written: bytes,
+            pattern,
+        };
         let flows = [
-            flow("weights to pack", UpdateTile, Pack, packed_from, OneToOne),
-            flow("rows of R to pack", UpdateWords, Pack, table_from, OneToOne),
+            Flow {
+                written: packed_from / 2,
+                ..flow("weights to pack", UpdateTile, Pack, packed_from, OneToOne)
+            },
+            Flow { written: 0, ..flow("rows of R to pack", UpdateWords, Pack, table_from, OneToOne) },
             flow("momentum to precondition", UpdateTile, Precondition, refreshed_from, OneToOne),
             flow("packed weights", Pack, Shard, packed, ToEachCore),
             flow("packed words", Pack, Shard, word_table, ToEachCore),
             flow("unpacked weights", UpdateTile, Shard, unpacked, ToEachCore),
-            flow("rows of R", UpdateWords, Shard, shard_rows, OneToOne),
+            Flow { written: changed_rows, ..flow("rows of R", UpdateWords, Shard, shard_rows, OneToOne) },
             flow("word gradients", Shard, UpdateWords, shard_rows, OneToOne),
             flow("dense sum", Shard, UpdateTile, dense, FromEachCore),
-            flow("moments", UpdateTile, UpdateTile, moments, OneToOne),
+            // One trip serves to read and to write them.
+            Flow { written: 0, ..flow("moments", UpdateTile, UpdateTile, moments, OneToOne) },
         ];
         flows.into_iter().filter(|flow| flow.bytes > 0).collect()
     }
