@@ -28,8 +28,9 @@ use crate::{
 const PREDICTED_CORES: [usize; 6] = [2, 4, 8, 16, 32, 64];
 
 const LEFT_OUT: &str = "the bandwidth of memory and of links that cores share, cores further apart than those \
-    measured, lower clocks under load, uneven cores, the gain from more cache in all, and a run's reading, \
-    validating and saving";
+    measured, scattered reads being slower than streamed ones, the adds that total each core's sum, buffers \
+    that change cores, lower clocks under load, uneven cores, the gain from more cache in all, and a run's \
+    reading, validating and saving";
 
 const TASK_NAMES: [(Task, &str); 5] = [
     (Task::Pack, "packing"),
