@@ -57,12 +57,3 @@ pub use train::{
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/using-a-model.md")]
 struct Manual;
-
-pub(crate) fn knob(name: &'static str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
-            .collect()
-    });
-    KNOBS.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}

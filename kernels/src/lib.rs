@@ -69,5 +69,5 @@ pub use optimizer::{AdamStep, MomentumStep};
 pub use pack::Packed;
 pub use projection::{input_gradient, project, weight_gradient};
 pub use rand_xoshiro::rand_core::Rng;
-pub use rows::{add_rows, scatter_add, sum_rows};
+pub use rows::{add_rows, prefetch, scatter_add, sum_rows};
 pub use sparse_softmax::{Weighted, sparse_softmax};

@@ -318,7 +318,12 @@ impl<'a> MatMut<'a> {
 
     /// Sets every value.
     pub fn fill(&mut self, value: f32) {
-        (0..self.rows).for_each(|row| self.row(row).fill(value));
+        // A constant zero lets the compiler call `memset`, which has the CPU's widest stores.
+        if value.to_bits() == 0 {
+            (0..self.rows).for_each(|row| self.row(row).fill(0.0));
+        } else {
+            (0..self.rows).for_each(|row| self.row(row).fill(value));
+        }
     }
 
     /// Copies a matrix of the same shape.

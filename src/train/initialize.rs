@@ -13,6 +13,10 @@ use crate::{
     random::{Key, Purpose},
 };
 
+/// The share of hidden units that are on at the start. Trained units are mostly off or mostly on, and a
+/// run that starts at one half spends its first epoch getting there.
+const HIDDEN_MEAN: f32 = 0.15;
+
 fn fill_normal(matrix: &mut Matrix, deviation: f32, key: Key) {
     for_blocks(matrix.rows(), 64, matrix.view_mut(), |rows, mut out| {
         for (at, row) in rows.enumerate() {
@@ -40,18 +44,19 @@ pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64
     }
 
     let layer = &mut parameters.layers[0];
-    let deviation = if shape.kind.has_embeddings() { 0.7 / (shape.features as f32).sqrt() } else { 0.1 };
+    let deviation = if shape.kind.has_embeddings() { 0.6 / (shape.features as f32).sqrt() } else { 0.1 };
     fill_normal(&mut layer.weights, deviation, key.child(1));
     let feature_bias = &mut layer.input_bias.row_mut(0)[shape.target_bias()];
-    if shape.kind.has_hidden_units() {
-        // The hidden units start at one half. This cancels what they would then add to each word.
+    if let Some(hidden_bias) = &mut layer.hidden_bias {
+        hidden_bias.view_mut().fill((HIDDEN_MEAN / (1.0 - HIDDEN_MEAN)).ln());
+        // This cancels what the hidden units would add to each word.
         for (bias, row) in feature_bias.iter_mut().zip(shape.slot(shape.target())) {
-            *bias = -0.5 * layer.weights.row(row).iter().sum::<f32>();
+            *bias = -HIDDEN_MEAN * layer.weights.row(row).iter().sum::<f32>();
         }
     }
     let word_bias = match &mut parameters.words {
         Some(words) => {
-            fill_normal(&mut words.embeddings, crate::knob("INIT", 0.1) as f32, key.child(0));
+            fill_normal(&mut words.embeddings, 0.07, key.child(0));
             words.bias.row_mut(0)
         }
         None => feature_bias,

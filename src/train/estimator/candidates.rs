@@ -66,7 +66,18 @@ impl Proposal {
     /// Systematic sampling: the words at one random offset and every whole step from it, ascending.
     pub(super) fn distinct(&self, uniform: f64, words: &mut Vec<u32>) {
         words.clear();
-        words.extend((0..self.total().round() as usize).map(|step| self.word_at(uniform + step as f64)));
+        let last = self.ends.len() - 1;
+        let mut word = 0;
+        for step in 0..self.total().round() as usize {
+            // The next word is usually near, so the search widens from this one.
+            let position = uniform + step as f64;
+            let mut reach = 1;
+            while word + reach < last && self.ends[word + reach] <= position {
+                reach *= 4;
+            }
+            word += self.ends[word..last.min(word + reach)].partition_point(|&end| end <= position);
+            words.push(word as u32);
+        }
         words.dedup();
     }
 }

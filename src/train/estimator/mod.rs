@@ -64,7 +64,7 @@ impl Learner {
 /// estimators that sample words can afford it.
 pub(super) fn precision(shape: Shape, settings: &Settings) -> Precision {
     match settings.estimator {
-        _ if settings.is_joint(shape.kind) || crate::knob("FLOAT", 0.0) > 0.0 => Precision::Float,
+        _ if settings.is_joint(shape.kind) => Precision::Float,
         Estimator::Sampled | Estimator::Cd | Estimator::SampledCd => Precision::Byte,
         Estimator::Exact | Estimator::MeanField => Precision::Float,
     }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Posterior weights under this are rounded to it or to zero, which leaves at most 1 / `FLOOR` of them.
-const FLOOR: f64 = 0.04;
+const FLOOR: f32 = 0.04;
 
 pub(super) struct Sampled {
     proposal: Proposal,
@@ -68,7 +68,6 @@ impl Estimate for Sampled {
         let head = network.shape.kind.head();
         let mut buffers = self.buffers.take(|| Buffers::new(head));
         let Buffers { terms, candidates, factors, contexts, scores, of_scores } = &mut *buffers;
-        let floor = crate::knob("FLOOR", FLOOR) as f32;
 
         let inputs = forward.targets.inputs.view();
         terms.clear();
@@ -94,7 +93,7 @@ impl Estimate for Sampled {
                         head.gain(isa, forward.drives.row(row), inputs.row(observed)) + terms[observed];
                 }
                 let log_sum =
-                    sparse_softmax(isa, scores, Some(observed.min(count)), floor, rng.random(), of_scores);
+                    sparse_softmax(isa, scores, Some(observed.min(count)), FLOOR, rng.random(), of_scores);
 
                 // The observed word gains what the others lose. A NaN is passed on, for the step to find.
                 let mut gained = 0.0 * log_sum;

@@ -5,7 +5,7 @@ use super::{Options, Settings};
 use crate::{Error, Result, error::require, limits};
 
 /// Below this many tokens, a shard spends as much on its candidates and on its sums as on its tokens.
-const SMALLEST_SHARD: usize = 240;
+pub(super) const SMALLEST_SHARD: usize = 240;
 /// Even so, a second core is worth having from this many tokens in a step.
 const SMALLEST_SHARED_BATCH: usize = 160;
 

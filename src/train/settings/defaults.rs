@@ -25,11 +25,11 @@ struct Size {
 #[rustfmt::skip]
 const SIZES: [Size; 6] = [
     Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12, dropout: 0.35, epoch_decay: 200.0 },
-    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  2, shard_tokens: 100, candidates: 384, epochs: 16, dropout: 0.4,  epoch_decay: 110.0 },
-    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 384, epochs:  8, dropout: 0.25, epoch_decay: 110.0 },
-    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 384, epochs:  6, dropout: 0.15, epoch_decay: 110.0 },
-    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 512, epochs:  3, dropout: 0.05, epoch_decay: 110.0 },
-    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 768, epochs:  2, dropout: 0.0,  epoch_decay: 110.0 },
+    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  4, shard_tokens: 250, candidates: 256, epochs: 16, dropout: 0.4,  epoch_decay: 110.0 },
+    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 256, epochs:  8, dropout: 0.22, epoch_decay: 110.0 },
+    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 320, epochs:  6, dropout: 0.15, epoch_decay: 110.0 },
+    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 384, epochs:  3, dropout: 0.05, epoch_decay: 110.0 },
+    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 512, epochs:  2, dropout: 0.0,  epoch_decay: 110.0 },
 ];
 
 /// Even the smallest text gets about this many steps.
@@ -39,7 +39,11 @@ const TOY_TOKENS: usize = 2000;
 /// From this many tokens, a new text can train a model as hard as it would a fresh one.
 const FINE_TUNING_BELOW: usize = 600_000;
 /// From this many tokens in a step, Shampoo gains more than it costs.
-const LARGE_STEP: usize = 2000;
+const LARGE_STEP: usize = 960;
+/// A recipe's learning rate is for a batch of this size, or for its own if that is smaller.
+const BASE_BATCH: usize = 500;
+/// No batch takes a higher rate than this.
+const HIGHEST_RATE: f64 = 0.03;
 
 /// The estimator, for a model that can be trained by any.
 pub(super) fn estimator(kind: Kind, preset: Option<Preset>) -> Estimator {
@@ -123,13 +127,13 @@ impl Recipe {
             Kind::Frbm => {}
             Kind::Lbl => {
                 settings.candidates *= 2;
-                settings.learning_rate = 4e-3;
+                settings.learning_rate = 2.5e-3;
+                self.epoch_decay *= 1.6;
             }
             Kind::Temporal => settings.state_dropout = settings.dropout / 2.0,
             Kind::CharRbm => {
                 self.hidden *= 2;
                 self.epoch_decay = 50.0;
-                settings.batch *= 2;
                 settings.bptt *= 2;
                 settings.epochs = settings.epochs.max(2 * self.regularized_epochs);
                 settings.learning_rate = 0.02;
@@ -150,7 +154,7 @@ impl Recipe {
             Estimator::Cd => settings.dropout /= 2.0,
             Estimator::SampledCd => {
                 settings.dropout /= 2.0;
-                settings.candidates *= 2;
+                settings.candidates *= 3;
                 settings.epochs = (3 * settings.epochs).div_ceil(4);
             }
             // Its bias acts like a negative weight decay on W_n, which only a cap holds.
@@ -169,7 +173,7 @@ impl Recipe {
             None | Some(Preset::Jayrnn) => {}
             Some(Preset::Fast) => {
                 settings.epochs = settings.epochs.div_ceil(4);
-                settings.candidates = settings.candidates / 3 * 2;
+                settings.candidates = settings.candidates.min(256);
             }
             Some(Preset::Best) => {
                 self.context += if kind.is_recurrent() { 1 } else { 3 };
@@ -177,7 +181,7 @@ impl Recipe {
                 self.hidden = (self.hidden * 3 / 2).next_multiple_of(64);
                 self.epoch_decay *= 1.3;
                 self.regularized_epochs *= 2;
-                settings.candidates = settings.candidates / 3 * 4;
+                settings.candidates *= 2;
                 settings.bptt *= if kind.is_recurrent() { 2 } else { 1 };
                 settings.epochs *= 2;
                 settings.dropout *= 1.5;
@@ -215,7 +219,7 @@ impl Recipe {
         let mut settings = self.settings.clone();
         settings.override_with(given);
         if let (Some(shards), None) = (given.shards, given.batch) {
-            settings.batch = self.settings.batch / self.settings.shards * shards;
+            settings.batch = self.batch_for(shards, settings.bptt);
         }
         batching::fit_streams(&mut settings, given)?;
         if given.optimizer.is_none() && settings.batch >= LARGE_STEP {
@@ -236,11 +240,23 @@ impl Recipe {
         Ok(settings)
     }
 
-    /// A smaller batch has a noisier gradient, and takes smaller steps.
+    /// Fewer shards than the recipe's keep their size. More first get smaller, since a step that is too large
+    /// for its text costs perplexity.
+    fn batch_for(&self, shards: usize, bptt: usize) -> usize {
+        let usual_tokens = self.settings.batch / self.settings.shards;
+        let tokens = (self.settings.batch / shards).max(batching::SMALLEST_SHARD).min(usual_tokens);
+        shards * (tokens / bptt).max(1) * bptt
+    }
+
+    /// A larger batch has a surer gradient, and takes larger steps.
     fn learning_rate(&self, batch: usize) -> f64 {
-        let full_rate = self.settings.learning_rate;
-        let scaled = full_rate * (batch as f64 / self.settings.batch.min(500) as f64).sqrt();
-        scaled.max(5e-4).min(3.0 * full_rate)
+        let base = self.settings.learning_rate;
+        let growth = batch as f64 / self.settings.batch.min(BASE_BATCH) as f64;
+        if growth < 1.0 {
+            (base * growth.sqrt()).max(5e-4).min(base)
+        } else {
+            (base * growth.powf(0.42)).min(3.0 * base).min(HIGHEST_RATE)
+        }
     }
 
     /// The share of the recipe's regularisation that a run of `epochs` needs: none for a single pass.
@@ -251,7 +267,10 @@ impl Recipe {
     fn weight_decay(&self, tokens: usize, batch: usize, regularization: f64) -> f64 {
         let per_epoch = self.epoch_decay * (tokens as f64 / 1e6).powf(0.3) * (0.4 + 0.6 * regularization);
         let most = if tokens < TOY_TOKENS { 0.2 } else { 0.6 };
-        (per_epoch / tokens.div_ceil(batch) as f64).min(most)
+        // Decay is a share of the rate. It should not grow with a large step's higher one, but for the fifth
+        // more that such steps need, as they have less noise to regularise them.
+        let for_rate = (1.2 * self.settings.learning_rate / self.learning_rate(batch)).min(1.0);
+        (for_rate * per_epoch / tokens.div_ceil(batch) as f64).min(most)
     }
 }
 

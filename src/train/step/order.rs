@@ -9,6 +9,10 @@ use crate::{
     train::{Settings, singletons::Singletons},
 };
 
+/// A step's windows come from about this many places in the text, or from more once runs are at their longest.
+const RUNS_IN_A_STEP: usize = 500;
+const LONGEST_RUN: usize = 16;
+
 /// How a step's windows are taken from the text.
 #[derive(Clone, Copy, Debug)]
 enum Feed {
@@ -51,7 +55,7 @@ impl Order {
         } else if shape.kind.is_recurrent() {
             Feed::Streams { steps: settings.bptt }
         } else {
-            Feed::Shuffled { run: crate::knob("RUN", (settings.batch / 1000).clamp(1, 8) as f64) as usize }
+            Feed::Shuffled { run: (settings.batch / RUNS_IN_A_STEP).clamp(1, LONGEST_RUN) }
         };
         Self {
             key: Key::new(settings.seed).purpose(Purpose::Order),

@@ -29,8 +29,9 @@ use crate::{
 
 /// For a gradient that is a mean over the batch.
 const EPSILON: f64 = 1e-8;
-/// The share of λ that each step replaces.
-const CENTER_RATE: f32 = 0.05;
+/// The share of λ that each step replaces. Large steps move the mean fast, and a λ that lags costs more
+/// than one that is noisy.
+const CENTER_RATE: f32 = 0.5;
 
 /// All that the optimiser carries from step to step.
 #[derive(Clone, Debug, PartialEq)]
@@ -116,8 +117,7 @@ impl Updater {
         state.decayed -= update.rate * update.settings.weight_decay;
         let hidden_mean = update.gradient.hidden_mean.filter(|_| update.settings.optimizer != Optimizer::Sgd);
         if let Some(mean) = hidden_mean {
-            let rate = crate::knob("CENTER", CENTER_RATE.into()) as f32;
-            blend(update.isa, state.center.row_mut(0), 1.0 - rate, rate, mean);
+            blend(update.isa, state.center.row_mut(0), 1.0 - CENTER_RATE, CENTER_RATE, mean);
         }
         let center = hidden_mean.map(|_| state.center.row(0));
 

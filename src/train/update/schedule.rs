@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Settings;
 
-const WARM_UP_STEPS: u64 = 100;
+const WARM_UP_STEPS: u64 = 30;
 
 /// A warm-up, then a linear fall to zero.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,9 +39,7 @@ impl Schedule {
             return settings.learning_rate;
         }
         let left = |from: u64, end: u64| 1.0 - step.saturating_sub(from) as f64 / (end - from) as f64;
-        let warm_up = ((step + 1) as f64
-            / (crate::knob("WARM", WARM_UP_STEPS as f64) as u64).min(self.planned / 10).max(1) as f64)
-            .min(1.0);
+        let warm_up = ((step + 1) as f64 / WARM_UP_STEPS.min(self.planned / 10).max(1) as f64).min(1.0);
         settings.learning_rate
             * warm_up
             * left(0, self.planned)

@@ -19,18 +19,19 @@ const LARGEST_BLOCK: usize = 192;
 /// The steps between refreshes. Before the first such interval has passed, they come at powers of two.
 const REFRESH_STEPS: u64 = 16;
 /// The share of E[M·Mᵀ] that each refresh keeps.
-const COVARIANCE_KEPT: f64 = 0.7;
+const COVARIANCE_KEPT: f32 = 0.7;
 /// The root mean square of a step, as a multiple of the learning rate.
-const STEP_SIZE: f64 = 0.3;
-/// Jordan's quintic a·x + b·x³ + c·x⁵. Five rounds of it take any x between 0.002 and 1 to within 0.3 of one.
+const STEP_SIZE: f32 = 0.38;
+/// Jordan's quintic a·x + b·x³ + c·x⁵. Three rounds of it take any x between 0.02 and 1 to within a third
+/// of one. Weaker directions are mostly noise, and stay weak.
 const QUINTIC: [f32; 3] = [3.4445, -4.775, 2.0315];
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 /// Added to the eigenvalues, which sum to one, so that rounding leaves none negative.
 const DAMPING: f32 = 1e-6;
 
 /// The rows in each of the equal blocks that `rows` are cut into.
 pub(super) fn block_rows(rows: usize) -> usize {
-    rows.div_ceil(rows.div_ceil(crate::knob("BLOCK", LARGEST_BLOCK as f64) as usize))
+    rows.div_ceil(rows.div_ceil(LARGEST_BLOCK))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,8 +57,7 @@ impl Preconditioner {
         if !new_trace.is_normal() {
             return;
         }
-        let kept = crate::knob("COV", COVARIANCE_KEPT) as f32;
-        mix(isa, &mut self.covariance, kept, (1.0 - kept) / new_trace, square);
+        mix(isa, &mut self.covariance, COVARIANCE_KEPT, (1.0 - COVARIANCE_KEPT) / new_trace, square);
 
         // Newton–Schulz on X, with X·Xᵀ in its place: each round multiplies X by a polynomial in X·Xᵀ. Once X
         // is orthogonal, the product of those factors is the inverse root.
@@ -66,8 +66,7 @@ impl Preconditioner {
         (0..rest.rows()).for_each(|row| scale(isa, rest.row_mut(row), per_trace));
         add_to_diagonal(rest, DAMPING);
         let [a, b, c] = QUINTIC;
-        let rounds = crate::knob("ROUNDS", ROUNDS as f64) as usize;
-        for round in 0..rounds {
+        for round in 0..ROUNDS {
             set_product(isa, rest.view(), rest.view(), factor);
             mix(isa, factor, c, b, rest);
             add_to_diagonal(factor, a);
@@ -77,7 +76,7 @@ impl Preconditioner {
                 set_product(isa, factor.view(), self.inverse_root.view(), product);
                 self.inverse_root.view_mut().copy_from(product.view());
             }
-            if round + 1 < rounds {
+            if round + 1 < ROUNDS {
                 set_product(isa, factor.view(), rest.view(), product);
                 set_product(isa, product.view(), factor.view(), rest);
             }
@@ -111,8 +110,8 @@ pub(super) fn refresh<'a>(
     momenta: &'a [Layer],
     phase: &mut Phase<'a>,
 ) {
-    let interval = crate::knob("REFRESH", REFRESH_STEPS as f64) as u64;
-    let is_due = if steps < interval { steps.is_power_of_two() } else { steps.is_multiple_of(interval) };
+    let is_due =
+        if steps < REFRESH_STEPS { steps.is_power_of_two() } else { steps.is_multiple_of(REFRESH_STEPS) };
     for preconditioner in preconditioners.iter_mut().filter(|_| is_due) {
         let Block { layer, tensor, ref rows, .. } = preconditioner.block;
         let momentum = momenta[layer].get(tensor).view().slice_rows(rows.clone());
@@ -159,7 +158,7 @@ impl ShampooStep {
         multiply(isa, preconditioner.inverse_root.view(), ahead.view(), direction.view_mut());
         let squares: f32 = (0..rows).map(|row| dot(isa, direction.row(row), direction.row(row))).sum();
         let size = (squares / (rows * gradient.cols()) as f32).sqrt();
-        let rate = self.rate * crate::knob("STEP", STEP_SIZE) as f32 / (size + self.epsilon);
+        let rate = self.rate * STEP_SIZE / (size + self.epsilon);
         (0..rows).for_each(|row| blend(isa, values.row(row), self.keep, rate, direction.row(row)));
     }
 }

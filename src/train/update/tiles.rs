@@ -20,8 +20,9 @@ use crate::{
 };
 
 const BETA2: f64 = 0.995;
-/// W_n's multiple of the learning rate, tuned on validation text.
+/// The multiples of the learning rate for W_n and b_h, tuned on validation text. b_h has far to go.
 const TARGET_RATE: f64 = 0.5;
+const HIDDEN_BIAS_RATE: f64 = 5.0;
 /// The values in a tile of whole rows.
 const TILE_VALUES: usize = 8192;
 
@@ -64,16 +65,14 @@ pub(super) fn blocks(shape: Shape, optimizer: Optimizer) -> Vec<Block> {
                 for slot in 0..shape.weighted_slots() {
                     let mut block = Block { rows: shape.slot(slot), is_preconditioned, ..whole.clone() };
                     if slot == shape.target() {
-                        block.rate = crate::knob("TARGET", TARGET_RATE);
+                        block.rate = TARGET_RATE;
                         block.bias = Some((Dense::InputBias, shape.target_bias().start));
                     }
                     add(block, cols);
                 }
             }
-            Dense::Recurrent => add(
-                Block { bias: Some((Dense::HiddenBias, 0)), rate: crate::knob("RECUR", 1.0), ..whole },
-                cols,
-            ),
+            Dense::Recurrent => add(Block { bias: Some((Dense::HiddenBias, 0)), ..whole }, cols),
+            Dense::HiddenBias => add(Block { rate: HIDDEN_BIAS_RATE, ..whole }, cols),
             _ => add(whole, cols),
         }
     }
@@ -207,7 +206,7 @@ impl Tile<'_> {
 
         shift.bias = bias.filter(|_| center.is_some());
         let Some(((bias, first), center)) = bias.zip(center) else {
-            return self.step(update, 1.0, buffers);
+            return self.step(update, center.is_some(), buffers);
         };
         let center = &center[self.cols.clone()];
         let entries = first / 16 * 16..first + rows.len();
@@ -219,18 +218,19 @@ impl Tile<'_> {
             add_scaled(isa, buffers.gradient.row_mut(row), -bias_gradient, center);
             shift.shifts.push(dot(isa, self.views.values.row(row), center));
         }
-        self.step(update, self.block.rate, buffers);
+        self.step(update, true, buffers);
         for (row, shift) in shift.shifts.iter_mut().enumerate() {
             *shift -= dot(isa, self.views.values.row(row), center);
         }
     }
 
-    /// Steps along the gradient in `buffers`, at `multiple` times the learning rate.
-    fn step(&mut self, update: &Update<'_>, multiple: f64, buffers: &mut Buffers) {
+    /// Steps along the gradient in `buffers`.
+    fn step(&mut self, update: &Update<'_>, is_centered: bool, buffers: &mut Buffers) {
         let Update { isa, settings, .. } = *update;
-        let rate = multiple * update.rate;
+        // The multiples were tuned along with centring, which SGD and the character RBM's CD do without.
+        let rate = if is_centered { self.block.rate * update.rate } else { update.rate };
         let weight_decay = if self.block.tensor.is_bias() { 0.0 } else { settings.weight_decay };
-        let keep = (-rate * weight_decay).exp() as f32;
+        let keep = (-update.rate * weight_decay).exp() as f32;
         let momentum = settings.momentum as f32;
         let Views { values, first, second } = &mut self.views;
         let gradient = &mut buffers.gradient;
@@ -243,12 +243,11 @@ impl Tile<'_> {
             (0..values.rows())
                 .for_each(|row| rule.apply(isa, values.row(row), gradient.row_mut(row), first.row(row)));
         } else {
-            let beta2 = crate::knob("BETA2", BETA2);
-            let corrected = rate * update.filled(beta2).sqrt() / update.filled(settings.momentum);
+            let corrected = rate * update.filled(BETA2).sqrt() / update.filled(settings.momentum);
             let rule = AdamStep {
                 rate: corrected as f32,
                 beta1: momentum,
-                beta2: beta2 as f32,
+                beta2: BETA2 as f32,
                 epsilon: update.epsilon(),
                 keep,
             };

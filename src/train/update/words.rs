@@ -3,7 +3,7 @@
 //! A row has one second moment and no first. That moment and the weight decay catch up when the row is
 //! next touched. Between touches the stored row *is* the model's, so saving changes nothing.
 
-use frbm_kernels::{Isa, MatMut, Matrix, blend, dot, scatter_add};
+use frbm_kernels::{Isa, MatMut, Matrix, blend, dot, prefetch, scatter_add};
 
 use super::Update;
 use crate::{
@@ -17,12 +17,16 @@ use crate::{
 
 /// A rare word's row is touched once in thousands of steps, so its second moment needs a long memory.
 const BETA2: f64 = 0.9995;
-/// Multiples of the learning rate and of the weight decay, tuned on validation text. R overfits first.
-const ADAMW_RATE: f64 = 1.5;
-const SHAMPOO_RATE: f64 = 3.0;
+/// Multiples of the learning rate for R and for b_w, tuned on validation text. Under Shampoo's high rates,
+/// b_w does best to stay near the log frequencies that it starts from.
+const ADAMW_RATES: [f64; 2] = [1.5, 1.5];
+const SHAMPOO_RATES: [f64; 2] = [3.0, 0.15];
+/// R's multiple of the weight decay. It overfits first.
 const DECAY: f64 = 2.0;
 /// The shards' rows that a task adds up.
 const TASK_ROWS: usize = 256;
+/// How many words ahead a task asks for its rows, which lie all over R.
+const PREFETCH_DISTANCE: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -45,6 +49,12 @@ pub(super) struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    fn prefetch(&self, word: u32) {
+        let row = (word - self.first) as usize;
+        prefetch(self.embeddings.view().row(row));
+        prefetch(&self.states[row..=row]);
+    }
+
     /// The words before `word`, and the rest.
     fn split(self, word: u32) -> (Self, Self) {
         let at = (word - self.first) as usize;
@@ -131,6 +141,9 @@ pub(super) fn add_tasks<'a>(
             let mut sums = buffers.take(|| Buffers::new(update.shape.words));
             sums.sum(update.isa, shards, &rows);
             for (at, &word) in sums.words.iter().enumerate() {
+                if let Some(&later) = sums.words.get(at + PREFETCH_DISTANCE) {
+                    rows.prefetch(later);
+                }
                 rule.apply(update.isa, &mut rows, word, sums.embeddings.row(at), sums.biases[at]);
             }
         });
@@ -153,8 +166,8 @@ struct RowStep {
     /// The steps taken, with this one.
     step: u64,
     decayed: f64,
-    rate: f32,
-    bias_rate: f32,
+    /// For the embedding and for the bias.
+    rates: [f32; 2],
     /// β₂ and ε, if the step is divided by the root of the second moment.
     adaptive: Option<(f32, f32)>,
 }
@@ -162,29 +175,21 @@ struct RowStep {
 impl RowStep {
     fn new(update: &Update<'_>, decayed: f64) -> Self {
         let settings = update.settings;
-        let beta2 = crate::knob("ROWBETA", BETA2);
-        let corrected = update.rate * update.filled(beta2).sqrt();
-        let rate = match settings.optimizer {
-            Optimizer::Shampoo => crate::knob("ROW", SHAMPOO_RATE) * corrected,
-            Optimizer::Adamw => crate::knob("ROW", ADAMW_RATE) * corrected,
+        let corrected = update.rate * update.filled(BETA2).sqrt();
+        let rates = match settings.optimizer {
+            Optimizer::Shampoo => SHAMPOO_RATES.map(|multiple| multiple * corrected),
+            Optimizer::Adamw => ADAMW_RATES.map(|multiple| multiple * corrected),
             // A row has no velocity, and moves at once as far as one would have carried it.
-            Optimizer::Sgd => update.rate / settings.batch as f64 / (1.0 - settings.momentum),
+            Optimizer::Sgd => [update.rate / settings.batch as f64 / (1.0 - settings.momentum); 2],
         };
-        let adaptive = (settings.optimizer != Optimizer::Sgd).then(|| (beta2 as f32, update.epsilon()));
-        let bias_rate = (rate * crate::knob("BIAS", 1.0)) as f32;
-        Self {
-            step: update.step,
-            decayed: crate::knob("DECAY", DECAY) * decayed,
-            rate: rate as f32,
-            bias_rate,
-            adaptive,
-        }
+        let adaptive = (settings.optimizer != Optimizer::Sgd).then(|| (BETA2 as f32, update.epsilon()));
+        Self { step: update.step, decayed: DECAY * decayed, rates: rates.map(|rate| rate as f32), adaptive }
     }
 
     fn apply(self, isa: Isa, rows: &mut Rows<'_>, word: u32, gradient: &[f32], bias_gradient: f32) {
         let row = (word - rows.first) as usize;
         let state = &mut rows.states[row];
-        let mut rates = [self.rate, self.bias_rate];
+        let mut rates = self.rates;
         // Both exponents stop short of a denormal result.
         if let Some((beta, epsilon)) = self.adaptive {
             let kept = ((self.step - state.updated) as f32 * (beta - 1.0)).max(-30.0).exp();
