@@ -133,7 +133,10 @@ pub enum IsaError {
 impl fmt::Display for IsaError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Unknown => write!(f, "the instruction levels are auto, portable, avx2 and avx512"),
+            Self::Unknown => write!(
+                f,
+                "the instruction levels are auto, portable, avx2 and avx512, each also with {WITHOUT_DOT}"
+            ),
             Self::Unsupported(name) => {
                 write!(f, "this CPU does not support {name}; its best level is {}", Isa::best())
             }

@@ -36,7 +36,7 @@ struct Global {
     /// Threads, up to the cores that this process may use [default: all of those]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=frbm::limits::THREADS as i64))]
     threads: Option<u16>,
-    /// The instruction level: auto, portable, avx2 or avx512
+    /// The instruction level: auto, portable, avx2 or avx512. Add -no-dot to do without VNNI or SDOT
     #[arg(long, global = true, value_name = "LEVEL", default_value = "auto")]
     isa: Isa,
     /// The encoding of text without a byte-order mark: any WHATWG label

@@ -76,13 +76,17 @@ impl Display {
         let (weights, memory) = (HumanCount(plan.shape.weights() as u64), HumanBytes(plan.memory_bytes));
         note(format_args!("model: {kind}, {sizes}, {weights} weights; memory needed: about {memory}"));
         note(format_args!(
-            "training: estimator {}, {} steps of {} tokens; {} threads, {}",
+            "training: estimator {}, {} steps of {} tokens in {}; {}, {}",
             plan.settings.estimator,
             HumanCount(plan.steps),
             HumanCount(plan.settings.batch as u64),
-            rayon::current_num_threads(),
+            counted(plan.settings.shards, "shard"),
+            counted(rayon::current_num_threads(), "thread"),
             self.isa,
         ));
+        if let Some(advice) = plan.idle_threads_note(rayon::current_num_threads()) {
+            note(advice);
+        }
         if plan.first_step > 0 {
             note(format_args!("resuming from step {}", HumanCount(plan.first_step)));
         }
@@ -129,4 +133,8 @@ impl Display {
             )
         })
     }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

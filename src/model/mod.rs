@@ -20,7 +20,7 @@ pub(crate) use head::{ContextBlock, Head, SparseWords, WordBlock};
 pub use kind::Kind;
 pub(crate) use network::{Network, PackedWeights, StandIns};
 pub(crate) use parameters::{Dense, Layer, Parameters, TensorName};
-pub(crate) use products::{Job, KeptRows, Precision};
+pub(crate) use products::{KeptRows, PackingJob, Precision};
 use serde::Serialize;
 pub use shape::Shape;
 pub(crate) use shape::matrix_bytes;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     ANY_WORD, LAST_WORD, Model, Shape,
-    products::{Job, PackedMatrix, Precision},
+    products::{PackedMatrix, PackingJob, Precision},
 };
 
 /// A matrix, packed as the forward pass multiplies it and as the backward pass does.
@@ -64,11 +64,11 @@ impl PackedWeights {
     }
 
     /// The jobs that pack `model`'s weights for both passes.
-    pub(crate) fn training_jobs<'a>(&'a mut self, model: &'a Model) -> Vec<Job<'a>> {
+    pub(crate) fn training_jobs<'a>(&'a mut self, model: &'a Model) -> Vec<PackingJob<'a>> {
         self.jobs(model, true)
     }
 
-    fn jobs<'a>(&'a mut self, model: &'a Model, with_backward: bool) -> Vec<Job<'a>> {
+    fn jobs<'a>(&'a mut self, model: &'a Model, with_backward: bool) -> Vec<PackingJob<'a>> {
         let isa = self.isa;
         let mut jobs = Vec::new();
         let mut add = |packings: &'a mut Packings, forward, backward| {

@@ -24,8 +24,8 @@ thread_local! {
     static RIGHT: RefCell<PackedBytes> = RefCell::default();
 }
 
-/// A piece of work that may run on any thread.
-pub(crate) type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
+/// Packs part of a matrix, on any thread.
+pub(crate) type PackingJob<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// A weight matrix, ready to be multiplied many times.
 #[derive(Debug)]
@@ -43,10 +43,14 @@ impl PackedMatrix {
     }
 
     /// Adds the jobs that pack `source`.
-    pub(super) fn add_jobs<'a>(&'a mut self, isa: Isa, source: Operand<'a>, jobs: &mut Vec<Job<'a>>) {
+    pub(super) fn add_jobs<'a>(&'a mut self, isa: Isa, source: Operand<'a>, jobs: &mut Vec<PackingJob<'a>>) {
         match self {
-            Self::Floats(packed) => jobs.extend(packed.jobs(isa, source).map(|job| Box::new(job) as Job<'a>)),
-            Self::Bytes(packed) => jobs.extend(packed.jobs(isa, source).map(|job| Box::new(job) as Job<'a>)),
+            Self::Floats(packed) => {
+                jobs.extend(packed.jobs(isa, source).map(|job| Box::new(job) as PackingJob<'a>))
+            }
+            Self::Bytes(packed) => {
+                jobs.extend(packed.jobs(isa, source).map(|job| Box::new(job) as PackingJob<'a>))
+            }
         }
     }
 

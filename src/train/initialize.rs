@@ -35,7 +35,7 @@ pub(super) fn log_unigram(counts: &[u64]) -> impl Iterator<Item = f64> {
 pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64]) -> Parameters {
     let key = Key::new(settings.seed).purpose(Purpose::Initialize);
     let mut parameters = Parameters::zeros(shape);
-    if settings.is_joint(shape.kind) {
+    if settings.learns_whole_layer(shape.kind) {
         for (layer, index) in parameters.layers.iter_mut().zip(0..) {
             fill_normal(&mut layer.weights, 0.1, key.child(2 * index));
             fill_normal(layer.get_mut(Dense::Recurrent), 0.1, key.child(2 * index + 1));

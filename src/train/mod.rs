@@ -24,4 +24,4 @@ mod update;
 pub(crate) use run::bare_trainer;
 pub use run::{CurvePoint, Event, Plan, Progress, Report, Training, train};
 pub use settings::{Estimator, Optimizer, Options, Preset, Settings};
-pub(crate) use step::{Flow, Pattern, Task, Trainer};
+pub(crate) use step::{Flow, Pattern, Task, Team, Trainer, dealt};

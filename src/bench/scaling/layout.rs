@@ -1,39 +1,37 @@
-//! Lays a phase's tasks out on simulated cores, as rayon would.
+//! Lays a phase's tasks out on simulated cores, as the trainer's team of threads would.
 //!
-//! A core halves its range of tasks until one is left, and queues each second half. When that task ends it
-//! takes its own newest half, or else steals another core's oldest.
+//! Each core starts with a stretch of the tasks. When those are done it takes the last of the next core that
+//! has any left.
 
-use std::{collections::VecDeque, ops::Range};
+use std::ops::Range;
 
-#[derive(Clone, Default)]
+use crate::train::dealt;
+
 struct Core {
     busy_until: f64,
-    queue: VecDeque<Range<usize>>,
+    queue: Range<usize>,
 }
 
 /// When the last of `tasks` ends. `seconds(task, core)` is asked once for each task, as it starts.
-pub(super) fn finish_time(tasks: usize, cores: usize, mut seconds: impl FnMut(usize, usize) -> f64) -> f64 {
-    let mut cores = vec![Core::default(); cores];
-    cores[0].queue.push_back(0..tasks);
+pub(super) fn finish_time(tasks: usize, count: usize, mut seconds: impl FnMut(usize, usize) -> f64) -> f64 {
+    let mut cores: Vec<_> =
+        (0..count).map(|core| Core { busy_until: 0.0, queue: dealt(tasks, count, core) }).collect();
     for _ in 0..tasks {
-        let free = (0..cores.len()).min_by(|&a, &b| cores[a].busy_until.total_cmp(&cores[b].busy_until));
-        let free = free.expect("there is a core");
-        let own = cores[free].queue.pop_back();
-        let mut range = own.or_else(|| steal(&mut cores, free)).expect("a task is left");
-        while range.len() > 1 {
-            let middle = range.start + range.len() / 2;
-            cores[free].queue.push_back(middle..range.end);
-            range.end = middle;
-        }
-        cores[free].busy_until += seconds(range.start, free);
+        // Of the cores that are free at once, one with tasks of its own gets to them before a thief does.
+        let readiness = |core: usize| (cores[core].busy_until, cores[core].queue.is_empty());
+        let sooner =
+            |&a: &usize, &b: &usize| readiness(a).partial_cmp(&readiness(b)).expect("times are finite");
+        let free = (0..count).min_by(sooner).expect("there is a core");
+        let own = cores[free].queue.next();
+        let task = own.or_else(|| steal(&mut cores, free)).expect("a task is left");
+        cores[free].busy_until += seconds(task, free);
     }
     cores.iter().map(|core| core.busy_until).fold(0.0, f64::max)
 }
 
-/// Rayon goes round the cores from a random one. This starts from the thief, so that it can be repeated.
-fn steal(cores: &mut [Core], thief: usize) -> Option<Range<usize>> {
+fn steal(cores: &mut [Core], thief: usize) -> Option<usize> {
     let (before, after) = cores.split_at_mut(thief);
-    after.iter_mut().chain(before).find_map(|core| core.queue.pop_front())
+    after.iter_mut().chain(before).find_map(|core| core.queue.next_back())
 }
 
 #[cfg(test)]
@@ -58,7 +56,7 @@ mod tests {
     }
 
     #[test]
-    fn each_task_runs_once_and_a_thief_takes_the_far_half() {
+    fn each_task_runs_once_on_the_core_that_it_was_dealt_to() {
         let mut placed = Vec::new();
         finish_time(6, 2, |task, core| {
             placed.push((task, core));

@@ -13,17 +13,17 @@ use std::{
 };
 
 use frbm_kernels::{Isa, Matrix, peak};
-use rayon::{ThreadPool, prelude::*};
+use rayon::ThreadPool;
 use serde::Serialize;
 
-use crate::bench::timing::median;
+use crate::{bench::timing::median, train::Team};
 
 const SAMPLES: usize = 15;
 /// The tries at a sample that counts.
 const ATTEMPTS: usize = 5 * SAMPLES;
 /// A spinning thread that is later than this has lost its core for a while.
 const ON_TIME: Duration = Duration::from_micros(20);
-/// Long enough for an idle thread to fall asleep, as it does while a phase's last task runs.
+/// About as long as a thread is idle while a phase's last task runs.
 const PAUSE: Duration = Duration::from_micros(300);
 /// It fits any core's own cache.
 const HANDED_BYTES: usize = 128 << 10;
@@ -33,7 +33,7 @@ const HANDED_BYTES: usize = 128 << 10;
 pub struct Links {
     /// The cores that they were measured on.
     pub cores: usize,
-    /// Waking those cores for a phase, and waking the first again once the last has finished.
+    /// Starting those cores on a phase, and telling the first once the last has finished.
     pub barrier_seconds: f64,
     /// How much longer a byte takes to read if another core wrote it.
     pub read_seconds_per_byte: f64,
@@ -45,7 +45,9 @@ impl Links {
     /// `pool` has at least two threads. `None` if other work kept them from running at once.
     pub(super) fn measure(isa: Isa, pool: &ThreadPool) -> Option<Self> {
         let cores = pool.current_num_threads();
-        let barriers = pool.install(|| (0..ATTEMPTS).filter_map(|_| barrier(cores)).take(SAMPLES).collect());
+        let team = Team::default();
+        let barriers =
+            pool.install(|| (0..ATTEMPTS).filter_map(|_| barrier(&team, cores)).take(SAMPLES).collect());
         let barrier_seconds = median_if_enough(barriers)?;
         let near = hand_over(isa, pool, 0)?;
         let far = hand_over(isa, pool, cores - 1)?;
@@ -67,7 +69,7 @@ impl Links {
         })
     }
 
-    /// Cores wake each other along a binary tree, so the cost grows with its depth.
+    /// Cores call each other in along a binary tree, so the cost grows with its depth.
     pub(super) fn barrier_on(&self, cores: usize) -> f64 {
         let depth = |cores: usize| f64::from(cores.next_power_of_two().ilog2());
         self.barrier_seconds * depth(cores) / depth(self.cores)
@@ -87,19 +89,23 @@ fn spin_for(time: Duration) -> bool {
     start.elapsed() < time + ON_TIME
 }
 
-/// What a phase takes beyond its longest task, when every core has to be woken.
-fn barrier(cores: usize) -> Option<f64> {
+/// What a phase takes beyond its longest task.
+fn barrier(team: &Team, cores: usize) -> Option<f64> {
+    // The leader's own task ends early, so it has to wait too.
+    let leader = rayon::current_thread_index();
+    let longest_task = 2 * PAUSE;
+    let together = AtomicUsize::new(0);
     spin_for(PAUSE);
-    // The caller's own task is the first. It ends early, so the caller sleeps too.
-    let first_task = PAUSE * cores.next_power_of_two().ilog2();
-    let other_tasks = first_task + PAUSE;
     let start = Instant::now();
-    let runs_beside_first = |task: usize| {
-        let began_in_time = start.elapsed() < first_task;
-        spin_for(if task == 0 { first_task } else { other_tasks }) && began_in_time
+    let task = || {
+        let began_in_time = start.elapsed() < PAUSE;
+        let ended_on_time =
+            spin_for(if rayon::current_thread_index() == leader { PAUSE } else { longest_task });
+        together.fetch_add(usize::from(began_in_time && ended_on_time), Ordering::Relaxed);
     };
-    let together = (0..cores).into_par_iter().with_max_len(1).filter(|&task| runs_beside_first(task)).count();
-    (together == cores).then(|| (start.elapsed() - other_tasks).as_secs_f64())
+    team.run(vec![task; cores]);
+    let beyond = start.elapsed().saturating_sub(longest_task);
+    (together.into_inner() == cores).then_some(beyond.as_secs_f64())
 }
 
 /// The median seconds of each half of a hand-over.

@@ -7,7 +7,7 @@ use frbm_kernels::{Isa, MatMut, MatRef, Matrix, add_rows, bernoulli, scatter_add
 use super::{BLOCK_ROWS, Estimate, Shard, TargetGradient, word_step::WordStep};
 use crate::{
     Model,
-    model::{Forward, Job, Network},
+    model::{Forward, Network, PackingJob},
     parallel::{PerCore, blocks},
     random::{Purpose, Stream},
     train::Settings,
@@ -102,7 +102,7 @@ impl<W: WordStep> Contrastive<W> {
 }
 
 impl<W: WordStep> Estimate for Contrastive<W> {
-    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, changed: &'a mut [bool]) -> Vec<Job<'a>> {
+    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, changed: &'a mut [bool]) -> Vec<PackingJob<'a>> {
         self.word_step.prepare(isa, model, changed)
     }
 

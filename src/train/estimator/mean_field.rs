@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Model, Shape,
-    model::{Forward, Job, Network},
+    model::{Forward, Network, PackingJob},
     parallel::{PerCore, blocks},
     train::Settings,
 };
@@ -81,11 +81,16 @@ impl MeanField {
 }
 
 impl Estimate for MeanField {
-    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, _changed: &'a mut [bool]) -> Vec<Job<'a>> {
+    fn prepare<'a>(
+        &'a mut self,
+        isa: Isa,
+        model: &'a Model,
+        _changed: &'a mut [bool],
+    ) -> Vec<PackingJob<'a>> {
         let (embeddings, _) = predicted_words(model);
         let jobs =
             self.transposed.jobs(isa, embeddings.t()).chain(self.embeddings.jobs(isa, embeddings.into()));
-        jobs.map(|job| Box::new(job) as Job<'a>).collect()
+        jobs.map(|job| Box::new(job) as PackingJob<'a>).collect()
     }
 
     fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {

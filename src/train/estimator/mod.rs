@@ -22,7 +22,7 @@ use self::{
 use super::{Estimator, Settings};
 use crate::{
     Model, Shape,
-    model::{Forward, Job, Mode, Network, Precision},
+    model::{Forward, Mode, Network, PackingJob, Precision},
     random::Key,
 };
 
@@ -45,7 +45,7 @@ pub(super) enum Learner {
 
 impl Learner {
     pub(super) fn new(shape: Shape, settings: &Settings, counts: &[u64]) -> Self {
-        if settings.is_joint(shape.kind) {
+        if settings.learns_whole_layer(shape.kind) {
             return Self::WholeLayer(WholeLayerCd::new(settings));
         }
         Self::NextToken(match settings.estimator {
@@ -64,7 +64,7 @@ impl Learner {
 /// estimators that sample words can afford it.
 pub(super) fn precision(shape: Shape, settings: &Settings) -> Precision {
     match settings.estimator {
-        _ if settings.is_joint(shape.kind) => Precision::Float,
+        _ if settings.learns_whole_layer(shape.kind) => Precision::Float,
         Estimator::Sampled | Estimator::Cd | Estimator::SampledCd => Precision::Byte,
         Estimator::Exact | Estimator::MeanField => Precision::Float,
     }
@@ -107,7 +107,12 @@ impl TargetGradient {
 pub(super) trait Estimate: Send + Sync {
     /// Jobs that run before a step's shards. `changed` marks the words whose embeddings or biases have
     /// changed, and is the estimator's to clear.
-    fn prepare<'a>(&'a mut self, _isa: Isa, _model: &'a Model, _changed: &'a mut [bool]) -> Vec<Job<'a>> {
+    fn prepare<'a>(
+        &'a mut self,
+        _isa: Isa,
+        _model: &'a Model,
+        _changed: &'a mut [bool],
+    ) -> Vec<PackingJob<'a>> {
         Vec::new()
     }
 

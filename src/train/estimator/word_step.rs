@@ -9,7 +9,7 @@ use super::candidates::Proposal;
 pub(in crate::train) use super::contrastive::Chains;
 use crate::{
     Model,
-    model::Job,
+    model::PackingJob,
     random::{Key, Purpose},
     train::Settings,
 };
@@ -22,7 +22,12 @@ pub(in crate::train) trait WordStep: Send + Sync {
     type Buffers: Default + Send;
 
     /// See [`Estimate::prepare`](super::Estimate::prepare).
-    fn prepare<'a>(&'a mut self, _isa: Isa, _model: &'a Model, _changed: &'a mut [bool]) -> Vec<Job<'a>> {
+    fn prepare<'a>(
+        &'a mut self,
+        _isa: Isa,
+        _model: &'a Model,
+        _changed: &'a mut [bool],
+    ) -> Vec<PackingJob<'a>> {
         Vec::new()
     }
 
@@ -56,7 +61,7 @@ impl WordStep for WholeVocabulary {
     type Buffers = WordSampler;
 
     /// Rounds the words that the last step changed, and at first all of them.
-    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, changed: &'a mut [bool]) -> Vec<Job<'a>> {
+    fn prepare<'a>(&'a mut self, isa: Isa, model: &'a Model, changed: &'a mut [bool]) -> Vec<PackingJob<'a>> {
         const WORDS: usize = QuantizedWords::WORDS;
         let (embeddings, biases) = predicted_words(model);
         self.groups.resize_with(biases.len().div_ceil(WORDS), QuantizedWords::default);
@@ -64,7 +69,7 @@ impl WordStep for WholeVocabulary {
         let parts =
             self.groups.chunks_mut(job_groups).zip(changed[..biases.len()].chunks_mut(job_groups * WORDS));
         let job =
-            |(part, (groups, changed)): (usize, (&'a mut [QuantizedWords], &'a mut [bool]))| -> Job<'a> {
+            |(part, (groups, changed)): (usize, (&'a mut [QuantizedWords], &'a mut [bool]))| -> PackingJob<'a> {
                 Box::new(move || {
                     for (index, (group, changed)) in
                         groups.iter_mut().zip(changed.chunks_mut(WORDS)).enumerate()

@@ -31,7 +31,9 @@ pub(super) fn training_work(shape: Shape, settings: &Settings, order: &Order) ->
     let product = if precision(shape, settings) == Precision::Byte { 0.35 } else { 1.0 };
     let chain = |word_step: f64| settings.cd_steps as f64 * (word_step + 2.0 * product * d * h);
     let estimator = match settings.estimator {
-        _ if settings.is_joint(shape.kind) => settings.cd_steps as f64 * 3.0 * shape.weights() as f64,
+        _ if settings.learns_whole_layer(shape.kind) => {
+            settings.cd_steps as f64 * 3.0 * shape.weights() as f64
+        }
         Estimator::Cd => chain(v * d / 3.0),
         Estimator::MeanField => chain(3.0 * v * d),
         Estimator::SampledCd => chain(settings.candidates as f64 * d),

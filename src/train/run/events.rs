@@ -45,6 +45,19 @@ pub struct Plan {
     pub earlier_curve: Vec<CurvePoint>,
 }
 
+impl Plan {
+    /// What to tell a user whose run has more `threads` than it can use.
+    pub fn idle_threads_note(&self, threads: usize) -> Option<String> {
+        let Settings { shards, batch, .. } = self.settings;
+        (threads > shards).then(|| {
+            format!(
+                "a step of {batch} tokens keeps only {shards} of the {threads} threads busy; \
+                 --shards {threads} would use them all, and may cost a little perplexity"
+            )
+        })
+    }
+}
+
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Progress {

@@ -59,7 +59,7 @@ fn validated_tokens(identity: &Identity, text: &RunText) -> usize {
     let rounds = Rounds::plan(&identity.setup, text.training.tokens.len(), identity.is_fine_tuning());
     match &text.validation {
         Some(valid) => valid.corpus.tokens.len().min(rounds.affordable_tokens),
-        None if settings.is_joint(shape.kind) => 0,
+        None if settings.learns_whole_layer(shape.kind) => 0,
         None => 500,
     }
 }
@@ -204,7 +204,7 @@ impl Run<'_> {
         let chains = |rows: usize| self.hidden_rows(3 * rows) + self.feature_rows(rows);
         let chunk = rows.min(probability_rows(words));
         match settings.estimator {
-            _ if settings.is_joint(kind) => {
+            _ if settings.learns_whole_layer(kind) => {
                 let inputs = self.shape.weighted_slots() * features;
                 self.hidden_rows(6 * rows + inputs) + matrix_bytes(rows, inputs.max(self.shape.hidden))
             }

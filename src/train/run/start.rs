@@ -128,7 +128,7 @@ impl Training {
             earlier,
             encoding: self.encoding,
             settings: setup.text,
-            takes_text_whole: setup.settings.is_joint(setup.shape.kind),
+            takes_text_whole: setup.settings.learns_whole_layer(setup.shape.kind),
         };
         reader.read(std::mem::take(&mut self.texts), self.valid.take())
     }
@@ -220,7 +220,7 @@ fn assemble(
     let mut trainer = new_trainer(isa, &identity, text.training, init);
     let vocabulary_bytes: usize = trainer.model.vocabulary.words().iter().map(|word| word.len() + 1).sum();
     files.check_space((4 * shape.parameters() + vocabulary_bytes) as u64, checkpoint::size(&trainer))?;
-    let probe = (!settings.is_joint(shape.kind))
+    let probe = (!settings.learns_whole_layer(shape.kind))
         .then(|| Probe::new(isa, &trainer.model, &trainer.tokens.ids, &counts, identity.is_fine_tuning()));
     let results = match checkpoint {
         Some(checkpoint) => checkpoint.restore(&mut trainer)?,

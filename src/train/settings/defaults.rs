@@ -4,7 +4,7 @@
 //! preset and fine-tuning, in that order. [`Recipe::complete`] then lays the user's options over it.
 
 use super::{Estimator, Optimizer, Options, Preset, Settings, TextFacts, batching};
-use crate::{Kind, Result};
+use crate::{Kind, Result, limits};
 
 /// The defaults for texts of one size.
 struct Size {
@@ -245,6 +245,7 @@ impl Recipe {
     fn batch_for(&self, shards: usize, bptt: usize) -> usize {
         let usual_tokens = self.settings.batch / self.settings.shards;
         let tokens = (self.settings.batch / shards).max(batching::SMALLEST_SHARD).min(usual_tokens);
+        let tokens = tokens.min(limits::BATCH / shards);
         shards * (tokens / bptt).max(1) * bptt
     }
 

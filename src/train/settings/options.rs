@@ -168,7 +168,7 @@ declare! {
 
 impl Settings {
     /// Whether it is the character RBM's CD, which models its whole visible layer.
-    pub(in crate::train) fn is_joint(&self, kind: Kind) -> bool {
+    pub(in crate::train) fn learns_whole_layer(&self, kind: Kind) -> bool {
         !kind.has_embeddings() && self.estimator == Estimator::Cd
     }
 }

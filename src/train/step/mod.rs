@@ -11,6 +11,7 @@ mod gradient;
 mod order;
 mod phase;
 mod shard;
+mod team;
 mod traffic;
 
 use frbm_kernels::{Isa, MatMut, Matrix};
@@ -19,6 +20,7 @@ pub(super) use order::{Examples, Order, Tokens};
 pub(super) use phase::Phase;
 pub(crate) use phase::{PhaseRunner, Task};
 use shard::{Outputs, Workspace};
+pub(crate) use team::{Team, dealt};
 pub(crate) use traffic::{Flow, Pattern};
 
 use super::{

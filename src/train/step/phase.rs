@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
+use super::Team;
 
-use crate::model::Job;
+type Work<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// What a task does, for the profiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,45 +23,58 @@ pub(crate) enum Task {
 
 #[derive(Default)]
 pub(in crate::train) struct Phase<'a> {
-    jobs: Vec<(Task, Job<'a>)>,
+    tasks: Vec<Task>,
+    /// For each of the tasks.
+    work: Vec<Work<'a>>,
 }
 
 impl<'a> Phase<'a> {
-    pub(in crate::train) fn add(&mut self, task: Task, job: impl FnOnce() + Send + 'a) {
-        self.jobs.push((task, Box::new(job)));
+    pub(in crate::train) fn add(&mut self, task: Task, work: impl FnOnce() + Send + 'a) {
+        self.tasks.push(task);
+        self.work.push(Box::new(work));
     }
 
-    pub(in crate::train) fn extend(&mut self, task: Task, jobs: Vec<Job<'a>>) {
-        self.jobs.extend(jobs.into_iter().map(|job| (task, job)));
+    pub(in crate::train) fn extend(&mut self, task: Task, work: Vec<Work<'a>>) {
+        self.work.extend(work);
+        self.tasks.resize(self.work.len(), task);
     }
 }
 
 /// Runs phases.
 #[derive(Debug)]
 pub(crate) struct PhaseRunner {
-    /// A step of one shard stays on one core, where its weights are. Sharing out its small tasks would
-    /// cost more in moved data than it saved.
-    is_parallel: bool,
+    /// A step of one shard has none, and stays on the core where its weights are. Sharing out its small tasks
+    /// would cost more in moved data than it saved.
+    team: Option<Team>,
     /// If set, each phase adds the time of each of its tasks.
     pub timeline: Option<Vec<Vec<(Task, Duration)>>>,
 }
 
 impl PhaseRunner {
     pub(super) fn new(shards: usize) -> Self {
-        Self { is_parallel: shards > 1, timeline: None }
+        Self { team: (shards > 1).then(Team::default), timeline: None }
     }
 
     pub(in crate::train) fn run(&mut self, phase: Phase<'_>) {
-        let tasks_together = if self.is_parallel { 1 } else { usize::MAX };
-        let jobs = phase.jobs.into_par_iter().with_min_len(tasks_together).with_max_len(1);
         let Some(timeline) = &mut self.timeline else {
-            return jobs.for_each(|(_, job)| job());
+            return run_all(self.team.as_ref(), phase.work);
         };
-        let timed = |(task, job): (Task, Job<'_>)| {
-            let start = Instant::now();
-            job();
-            (task, start.elapsed())
-        };
-        timeline.push(jobs.map(timed).collect());
+        let mut times: Vec<_> = phase.tasks.iter().map(|&task| (task, Duration::ZERO)).collect();
+        let timed = phase.work.into_iter().zip(&mut times).map(|(work, (_, time))| {
+            move || {
+                let start = Instant::now();
+                work();
+                *time = start.elapsed();
+            }
+        });
+        run_all(self.team.as_ref(), timed.collect());
+        timeline.push(times);
+    }
+}
+
+fn run_all(team: Option<&Team>, tasks: Vec<impl FnOnce() + Send>) {
+    match team {
+        Some(team) => team.run(tasks),
+        None => tasks.into_iter().for_each(|task| task()),
     }
 }
