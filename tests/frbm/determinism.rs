@@ -6,12 +6,12 @@ use crate::runs::{bytes, chain, flags, on_threads, train};
 fn assert_threads_change_nothing(kind: &str, sizes: &str, variants: &[&str]) {
     let text = chain(600, if kind == "char-rbm" { 40 } else { 150 }, 1);
     for variant in variants {
-        for optimizer in ["adamw", "sgd"] {
+        for optimizer in ["shampoo", "adamw", "sgd"] {
             let changes =
                 format!("{sizes} {variant} --optimizer {optimizer} --batch 400 --candidates 70 --epochs 1");
             let flags = flags(kind, &changes);
             let [one, others @ ..] =
-                [1, 2, 3, 7].map(|threads| on_threads(threads, || bytes(&train(&text, &flags))));
+                [1, 2, 7, 64].map(|threads| on_threads(threads, || bytes(&train(&text, &flags))));
             assert!(others.iter().all(|other| *other == one), "{flags}");
         }
     }

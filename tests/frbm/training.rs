@@ -1,6 +1,8 @@
 //! What training achieves, reports and refuses.
 
-use frbm::{Error, Model, Training};
+use std::ops::ControlFlow;
+
+use frbm::{Error, Event, Model, Training};
 
 use crate::{
     assert_close, assert_mentions,
@@ -11,6 +13,20 @@ use crate::{
 
 fn folder() -> Folder {
     Folder::new().with("text", chain(12, 200, 1)).with("valid", chain(12, 20, 2))
+}
+
+#[test]
+fn a_run_says_what_to_pass_when_it_has_more_threads_than_shards() {
+    let mut notes = Vec::new();
+    let run = training(&chain(12, 200, 1), &flags("frbm", "--shards 2 --epochs 1")).run(|event| {
+        if let Event::Started(plan) = event {
+            notes.extend([2, 16].map(|threads| plan.idle_threads_note(threads)));
+        }
+        ControlFlow::Continue(())
+    });
+    run.unwrap();
+    assert_eq!(notes[0], None);
+    assert!(notes[1].as_ref().unwrap().contains("--shards 16"), "{notes:?}");
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Plan {
         (threads > shards).then(|| {
             format!(
                 "a step of {batch} tokens keeps only {shards} of the {threads} threads busy; \
-                 --shards {threads} would use them all, and may cost a little perplexity"
+                 to use them all, pass --shards {threads} and no --batch, which may cost some perplexity"
             )
         })
     }

@@ -20,16 +20,18 @@ struct Size {
     dropout: f64,
     /// See [`Recipe::epoch_decay`].
     epoch_decay: f64,
+    /// See [`Recipe::rate_limit`].
+    rate_limit: f64,
 }
 
 #[rustfmt::skip]
 const SIZES: [Size; 6] = [
-    Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12, dropout: 0.35, epoch_decay: 200.0 },
-    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  4, shard_tokens: 250, candidates: 256, epochs: 16, dropout: 0.4,  epoch_decay: 110.0 },
-    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 256, epochs:  8, dropout: 0.22, epoch_decay: 110.0 },
-    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 320, epochs:  6, dropout: 0.15, epoch_decay: 110.0 },
-    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 384, epochs:  3, dropout: 0.05, epoch_decay: 110.0 },
-    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 512, epochs:  2, dropout: 0.0,  epoch_decay: 110.0 },
+    Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12, dropout: 0.35, epoch_decay: 200.0, rate_limit: 3.0 },
+    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  4, shard_tokens: 250, candidates: 256, epochs: 16, dropout: 0.4,  epoch_decay: 110.0, rate_limit: 3.0 },
+    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 256, epochs:  8, dropout: 0.22, epoch_decay: 110.0, rate_limit: 2.4 },
+    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 320, epochs:  6, dropout: 0.15, epoch_decay: 110.0, rate_limit: 2.0 },
+    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 384, epochs:  3, dropout: 0.05, epoch_decay: 110.0, rate_limit: 2.0 },
+    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 512, epochs:  2, dropout: 0.0,  epoch_decay: 110.0, rate_limit: 1.5 },
 ];
 
 /// Even the smallest text gets about this many steps.
@@ -58,8 +60,12 @@ pub(super) struct Recipe {
     settings: Settings,
     /// Weight decay times the steps of an epoch, for a million tokens. Stated so, it suits any batch.
     epoch_decay: f64,
+    /// The most that a large batch multiplies the learning rate by. A wider model is unsteady sooner.
+    rate_limit: f64,
     /// The epochs that dropout and decay are meant for. A shorter run overfits less, and gets less.
     regularized_epochs: u32,
+    /// The optimiser from [`LARGE_STEP`] tokens in a step.
+    large_step_optimizer: Optimizer,
     /// The learning rate under `--optimizer sgd`.
     sgd_rate: f64,
 }
@@ -110,7 +116,9 @@ impl Recipe {
             hidden: size.hidden,
             settings,
             epoch_decay: size.epoch_decay,
+            rate_limit: size.rate_limit,
             regularized_epochs: size.epochs,
+            large_step_optimizer: Optimizer::Shampoo,
             sgd_rate: 0.1,
         }
     }
@@ -133,9 +141,9 @@ impl Recipe {
             Kind::Temporal => settings.state_dropout = settings.dropout / 2.0,
             Kind::CharRbm => {
                 self.hidden *= 2;
-                self.epoch_decay = 50.0;
+                self.epoch_decay = 20.0;
                 settings.bptt *= 2;
-                settings.epochs = settings.epochs.max(2 * self.regularized_epochs);
+                settings.epochs = settings.epochs.max(3 * self.regularized_epochs);
                 settings.learning_rate = 0.02;
                 settings.state_dropout = settings.dropout / 4.0;
                 settings.dropout = 0.0;
@@ -146,8 +154,12 @@ impl Recipe {
     fn adjust_for_estimator(&mut self, kind: Kind, estimator: Estimator) {
         let settings = &mut self.settings;
         match estimator {
+            // It needs many steps, and under Shampoo it learns no more than the letters' frequencies.
             Estimator::Cd if kind == Kind::CharRbm => {
-                settings.learning_rate = 2e-3;
+                self.large_step_optimizer = Optimizer::Adamw;
+                settings.batch /= 2;
+                settings.epochs = (2 * settings.epochs).div_ceil(3);
+                settings.learning_rate = 4e-3;
                 settings.state_dropout = 0.0;
             }
             // Sampling is noise enough.
@@ -180,6 +192,7 @@ impl Recipe {
                 self.features *= 2;
                 self.hidden = (self.hidden * 3 / 2).next_multiple_of(64);
                 self.epoch_decay *= 1.3;
+                self.rate_limit *= 0.75;
                 self.regularized_epochs *= 2;
                 settings.candidates *= 2;
                 settings.bptt *= if kind.is_recurrent() { 2 } else { 1 };
@@ -223,7 +236,7 @@ impl Recipe {
         }
         batching::fit_streams(&mut settings, given)?;
         if given.optimizer.is_none() && settings.batch >= LARGE_STEP {
-            settings.optimizer = Optimizer::Shampoo;
+            settings.optimizer = self.large_step_optimizer;
         }
 
         let regularization = self.regularization(settings.epochs);
@@ -256,7 +269,7 @@ impl Recipe {
         if growth < 1.0 {
             (base * growth.sqrt()).max(5e-4).min(base)
         } else {
-            (base * growth.powf(0.42)).min(3.0 * base).min(HIGHEST_RATE)
+            (base * growth.powf(0.42).min(self.rate_limit)).min(HIGHEST_RATE)
         }
     }
 

@@ -5,7 +5,38 @@ use std::collections::HashSet;
 use frbm_kernels::Isa;
 
 use super::{KINDS, examples, trainer, using};
-use crate::{Estimator, Kind, Optimizer, Options, train::Task};
+use crate::{
+    Estimator, Kind, Optimizer, Options,
+    train::{Task, settings::TextFacts},
+};
+
+/// The batch and the shards that `options` give for a text of `tokens`.
+fn batch_and_shards(options: Options, tokens: usize) -> (usize, usize) {
+    let facts = TextFacts { tokens, words: 10_000, singleton_need: 1.0, validates: true };
+    let settings = options.resolve(None, &facts).unwrap().settings;
+    (settings.batch, settings.shards)
+}
+
+#[test]
+fn the_shards_follow_the_size_of_the_text() {
+    for kind in KINDS {
+        for (tokens, shards) in [(10_000, 1), (930_000, 8), (13_500_000, 32), (100_000_000, 64)] {
+            let options = Options { model: Some(kind), ..Options::default() };
+            assert_eq!(batch_and_shards(options, tokens).1, shards, "{kind}, {tokens} tokens");
+        }
+    }
+}
+
+#[test]
+fn a_given_batch_is_kept_and_given_shards_set_the_batch() {
+    let cut = |batch, shards| batch_and_shards(Options { batch, shards, ..Options::default() }, 13_500_000);
+    assert_eq!(cut(Some(100), None), (100, 1));
+    assert_eq!(cut(Some(1000), None), (1000, 4));
+    assert_eq!(cut(Some(1000), Some(7)), (1000, 7));
+    assert_eq!(cut(None, Some(8)), (4000, 8));
+    assert_eq!(cut(None, Some(64)), (16_000, 64));
+    assert!(cut(None, Some(crate::limits::SHARDS)).0 <= crate::limits::BATCH);
+}
 
 fn varied_text() -> String {
     (0..3000u32).map(|at| format!("w{}{}", at * at % 211, if at % 9 == 8 { "\n" } else { " " })).collect()
