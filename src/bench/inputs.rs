@@ -59,7 +59,7 @@ impl Sizes {
         }
     }
 
-    /// With another step. As in training, more shards alone make a larger batch, and another batch alone is
+    /// With another step. More shards alone make a larger batch, and another batch alone is
     /// cut into the shards that suit it.
     pub fn with_step(self, batch: Option<usize>, shards: Option<usize>) -> Self {
         match (batch, shards, self.shards) {

@@ -158,7 +158,7 @@ pub const WORKLOADS: &[Workload] = &[
     step("step-exact", 1, Kind::Frbm, Estimator::Exact),
     step("step-temporal", 1, Kind::Temporal, Estimator::Sampled),
     step("step-lbl", 1, Kind::Lbl, Estimator::Sampled),
-    step("step-char-rbm", 1, Kind::CharRbm, Estimator::Exact),
+    step("step-char-rbm", 1, Kind::CharRbm, Estimator::Sampled),
     step("step-char-rbm-cd", 1, Kind::CharRbm, Estimator::Cd),
     Workload {
         name: "eval",

@@ -76,12 +76,12 @@ impl Display {
         let (weights, memory) = (HumanCount(plan.shape.weights() as u64), HumanBytes(plan.memory_bytes));
         note(format_args!("model: {kind}, {sizes}, {weights} weights; memory needed: about {memory}"));
         note(format_args!(
-            "training: estimator {}, {} steps of {} tokens in {}; {}, {}",
+            "training: estimator {}, {} of {} tokens in {}; {}, {}",
             plan.settings.estimator,
-            HumanCount(plan.steps),
+            counted(plan.steps, "step"),
             HumanCount(plan.settings.batch as u64),
-            counted(plan.settings.shards, "shard"),
-            counted(rayon::current_num_threads(), "thread"),
+            counted(plan.settings.shards as u64, "shard"),
+            counted(rayon::current_num_threads() as u64, "thread"),
             self.isa,
         ));
         if let Some(advice) = plan.idle_threads_note(rayon::current_num_threads()) {
@@ -135,6 +135,6 @@ impl Display {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }

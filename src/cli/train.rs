@@ -63,6 +63,10 @@ impl Train {
             isa: global.isa,
         };
         self.curve_files.check(&training)?;
+        let cores = rayon::current_num_threads();
+        if !self.quiet && global.threads.is_some_and(|asked| usize::from(asked) > cores) {
+            note(format_args!("there are fewer cores than --threads, so --threads {cores} is enough"));
+        }
         let report = self.watch(training, Display::new(self.quiet, global.isa))?;
         if !self.quiet {
             self.explain(&report);

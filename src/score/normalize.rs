@@ -1,7 +1,7 @@
 //! The pass over the vocabulary: scores and their log-sum-exp, fused so that none is stored.
 //!
-//! A block of words stays in L2 while every context passes over it. Blocks are grouped into shards by
-//! the model's shape alone, and the shards' sums are merged in order, so neither the thread count nor
+//! A block of words stays in L2 while every context passes over it. Blocks are grouped into sections by
+//! the model's shape alone, and the sections' sums are merged in order, so neither the thread count nor
 //! the batch changes a result.
 
 use std::{
@@ -24,7 +24,7 @@ use crate::{
 
 /// The values in a block of words: 512 KiB.
 const BLOCK_VALUES: usize = 1 << 17;
-const MOST_SHARDS: usize = 128;
+const MOST_SECTIONS: usize = 128;
 /// The contexts scored at a time: eight register tiles.
 const CONTEXT_BLOCK: usize = 48;
 /// From this many contexts, building the table on the way costs under a tenth of the pass.
@@ -135,22 +135,22 @@ impl Normalizer {
         });
 
         let (table, words) = (self.table(network, drives.rows()), word_blocks(model));
-        let shards: Vec<_> = blocks(words.len(), words.len().div_ceil(MOST_SHARDS)).collect();
-        // With few shards, the contexts are split too.
-        let groups = (4 * rayon::current_num_threads()).div_ceil(shards.len());
+        let sections: Vec<_> = blocks(words.len(), words.len().div_ceil(MOST_SECTIONS)).collect();
+        // With few sections, the contexts are split too.
+        let groups = (4 * rayon::current_num_threads()).div_ceil(sections.len());
         let groups: Vec<_> = blocks(contexts.len(), contexts.len().div_ceil(groups)).collect();
         let tasks: Vec<_> =
-            shards.iter().flat_map(|shard| groups.iter().map(move |group| (shard, group))).collect();
+            sections.iter().flat_map(|section| groups.iter().map(move |group| (section, group))).collect();
 
         let buffers = PerCore::default();
-        let run = |&(shard, group): &(&Range<usize>, &Range<usize>)| {
+        let run = |&(section, group): &(&Range<usize>, &Range<usize>)| {
             let first = group.start * CONTEXT_BLOCK;
             let mut sums = vec![LogSum::EMPTY; contexts[group.clone()].iter().map(ContextBlock::len).sum()];
             let mut picked = Vec::new();
             let mut buffers =
                 buffers.take(|| (BlockBuilder::default(), WordBlock::new(head), Matrix::default()));
             let (builder, built, tile) = &mut *buffers;
-            for index in shard.clone() {
+            for index in section.clone() {
                 let words = &words[index];
                 let block = table.map(|table| &table[index]).unwrap_or_else(|| {
                     builder.build(network, words.clone(), built);

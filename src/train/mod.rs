@@ -8,11 +8,16 @@
 //! | [`estimator`] | within a shard, turns each drive into its gradient |
 //! | [`update`] | sums the shards' gradients and applies them |
 //!
+//! The last three share the [`order`] of the examples, the [`gradient`], and the [`phase`]s that run tasks.
+//!
 //! No result depends on the clock or on the number of threads.
 
 mod estimator;
+mod gradient;
 mod initialize;
 mod jayrnn;
+mod order;
+mod phase;
 mod run;
 mod settings;
 mod singletons;
@@ -21,7 +26,8 @@ mod step;
 mod tests;
 mod update;
 
+pub(crate) use phase::{Task, Team, dealt};
 pub(crate) use run::bare_trainer;
 pub use run::{CurvePoint, Event, Plan, Progress, Report, Training, train};
 pub use settings::{Estimator, Optimizer, Options, Preset, Settings};
-pub(crate) use step::{Flow, Pattern, Task, Team, Trainer, dealt};
+pub(crate) use step::{Flow, Pattern, Trainer};

@@ -18,15 +18,17 @@ fn folder() -> Folder {
 #[test]
 fn a_run_says_what_to_pass_when_it_has_more_threads_than_shards() {
     let mut notes = Vec::new();
-    let run = training(&chain(12, 200, 1), &flags("frbm", "--shards 2 --epochs 1")).run(|event| {
-        if let Event::Started(plan) = event {
-            notes.extend([2, 16].map(|threads| plan.idle_threads_note(threads)));
-        }
-        ControlFlow::Continue(())
-    });
+    let run =
+        training(&chain(12, 6000, 1), &flags("frbm", "--shards 2 --batch 2000 --epochs 1")).run(|event| {
+            if let Event::Started(plan) = event {
+                notes.extend([2, 3, 16].map(|threads| plan.idle_threads_note(threads)));
+            }
+            ControlFlow::Continue(())
+        });
     run.unwrap();
     assert_eq!(notes[0], None);
-    assert!(notes[1].as_ref().unwrap().contains("--shards 16"), "{notes:?}");
+    assert!(notes[1].as_ref().unwrap().contains("--shards 3"), "{notes:?}");
+    assert!(notes[2].as_ref().unwrap().contains("too small"), "{notes:?}");
 }
 
 #[test]

@@ -10,10 +10,7 @@ use crate::{
     model::{Dense, Forward, Layer, Network},
     parallel::PerCore,
     random::{Purpose, Stream},
-    train::{
-        Settings,
-        step::{DenseSum, Examples},
-    },
+    train::{Settings, gradient::DenseSum, order::Examples},
 };
 
 pub(in crate::train) struct WholeLayerCd {

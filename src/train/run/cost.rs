@@ -4,7 +4,7 @@ use super::{Training, start::Start};
 use crate::{
     Estimator, Result, Settings, Shape,
     model::Precision,
-    train::{Trainer, estimator::precision, step::Order},
+    train::{Trainer, estimator::precision, order::Order},
 };
 
 /// V, D, H and n. A character model's projections are gathers, as if D were one.

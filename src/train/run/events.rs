@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Settings, Shape};
+use crate::{Settings, Shape, train::settings::SMALLEST_SHARD};
 
 /// Something that happened in a training run.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -48,13 +48,18 @@ pub struct Plan {
 impl Plan {
     /// What to tell a user whose run has more `threads` than it can use.
     pub fn idle_threads_note(&self, threads: usize) -> Option<String> {
-        let Settings { shards, batch, .. } = self.settings;
-        (threads > shards).then(|| {
-            format!(
-                "a step of {batch} tokens keeps only {shards} of the {threads} threads busy; \
-                 to use them all, pass --shards {threads} and no --batch, which may cost some perplexity"
-            )
-        })
+        /// With fewer steps in an epoch, more shards cost too much perplexity to be worth advising.
+        const FEWEST_EPOCH_STEPS: usize = 50;
+
+        let shards = self.settings.shards;
+        let advice = if self.first_step > 0 {
+            format!("a resumed run keeps its shards, so --threads {shards} is enough")
+        } else if self.tokens < (FEWEST_EPOCH_STEPS * threads * SMALLEST_SHARD) as u64 {
+            format!("the text is too small for a shard on each, so --threads {shards} is enough")
+        } else {
+            format!("to use them all, pass --shards {threads} and no --batch, which may cost some perplexity")
+        };
+        (threads > shards).then(|| format!("a step keeps {shards} of the {threads} threads busy; {advice}"))
     }
 }
 

@@ -6,8 +6,8 @@ use crate::{
     model::{Precision, matrix_bytes},
     train::{
         estimator::{BLOCK_ROWS, precision, probability_rows},
+        order::Order,
         settings::Setup,
-        step::Order,
         update::{RowState, preconditioned_blocks},
     },
 };

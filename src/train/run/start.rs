@@ -25,9 +25,9 @@ use crate::{
     text::Corpus,
     train::{
         Trainer, initialize,
+        order::Tokens,
         settings::{Setup, TextFacts},
         singletons::{self, Singletons},
-        step::Tokens,
     },
 };
 

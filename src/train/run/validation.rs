@@ -9,7 +9,7 @@ use crate::{
     Model, Vocabulary,
     score::{Engine, History, Token},
     text::{Corpus, Spelling, TokenizedText},
-    train::{initialize::log_unigram, settings::Setup, step::Order},
+    train::{initialize::log_unigram, order::Order, settings::Setup},
 };
 
 /// The share of training's work that validation may add.

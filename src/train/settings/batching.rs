@@ -5,7 +5,7 @@ use super::{Options, Settings};
 use crate::{Error, Result, error::require, limits};
 
 /// Below this many tokens, a shard spends as much on its candidates and on its sums as on its tokens.
-pub(super) const SMALLEST_SHARD: usize = 240;
+pub(in crate::train) const SMALLEST_SHARD: usize = 240;
 /// Even so, a second core is worth having from this many tokens in a step.
 const SMALLEST_SHARED_BATCH: usize = 160;
 
@@ -24,7 +24,13 @@ pub(super) fn fit_streams(settings: &mut Settings, given: &Options) -> Result<()
     }
     match (given.batch, given.bptt) {
         (Some(_), Some(_)) => return Err(misfit(batch, bptt)),
-        (Some(_), None) => settings.bptt = nearest_divisor(batch, bptt),
+        (Some(_), None) => {
+            settings.bptt = nearest_divisor(batch, bptt);
+            // With streams of one token, nothing would be learnt through time.
+            if settings.bptt == 1 && batch > 1 {
+                return Err(misfit(batch, bptt));
+            }
+        }
         (None, _) => settings.batch = ((batch + bptt / 2) / bptt).max(1) * bptt,
     }
     Ok(())

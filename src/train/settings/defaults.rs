@@ -4,7 +4,7 @@
 //! preset and fine-tuning, in that order. [`Recipe::complete`] then lays the user's options over it.
 
 use super::{Estimator, Optimizer, Options, Preset, Settings, TextFacts, batching};
-use crate::{Kind, Result, limits};
+use crate::{Kind, Result, Shape, limits};
 
 /// The defaults for texts of one size.
 struct Size {
@@ -44,6 +44,8 @@ const FINE_TUNING_BELOW: usize = 600_000;
 const LARGE_STEP: usize = 960;
 /// A recipe's learning rate is for a batch of this size, or for its own if that is smaller.
 const BASE_BATCH: usize = 500;
+/// With more features than this, a step of the usual size moves the scores too far, and the rate falls.
+const MANY_FEATURES: usize = 160;
 /// No batch takes a higher rate than this.
 const HIGHEST_RATE: f64 = 0.03;
 
@@ -225,6 +227,14 @@ impl Recipe {
         self.settings.learning_rate = (self.settings.learning_rate * strength).max(1e-4);
         self.settings.epochs = self.settings.epochs.div_ceil(2);
         self.settings.patience = 2;
+    }
+
+    /// For a model that the user made wider than the recipe's.
+    pub(super) fn adjust_for_width(&mut self, shape: Shape) {
+        let usual = self.features.max(MANY_FEATURES);
+        if shape.kind.has_embeddings() && shape.features > usual {
+            self.settings.learning_rate *= usual as f64 / shape.features as f64;
+        }
     }
 
     /// The settings under `given`. The defaults that depend on the batch and the epochs follow them.

@@ -12,7 +12,7 @@ mod options;
 mod resolve;
 mod rules;
 
-pub(super) use batching::shards_for;
+pub(super) use batching::{SMALLEST_SHARD, shards_for};
 pub use choices::{Estimator, Optimizer, Preset};
 pub use options::{Options, Settings};
 pub(super) use resolve::{Setup, TextFacts};

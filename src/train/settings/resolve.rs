@@ -59,6 +59,7 @@ impl Options {
             }
         }
         let shape = chosen.shape(init, &recipe, facts.words)?;
+        recipe.adjust_for_width(shape);
         let mut settings = recipe.complete(&chosen, facts.tokens)?;
         batching::fit_text(&mut settings, &chosen, facts.tokens.div_ceil(shape.stride))?;
         if estimator == Estimator::Sampled {

@@ -2,7 +2,7 @@
 
 use frbm_kernels::{MatRef, Matrix, add_rows, add_scaled, scatter_add, sum_rows, through_sigmoid};
 
-use super::{DenseSum, WordGradient};
+use crate::train::gradient::{DenseSum, WordGradient};
 use crate::{
     Shape,
     model::{Dense, Dropout, Forward, KeptRows, Network, Precision, Windows, WordIndex},

@@ -1,32 +1,26 @@
-//! One training step, in three [phases](phase) with a barrier after each.
+//! One training step, in three [phases](super::phase) with a barrier after each.
 //!
 //! 1. **Prepare.** Pack the weights, and now and then refresh the optimiser's preconditioners.
 //! 2. **Shards.** Each [`shard`] of a few hundred tokens goes from its words to its gradients on one core:
-//!    its [`order`] names its windows, then come the model's forward pass, the estimator and the
+//!    its [`order`](super::order) names its windows, then come the model's forward pass, the estimator and the
 //!    [`backward`] pass.
-//! 3. **Update.** Tiles of the dense tensors and ranges of words each sum their [`gradient`] and apply it.
+//! 3. **Update.** Tiles of the dense tensors and ranges of words each sum their [`gradient`](super::gradient) and apply it.
 
 mod backward;
-mod gradient;
-mod order;
-mod phase;
 mod shard;
-mod team;
 mod traffic;
 
 use frbm_kernels::{Isa, MatMut, Matrix};
-pub(super) use gradient::{DenseSum, Gradient, Totals, WordGradient};
-pub(super) use order::{Examples, Order, Tokens};
-pub(super) use phase::Phase;
-pub(crate) use phase::{PhaseRunner, Task};
 use shard::{Outputs, Workspace};
-pub(crate) use team::{Team, dealt};
 pub(crate) use traffic::{Flow, Pattern};
 
 use super::{
     Settings,
     estimator::{self, Learner},
+    gradient::{DenseSum, Gradient},
     jayrnn,
+    order::{Order, Tokens},
+    phase::{Phase, PhaseRunner, Task},
     update::{OptimizerState, Schedule, Update, Updater},
 };
 use crate::{

@@ -2,16 +2,15 @@
 
 use frbm_kernels::{MatMut, Matrix, add_scaled};
 
-use super::{
-    DenseSum, Examples, WordGradient,
-    backward::{Backward, Pass},
-};
+use super::backward::{Backward, Pass};
 use crate::{
     model::{Dropout, Forward, Mode, Network},
     random::{Key, Purpose},
     train::{
         Settings,
         estimator::{Estimate, Learner, Shard, TargetGradient, WholeLayerCd},
+        gradient::{DenseSum, WordGradient},
+        order::Examples,
     },
 };
 

@@ -1,7 +1,8 @@
 //! What the profiler needs of a trainer: the bytes that a step's tasks hand to each other, and a way to
 //! take the same steps again.
 
-use super::{State, Task, Trainer};
+use super::{State, Trainer};
+use crate::train::phase::Task;
 use crate::{
     Estimator, Settings,
     model::{Layer, Parameters, Precision},

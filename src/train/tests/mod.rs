@@ -7,7 +7,7 @@ mod shards;
 use frbm_kernels::{Isa, Matrix, add_scaled};
 use rand::RngExt;
 
-use super::{Estimator, Options, Trainer, bare_trainer, step::Examples};
+use super::{Estimator, Options, Trainer, bare_trainer, order::Examples};
 use crate::{
     Kind, Text,
     model::{Parameters, TensorName},

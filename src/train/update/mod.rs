@@ -19,7 +19,8 @@ pub(super) use words::RowState;
 
 use super::{
     Optimizer, Settings,
-    step::{Phase, PhaseRunner, Totals},
+    gradient::Totals,
+    phase::{Phase, PhaseRunner},
 };
 use crate::{
     Shape,

@@ -9,7 +9,7 @@ use frbm_kernels::{Isa, MatMut, MatRef, Matrix, MomentumStep, Right, blend, dot,
 use super::tiles::Block;
 use crate::{
     model::Layer,
-    train::step::{Phase, Task},
+    train::phase::{Phase, Task},
 };
 
 /// The columns in a tile. Each tile's step is scaled to the same size.

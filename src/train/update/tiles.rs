@@ -15,7 +15,7 @@ use crate::{
     parallel::{self, PerCore},
     train::{
         Optimizer,
-        step::{Phase, Task},
+        phase::{Phase, Task},
     },
 };
 

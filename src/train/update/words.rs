@@ -11,7 +11,8 @@ use crate::{
     parallel::PerCore,
     train::{
         Optimizer,
-        step::{Phase, Task, WordGradient},
+        gradient::WordGradient,
+        phase::{Phase, Task},
     },
 };
 

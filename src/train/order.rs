@@ -26,7 +26,7 @@ enum Feed {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::train) struct Order {
+pub(super) struct Order {
     key: Key,
     feed: Feed,
     pub windows: usize,
@@ -36,20 +36,20 @@ pub(in crate::train) struct Order {
 
 /// A shard's windows, with the word that follows each.
 #[derive(Debug, Default)]
-pub(in crate::train) struct Examples {
+pub(super) struct Examples {
     pub windows: Windows,
     pub targets: Vec<u32>,
 }
 
 /// The training text.
 #[derive(Debug)]
-pub(in crate::train) struct Tokens {
+pub(super) struct Tokens {
     pub ids: Vec<u32>,
     pub singletons: Singletons,
 }
 
 impl Order {
-    pub(in crate::train) fn new(shape: Shape, settings: &Settings, tokens: usize) -> Self {
+    pub(super) fn new(shape: Shape, settings: &Settings, tokens: usize) -> Self {
         let feed = if settings.takes_whole_text() {
             Feed::WholeText
         } else if shape.kind.is_recurrent() {
@@ -66,17 +66,17 @@ impl Order {
         }
     }
 
-    pub(in crate::train) fn epoch_steps(&self) -> u64 {
+    pub(super) fn epoch_steps(&self) -> u64 {
         self.windows.div_ceil(self.batch) as u64
     }
 
     /// The windows seen in the first `steps` steps.
-    pub(in crate::train) fn seen(&self, steps: u64) -> u64 {
+    pub(super) fn seen(&self, steps: u64) -> u64 {
         steps / self.epoch_steps() * self.windows as u64 + steps % self.epoch_steps() * self.batch as u64
     }
 
     /// The streams whose states are carried from step to step.
-    pub(in crate::train) fn streams(&self) -> usize {
+    pub(super) fn streams(&self) -> usize {
         match self.feed {
             Feed::Shuffled { .. } => 0,
             Feed::Streams { steps } => self.batch / steps,
@@ -85,7 +85,7 @@ impl Order {
     }
 
     /// The most windows in a shard.
-    pub(in crate::train) fn shard_windows(&self) -> usize {
+    pub(super) fn shard_windows(&self) -> usize {
         match self.feed {
             Feed::Streams { steps } => self.streams().div_ceil(self.shards) * steps,
             Feed::Shuffled { .. } | Feed::WholeText => self.batch.div_ceil(self.shards),
@@ -98,7 +98,7 @@ impl Order {
     }
 
     /// Sets `examples` to those of a shard. At the end of an epoch there may be none.
-    pub(in crate::train) fn fill(
+    pub(super) fn fill(
         &self,
         examples: &mut Examples,
         model: &Model,

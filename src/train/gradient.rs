@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use frbm_kernels::{FixedPoint, FixedSum, Isa, MatMut, MatRef, Matrix};
 
-use super::Order;
+use super::order::Order;
 use crate::{
     Shape,
     model::{Dense, Layer},
@@ -21,7 +21,7 @@ const LARGEST_MEAN: f32 = 16.0;
 const TERMS: usize = 2;
 
 /// The gradient of the log likelihood, summed over a step's tokens.
-pub(in crate::train) struct Gradient {
+pub(super) struct Gradient {
     pub(super) sums: PerCore<DenseSum>,
     /// One for each shard.
     pub words: Vec<WordGradient>,
@@ -51,7 +51,7 @@ impl Gradient {
     }
 
     /// The gradient, to read.
-    pub(in crate::train) fn totals(&mut self) -> Totals<'_> {
+    pub(super) fn totals(&mut self) -> Totals<'_> {
         let in_use = self.sums.iter_mut().filter(|sum| sum.is_in_use);
         Totals {
             sums: in_use.map(|sum| &sum.layers[..]).collect(),
@@ -63,7 +63,7 @@ impl Gradient {
 }
 
 /// A finished [`Gradient`].
-pub(in crate::train) struct Totals<'a> {
+pub(super) struct Totals<'a> {
     sums: Vec<&'a [Layer<FixedSum>]>,
     format: FixedPoint,
     pub words: &'a [WordGradient],
@@ -72,7 +72,7 @@ pub(in crate::train) struct Totals<'a> {
 
 impl Totals<'_> {
     /// Writes a block of a dense tensor's gradient. Its columns start at a multiple of 16.
-    pub(in crate::train) fn dense(
+    pub(super) fn dense(
         &self,
         isa: Isa,
         layer: usize,
@@ -87,7 +87,7 @@ impl Totals<'_> {
 }
 
 /// One core's sum of its shards' dense gradients.
-pub(in crate::train) struct DenseSum {
+pub(super) struct DenseSum {
     isa: Isa,
     format: FixedPoint,
     layers: Vec<Layer<FixedSum>>,
@@ -102,7 +102,7 @@ impl DenseSum {
     }
 
     /// Adds `term` to a tensor's rows from `first_row`.
-    pub(in crate::train) fn add(&mut self, layer: usize, tensor: Dense, first_row: usize, term: MatRef<'_>) {
+    pub(super) fn add(&mut self, layer: usize, tensor: Dense, first_row: usize, term: MatRef<'_>) {
         if !self.is_in_use {
             Layer::all_tensors_mut(&mut self.layers).for_each(|(_, sum)| sum.clear());
             self.is_in_use = true;
@@ -112,14 +112,14 @@ impl DenseSum {
     }
 
     /// Adds to a bias.
-    pub(in crate::train) fn add_bias(&mut self, layer: usize, tensor: Dense, term: &[f32]) {
+    pub(super) fn add_bias(&mut self, layer: usize, tensor: Dense, term: &[f32]) {
         self.add(layer, tensor, 0, MatRef::new(term, 1, term.len()));
     }
 }
 
 /// The gradients of some words' embeddings and biases. The words are distinct and ascending.
 #[derive(Debug, Default)]
-pub(in crate::train) struct WordGradient {
+pub(super) struct WordGradient {
     pub words: Vec<u32>,
     pub embeddings: Matrix,
     pub biases: Vec<f32>,

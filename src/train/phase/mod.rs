@@ -1,8 +1,10 @@
 //! A phase: tasks that share no output, and the barrier after them. No task forks.
 
+mod team;
+
 use std::time::{Duration, Instant};
 
-use super::Team;
+pub(crate) use team::{Team, dealt};
 
 type Work<'a> = Box<dyn FnOnce() + Send + 'a>;
 
@@ -22,19 +24,19 @@ pub(crate) enum Task {
 }
 
 #[derive(Default)]
-pub(in crate::train) struct Phase<'a> {
+pub(super) struct Phase<'a> {
     tasks: Vec<Task>,
     /// For each of the tasks.
     work: Vec<Work<'a>>,
 }
 
 impl<'a> Phase<'a> {
-    pub(in crate::train) fn add(&mut self, task: Task, work: impl FnOnce() + Send + 'a) {
+    pub(super) fn add(&mut self, task: Task, work: impl FnOnce() + Send + 'a) {
         self.tasks.push(task);
         self.work.push(Box::new(work));
     }
 
-    pub(in crate::train) fn extend(&mut self, task: Task, work: Vec<Work<'a>>) {
+    pub(super) fn extend(&mut self, task: Task, work: Vec<Work<'a>>) {
         self.work.extend(work);
         self.tasks.resize(self.work.len(), task);
     }
@@ -55,7 +57,7 @@ impl PhaseRunner {
         Self { team: (shards > 1).then(Team::default), timeline: None }
     }
 
-    pub(in crate::train) fn run(&mut self, phase: Phase<'_>) {
+    pub(super) fn run(&mut self, phase: Phase<'_>) {
         let Some(timeline) = &mut self.timeline else {
             return run_all(self.team.as_ref(), phase.work);
         };
