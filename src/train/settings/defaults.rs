@@ -140,7 +140,10 @@ impl Recipe {
                 settings.learning_rate = 2.5e-3;
                 self.epoch_decay *= 1.6;
             }
-            Kind::Temporal => settings.state_dropout = settings.dropout / 2.0,
+            Kind::Temporal => {
+                settings.epochs = settings.epochs * 5 / 4;
+                settings.state_dropout = settings.dropout / 2.0;
+            }
             Kind::CharRbm => {
                 self.hidden *= 2;
                 self.epoch_decay = 20.0;
