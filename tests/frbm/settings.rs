@@ -32,7 +32,7 @@ fn options_that_would_do_nothing_are_refused() {
         ("--model temporal --batch 105 --bptt 10", &["--batch 100 or 110", "--bptt 7"]),
         ("--model temporal --batch 5 --bptt 10", &["--batch 10,", "--bptt 5"]),
         ("--model temporal --batch 40 --bptt 10 --shards 5", &["--shards 5", "4 streams"]),
-        ("--model temporal --batch 101", &["--batch 101", "96 or 104"]),
+        ("--model temporal --batch 101", &["--batch 101", "100 or 110"]),
         ("--shards 0", &["shards", "not 0"]),
         ("--vocab upper", &["text:", "100%", "letter case"]),
         ("--max-vocab 2", &["text:", "100%", "too small"]),

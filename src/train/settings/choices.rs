@@ -51,7 +51,7 @@ pub enum Optimizer {
 pub enum Preset {
     /// A fair model in a quarter of the time.
     Fast,
-    /// The best model, in about six times the time.
+    /// The best model, in about seven times the time.
     Best,
     /// The paper's shape, trained by CD.
     Paper,

@@ -44,6 +44,8 @@ const FINE_TUNING_BELOW: usize = 600_000;
 const LARGE_STEP: usize = 960;
 /// A recipe's learning rate is for a batch of this size, or for its own if that is smaller.
 const BASE_BATCH: usize = 500;
+/// The power of the batch that the rate grows by.
+const RATE_GROWTH: f64 = 0.42;
 /// With more features than this, a step of the usual size moves the scores too far, and the rate falls.
 const MANY_FEATURES: usize = 160;
 /// No batch takes a higher rate than this.
@@ -282,7 +284,10 @@ impl Recipe {
         if growth < 1.0 {
             (base * growth.sqrt()).max(5e-4).min(base)
         } else {
-            (base * growth.powf(0.42).min(self.rate_limit)).min(HIGHEST_RATE)
+            // The limit is for the recipe's own batch. A smaller one is noisier, and must stay further below.
+            let share = (batch as f64 / self.settings.batch as f64).min(1.0);
+            let limit = (self.rate_limit * share.powf(RATE_GROWTH)).max(1.0);
+            (base * growth.powf(RATE_GROWTH).min(limit)).min(HIGHEST_RATE)
         }
     }
 
