@@ -26,6 +26,7 @@ mod step;
 mod tests;
 mod update;
 
+pub(crate) use estimator::THINNING_FLOOR;
 pub(crate) use phase::{Task, Team, dealt};
 pub(crate) use run::bare_trainer;
 pub use run::{CurvePoint, Event, Plan, Progress, Report, Training, train};

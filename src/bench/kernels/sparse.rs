@@ -8,13 +8,13 @@ use frbm_kernels::{
 };
 
 use super::{hidden, largest_error};
-use crate::bench::{
-    Subject,
-    workload::{Cost, Kernel, Limit},
+use crate::{
+    bench::{
+        Subject,
+        workload::{Cost, Kernel, Limit},
+    },
+    train::THINNING_FLOOR,
 };
-
-/// About the trainer's. It leaves at most 26 words of each context.
-const FLOOR: f32 = 0.04;
 
 /// Each row has another offset, as if it were drawn.
 fn offset(row: usize) -> f32 {
@@ -43,7 +43,7 @@ impl Kernel for Softmax {
     fn run(&mut self) {
         for (row, kept) in self.kept.iter_mut().enumerate() {
             self.scratch.copy_from_slice(self.scores.row(row));
-            sparse_softmax(self.isa, &mut self.scratch, None, FLOOR, offset(row), kept);
+            sparse_softmax(self.isa, &mut self.scratch, None, THINNING_FLOOR, offset(row), kept);
         }
     }
 
@@ -63,7 +63,7 @@ impl Kernel for Softmax {
 
     /// A kept weight is its probability or the floor, and together they are within one floor of one.
     fn error(&mut self) -> (f64, f64) {
-        let floor = f64::from(FLOOR);
+        let floor = f64::from(THINNING_FLOOR);
         let row_error = |row: usize, _| {
             let scores = self.scores.row(row);
             let log_sum = reference::log_sum_exp(scores.iter().map(|&score| score.into()));
@@ -146,6 +146,6 @@ impl Kernel for Gradient {
             f64::from(self.of_drives.row(row)[unit]) - self.pairs[row].iter().map(share).sum::<f64>()
         };
         // Each σ is within 4e-4, and the weights sum to at most one and a floor.
-        (largest_error(self.drives.rows(), self.drives.cols(), error), 4e-4 * f64::from(1.0 + FLOOR))
+        (largest_error(self.drives.rows(), self.drives.cols(), error), 4e-4 * f64::from(1.0 + THINNING_FLOOR))
     }
 }

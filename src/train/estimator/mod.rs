@@ -10,6 +10,7 @@ mod whole_layer;
 pub(super) mod word_step;
 
 use frbm_kernels::{Isa, Matrix};
+pub(crate) use sampled::THINNING_FLOOR;
 pub(super) use whole_layer::WholeLayerCd;
 
 use self::{

@@ -16,8 +16,9 @@ use crate::{
     train::Settings,
 };
 
-/// Posterior weights under this are rounded to it or to zero, which leaves at most 1 / `FLOOR` of them.
-const FLOOR: f32 = 0.04;
+/// Posterior weights under this are rounded to it or to zero, which leaves at most 1 / `THINNING_FLOOR`
+/// of them.
+pub(crate) const THINNING_FLOOR: f32 = 0.04;
 
 pub(super) struct Sampled {
     proposal: Proposal,
@@ -92,10 +93,17 @@ impl Estimate for Sampled {
                     scores[count] =
                         head.gain(isa, forward.drives.row(row), inputs.row(observed)) + terms[observed];
                 }
-                let log_sum =
-                    sparse_softmax(isa, scores, Some(observed.min(count)), FLOOR, rng.random(), of_scores);
+                let log_sum = sparse_softmax(
+                    isa,
+                    scores,
+                    Some(observed.min(count)),
+                    THINNING_FLOOR,
+                    rng.random(),
+                    of_scores,
+                );
 
-                // The observed word gains what the others lose. A NaN is passed on, for the step to find.
+                // The observed word gains what the others lose. The product is zero unless the scores
+                // were not finite; then it is a NaN, for the step to find.
                 let mut gained = 0.0 * log_sum;
                 for other in of_scores.iter_mut() {
                     gained += other.weight;

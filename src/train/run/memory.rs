@@ -237,7 +237,8 @@ impl Run<'_> {
         }
         let rows = self.order.shard_windows();
         let settings = &self.setup.settings;
-        // Neighbouring windows share their words. This is how many `Order` takes together.
+        // Neighbouring windows share their words. `Order` takes at least this many together, so the
+        // estimate errs high.
         let neighbors = if kind.is_recurrent() { settings.bptt } else { (settings.batch / 1000).clamp(1, 8) };
         let tokens = rows + (rows * context).div_ceil(neighbors);
         let met = match settings.estimator {
