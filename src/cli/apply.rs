@@ -120,6 +120,8 @@ pub struct Eval {
     model: Scoring,
     /// The text, or - for standard input
     text: PathBuf,
+    #[command(flatten)]
+    layout: frbm::Layout,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -127,7 +129,7 @@ pub struct Eval {
 
 impl Eval {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let text = global.open(&self.text)?;
+        let text = global.open(&self.text)?.layout(self.layout);
         let mut scorer = self.model.load(global)?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
         let evaluation = scorer.evaluate(text)?;

@@ -1,21 +1,25 @@
 //! From bytes to lines, tokens and word ids.
 
 mod batches;
+mod chunks;
 mod corpus;
+mod line_reader;
 mod repeats;
 mod source;
+mod spaces;
 mod spelling;
 mod tokenized;
 mod tokens;
 mod unknown_words;
 mod vocabulary;
 
+pub(crate) use chunks::{Chunk, Chunks};
 pub(crate) use corpus::{Corpus, VocabularyRule};
 pub(crate) use repeats::Repeats;
 pub use source::{Encoding, Text};
 pub(crate) use spelling::Spelling;
 pub(crate) use tokenized::TokenizedText;
-pub use tokens::{Alphabet, TextSettings};
+pub use tokens::{Alphabet, Layout, TextSettings};
 pub(crate) use unknown_words::UnknownWords;
 pub use vocabulary::Vocabulary;
 

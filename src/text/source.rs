@@ -11,6 +11,7 @@ use std::{
 use encoding_rs::{Decoder, DecoderResult};
 use flate2::bufread::MultiGzDecoder;
 
+use super::Layout;
 use crate::{Error, Result, limits};
 
 const BUFFER: usize = 1 << 16;
@@ -72,6 +73,7 @@ pub struct Text {
     fault: Option<String>,
     after_cr: bool,
     line: u64,
+    layout: Layout,
 }
 
 impl From<String> for Text {
@@ -111,12 +113,27 @@ impl Text {
             fault: None,
             after_cr: false,
             line: 0,
+            layout: Layout::default(),
         }
     }
 
     /// Decodes with `encoding` in place of UTF-8.
     pub fn encoding(self, encoding: Encoding) -> Self {
         Self { decoder: Some(encoding.0.new_decoder()), ..self }
+    }
+
+    /// Says what its lines stand for, when it is evaluated.
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    pub(super) fn chosen_layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// The number of the line last read, counted from one.
+    pub(crate) fn line_number(&self) -> u64 {
+        self.line
     }
 
     /// What errors call it.
@@ -150,7 +167,7 @@ impl Text {
             if !rest.is_empty() && std::mem::take(&mut self.after_cr) {
                 rest = rest.strip_prefix('\n').unwrap_or(rest);
             }
-            let end = rest.bytes().position(|byte| matches!(byte, b'\n' | b'\r' | 0));
+            let end = memchr::memchr3(b'\n', b'\r', 0, rest.as_bytes());
             // Each of several files joined into one may bring its own byte-order mark.
             let piece = &rest[..end.unwrap_or(rest.len())];
             line.push_str(if line.is_empty() { piece.trim_start_matches('\u{feff}') } else { piece });

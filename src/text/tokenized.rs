@@ -1,12 +1,11 @@
 //! A text as numbers before any vocabulary is chosen, read on all cores.
 
-use std::{io::Cursor, ops::Range};
+use std::ops::Range;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Alphabet, Text, TextSettings, Vocabulary};
+use super::{Chunk, Chunks, Text, TextSettings, Vocabulary};
 use crate::{Error, Result, limits};
 
 /// The text that one task reads. Its words are then looked up once more, so it must be long enough for
@@ -31,11 +30,11 @@ impl TokenizedText {
         }
         for text in texts.iter_mut() {
             let name = text.name().to_string();
-            let mut chunks = Chunks::new(text, settings);
+            let mut chunks = Chunks::new(text, settings, CHUNK_BYTES);
             let mut wave = chunks.next_wave();
             while !wave.is_empty() {
                 // One thread fetches the next lines while the others split these.
-                let split = |chunk: Result<Chunk>| chunk?.split(&name, settings);
+                let split = |chunk: Result<Chunk>| number_chunk(&chunk?, &name, settings);
                 let (next_wave, parts) = rayon::join(
                     || chunks.next_wave(),
                     || wave.into_par_iter().map(split).collect::<Vec<_>>(),
@@ -171,87 +170,17 @@ impl Numbering {
     }
 }
 
-/// Whole lines, whose tokens do not depend on the lines around them.
-struct Chunk {
-    lines: String,
-    lines_before: u64,
-}
-
-impl Chunk {
-    fn split(self, name: &str, settings: TextSettings) -> Result<TokenizedText> {
-        let mut part = Numbering::default();
-        let mut text = Text::from_reader(name, Cursor::new(self.lines));
-        let mut result = settings.read(&mut text, |word| part.push(word));
-        if let Err(Error::Content { line: Some(line), .. }) = &mut result {
-            *line += self.lines_before;
-        }
-        result?;
-        let (words, tokens) = part.finish();
-        Ok(TokenizedText { words, tokens, settings })
-    }
-}
-
-/// Cuts a text into chunks.
-struct Chunks<'a> {
-    text: &'a mut Text,
-    settings: TextSettings,
-    /// The chunk that is being filled. `None` once the text has ended or failed.
-    open: Option<Chunk>,
-    lines_read: u64,
-}
-
-impl<'a> Chunks<'a> {
-    fn new(text: &'a mut Text, settings: TextSettings) -> Self {
-        Self { text, settings, open: Some(Chunk { lines: String::new(), lines_before: 0 }), lines_read: 0 }
-    }
-
-    /// Enough chunks to keep every thread busy. An error comes after the lines before it.
-    fn next_wave(&mut self) -> Vec<Result<Chunk>> {
-        let mut wave = Vec::new();
-        let mut line = String::new();
-        while wave.len() < 2 * rayon::current_num_threads()
-            && let Some(open) = &mut self.open
-        {
-            let more = self.text.read_line(&mut line);
-            if !matches!(more, Ok(true)) {
-                wave.extend(self.open.take().map(Ok));
-                wave.extend(more.err().map(Err));
-                break;
-            }
-            if open.lines.len() >= CHUNK_BYTES && can_cut(self.settings, &open.lines, &line) {
-                let next = Chunk { lines: String::new(), lines_before: self.lines_read };
-                wave.push(Ok(std::mem::replace(open, next)));
-            }
-            open.lines.push_str(&line);
-            open.lines.push('\n');
-            self.lines_read += 1;
-        }
-        wave
-    }
-}
-
-/// Whether `lines` and a text that starts with `next_line` give the same tokens apart as together.
-fn can_cut(settings: TextSettings, lines: &str, next_line: &str) -> bool {
-    // There a line break is a token only between two lines.
-    if settings.alphabet == Some(Alphabet::Jayrnn) {
-        return false;
-    }
-    if !settings.tokenize || next_line.trim().is_empty() {
-        return true;
-    }
-    // Within a paragraph, a sentence must end here. A letter settles that without looking further ahead.
-    let Some(letter) = next_line.trim_start().chars().next().filter(|first| first.is_uppercase()) else {
-        return false;
-    };
-    let last_line = lines[..lines.len() - 1].rsplit('\n').next().unwrap_or_default();
-    let last_word = last_line.split_whitespace().next_back().unwrap_or_default();
-    let join = format!("{last_word} {letter}");
-    join.split_sentence_bound_indices().any(|(start, _)| start == last_word.len() + 1)
+fn number_chunk(chunk: &Chunk, name: &str, settings: TextSettings) -> Result<TokenizedText> {
+    let mut part = Numbering::default();
+    chunk.read(name, settings, |word| part.push(word))?;
+    let (words, tokens) = part.finish();
+    Ok(TokenizedText { words, tokens, settings })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Alphabet;
 
     fn spelt(text: &TokenizedText) -> Vec<&str> {
         text.tokens.iter().map(|&token| &*text.words[token as usize]).collect()

@@ -6,11 +6,8 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{END, START, Text, UNKNOWN, UNKNOWN_IN_CAPITALS};
+use super::{END, START, Text, UNKNOWN, UNKNOWN_IN_CAPITALS, line_reader::LineReader, spaces};
 use crate::{Result, error::excerpt, limits};
-
-/// The paragraph length from which finished sentences are passed on without waiting for its end.
-const LONG_PARAGRAPH: usize = 1 << 16;
 
 /// The symbols of a character model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -32,14 +29,32 @@ pub struct TextSettings {
     pub lowercase: bool,
     /// Set if the tokens are characters.
     pub alphabet: Option<Alphabet>,
+    /// A blank line is a sentence of one `</s>`, and is not skipped.
+    pub keep_blank_lines: bool,
+}
+
+/// What the lines of one text stand for, where that goes beyond the model's [`TextSettings`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::Args)]
+#[serde(default)]
+#[command(about = None, long_about = None)]
+pub struct Layout {
+    /// A blank line is a sentence of one `</s>`, as it always is for a model that was trained so
+    #[arg(long)]
+    pub keep_blank_lines: bool,
 }
 
 impl TextSettings {
+    /// These settings, for a text of that layout.
+    pub(super) fn with_layout(mut self, layout: Layout) -> Self {
+        self.keep_blank_lines |= layout.keep_blank_lines;
+        self
+    }
+
     /// Folds case as set, and composes accents (NFC).
     pub fn normalize(self, text: &str) -> Cow<'_, str> {
         let text = match self.alphabet {
             Some(Alphabet::Jayrnn) => Cow::Owned(text.to_uppercase()),
-            _ if self.lowercase => Cow::Owned(text.to_lowercase()),
+            _ if self.lowercase && may_have_capitals(text) => Cow::Owned(text.to_lowercase()),
             _ => Cow::Borrowed(text),
         };
         if text.is_ascii() || is_nfc(&text) { text } else { Cow::Owned(text.nfc().collect()) }
@@ -92,63 +107,28 @@ impl TextSettings {
                 }
             }
         } else {
-            self.normalize(line).split_whitespace().for_each(take);
+            spaces::for_each_word(&self.normalize(line), take);
         }
         after_written_end
     }
 
-    /// Passes every token of `text` to `emit`, which may refuse one with a cause. Blank lines are
-    /// skipped unless the tokens are characters.
-    pub(crate) fn read(
-        self,
-        text: &mut Text,
-        mut emit: impl FnMut(&str) -> Result<(), String>,
-    ) -> Result<()> {
-        let (mut line, mut paragraph, mut flush_at) = (String::new(), String::new(), LONG_PARAGRAPH);
-        let mut first = true;
+    /// Passes every token of `text` to `emit`, which may refuse one with a cause.
+    pub(crate) fn read(self, text: &mut Text, emit: impl FnMut(&str) -> Result<(), String>) -> Result<()> {
+        let mut reader = LineReader::new(self.with_layout(text.chosen_layout()), emit);
+        let mut line = String::new();
         while text.read_line(&mut line)? {
-            if self.alphabet == Some(Alphabet::Jayrnn) {
-                // A line break is outside this alphabet, so the one that merely ends the file is dropped.
-                if !std::mem::take(&mut first) {
-                    line.insert(0, '\n');
-                }
-            } else if self.tokenize && !line.trim().is_empty() {
-                paragraph.extend([&line, " "]);
-                if paragraph.len() < flush_at {
-                    continue;
-                }
-                let unfinished =
-                    paragraph.split_sentence_bound_indices().last().map_or(0, |(start, _)| start);
-                line = paragraph.drain(..unfinished).collect();
-                flush_at = LONG_PARAGRAPH.max(2 * paragraph.len());
-            } else if self.tokenize {
-                line = std::mem::take(&mut paragraph);
-            }
-            self.emit_line(&line, &mut emit).map_err(|cause| text.error(cause))?;
+            reader.push(&line).map_err(|cause| text.error(cause))?;
         }
-        if self.tokenize {
-            self.emit_line(&paragraph, &mut emit).map_err(|cause| text.error(cause))?;
-        }
-        Ok(())
-    }
-
-    fn emit_line(self, line: &str, emit: &mut impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
-        let (mut result, mut tokens) = (Ok(()), 0);
-        self.split(line, |token| {
-            tokens += 1;
-            if result.is_ok() {
-                result = check_length(token).and_then(|()| emit(token));
-            }
-        });
-        result?;
-        match self.alphabet {
-            Some(Alphabet::Jayrnn) => Ok(()),
-            None if tokens == 0 => Ok(()),
-            _ => emit(self.line_end()),
-        }
+        reader.end_paragraph().map_err(|cause| text.error(cause))
     }
 }
 
+fn may_have_capitals(text: &str) -> bool {
+    // Without an early exit, the compiler tests many bytes at once.
+    text.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase() | !byte.is_ascii())
+}
+
+#[inline]
 pub(super) fn check_length(word: &str) -> Result<(), String> {
     if word.len() <= limits::WORD_BYTES {
         return Ok(());

@@ -182,3 +182,26 @@ fn a_paragraph_of_any_length_keeps_its_sentences() {
         ["A b\nc a. B\nb! ", "A b c a.\n\nB b!\n\n"].map(|text| scorer.evaluate(text.repeat(9000).into()));
     assert_eq!(wrapped.unwrap(), apart.unwrap());
 }
+
+#[test]
+fn blank_lines_count_on_request_in_training_validation_and_evaluation() {
+    let folder = Folder::new().with("text", " \na b\n\n\nb a c\n \n");
+    for (name, rule, tokens) in [("plain", "", 7), ("kept", "--keep-blank-lines", 11)] {
+        let mut counted = (0, 0);
+        let run = Training {
+            valid: Some(Text::from(" \nb a\n\n\na b c\n \n")),
+            ..training(" \na b\n\n\nb a c\n \n", &flags("frbm", rule))
+        };
+        let observe = |event: frbm::Event<'_>| {
+            if let frbm::Event::Started(plan) = event {
+                counted = (plan.tokens, plan.validation_tokens);
+            }
+            std::ops::ControlFlow::Continue(())
+        };
+        run.run(observe).unwrap();
+        assert_eq!(counted, (tokens, tokens));
+        folder.ok(&format!("train text -o {name} {}", flags("frbm", rule)));
+        assert_eq!(folder.json(&format!("eval {name} text"))["tokens"], tokens);
+        assert_eq!(folder.json(&format!("eval {name} text --keep-blank-lines"))["tokens"], 11);
+    }
+}

@@ -60,6 +60,10 @@ declare! {
         #[arg(help_heading = "Text")]
         lowercase: bool, applies CasedText;
 
+        /// A blank line is a sentence of one `</s>`, as in WikiText's published figures
+        #[arg(help_heading = "Text")]
+        keep_blank_lines: bool, applies WordModels;
+
         /// Train on all of the text, without validation
         #[arg(help_heading = "Text")]
         no_valid: bool;

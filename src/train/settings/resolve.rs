@@ -80,12 +80,18 @@ impl Options {
 
     pub(crate) fn text_settings(&self, init: Option<&Model>) -> TextSettings {
         if let Some(model) = init {
-            return model.text;
+            let keep_blank_lines = model.text.keep_blank_lines || self.keep_blank_lines;
+            return TextSettings { keep_blank_lines, ..model.text };
         }
         let chosen = self.with_preset(None);
         let characters = !chosen.kind(None).has_embeddings();
         let alphabet = characters.then_some(chosen.alphabet.unwrap_or(Alphabet::Text));
-        TextSettings { tokenize: self.tokenize, lowercase: self.lowercase, alphabet }
+        TextSettings {
+            tokenize: self.tokenize,
+            lowercase: self.lowercase,
+            alphabet,
+            keep_blank_lines: self.keep_blank_lines,
+        }
     }
 
     /// Adds the options that a preset stands for. The other presets adjust the [`Recipe`].
