@@ -47,8 +47,8 @@ pub use score::{
 };
 pub use text::{Alphabet, Encoding, Layout, Text, TextSettings, Vocabulary};
 pub use train::{
-    CurvePoint, Estimator, Event, Optimizer, Options, Plan, Preset, Progress, Report, Settings, Training,
-    train,
+    CurvePoint, Diagnostics, Estimator, Event, Optimizer, Options, Plan, Preset, Progress, Report, Settings,
+    Training, train,
 };
 
 /// Runs the manual's Rust examples as doctests.

@@ -45,7 +45,7 @@ pub(crate) struct Chart {
 #[derive(Clone, Debug)]
 pub(crate) struct Axis {
     pub label: String,
-    /// A linear axis starts at zero.
+    /// A linear axis takes in zero.
     pub logarithmic: bool,
     /// If any, the names of the places 0, 1, 2 and so on.
     pub categories: Vec<String>,
@@ -57,24 +57,73 @@ pub(crate) struct Series {
     pub points: Vec<(f64, f64)>,
 }
 
+/// Reads one figure of a point of the curve, if the run has it.
+type Reading = fn(&CurvePoint) -> Option<f64>;
+
+impl Series {
+    fn against_time(name: &str, curve: &[CurvePoint], read: Reading) -> Self {
+        let points = curve.iter().filter_map(|point| Some((point.seconds, read(point)?)));
+        Self { name: name.into(), points: points.collect() }
+    }
+}
+
 /// Validation perplexity against time, for each named run.
 pub fn learning_curves(runs: &[(&str, &[CurvePoint])]) -> Figure {
-    let series = |&(name, curve): &(&str, &[CurvePoint])| Series {
-        name: name.to_string(),
-        points: curve
-            .iter()
-            .filter_map(|point| Some((point.seconds, point.validation_perplexity?)))
-            .collect(),
-    };
+    let series = runs
+        .iter()
+        .map(|(name, curve)| Series::against_time(name, curve, |point| point.validation_perplexity));
     Figure(vec![Chart {
         title: CURVE_TITLE.into(),
         x: Axis::new("seconds", runs.len() > 1),
         y: Axis::new("validation perplexity", true),
-        series: runs.iter().map(series).collect(),
+        series: series.collect(),
     }])
 }
 
-/// Whether `svg` is the start of a figure from [`learning_curves`].
+/// All that one run's curve holds, against time: a chart for each kind of figure that it has.
+pub fn training_run(curve: &[CurvePoint]) -> Figure {
+    let mut charts = Vec::new();
+    let mut add = |title: &str, y: Axis, lines: &[(&str, Reading)]| {
+        let mut series: Vec<Series> =
+            lines.iter().map(|&(name, read)| Series::against_time(name, curve, read)).collect();
+        series.retain(|line| !line.points.is_empty());
+        if !series.is_empty() {
+            // The first chart's title tells this figure from others.
+            let title = if charts.is_empty() { CURVE_TITLE } else { title };
+            charts.push(Chart { title: title.into(), x: Axis::new("seconds", false), y, series });
+        }
+    };
+    add(
+        CURVE_TITLE,
+        Axis::new("perplexity", true),
+        &[
+            ("validation", |point| point.validation_perplexity),
+            ("training, exp(loss)", |point| point.diagnostics.training_loss.map(f64::exp)),
+        ],
+    );
+    add(
+        "Reconstruction",
+        Axis::new("reconstruction error", false),
+        &[("training", |point| point.diagnostics.reconstruction_error)],
+    );
+    add(
+        "Free-energy gap",
+        Axis::new("nats a token", false),
+        &[("chain less data", |point| point.diagnostics.free_energy_gap)],
+    );
+    add("Learning rate", Axis::new("rate", false), &[("last step", |point| Some(point.learning_rate))]);
+    add(
+        "Stuck hidden units",
+        Axis::new("share of the units", false),
+        &[
+            ("dead", |point| point.diagnostics.dead_units),
+            ("saturated", |point| point.diagnostics.saturated_units),
+        ],
+    );
+    Figure(charts)
+}
+
+/// Whether `svg` is the start of a figure from [`training_run`] or [`learning_curves`].
 pub fn is_learning_curve(svg: &str) -> bool {
     svg.contains("<svg ") && svg.contains(&format!(">\n{CURVE_TITLE}\n</text>"))
 }
@@ -90,9 +139,10 @@ impl Axis {
 
     /// A range around `places`, with ticks at round values.
     fn scale(&self, places: impl Iterator<Item = f64> + Clone) -> Scale {
-        let (low, high) =
-            (places.clone().reduce(f64::min).unwrap_or(0.0), places.reduce(f64::max).unwrap_or(1.0));
-        let low = if self.logarithmic { low - 0.05 * (high - low) - 0.002 } else { 0.0 };
+        let low = places.clone().reduce(f64::min).unwrap_or(0.0);
+        let high = places.reduce(f64::max).unwrap_or(1.0);
+        let low = if self.logarithmic { low - 0.05 * (high - low) - 0.002 } else { (1.05 * low).min(0.0) };
+        let high = if self.logarithmic { high } else { high.max(0.0) };
         let range = low..high + 0.05 * (high - low) + 0.002;
         let values =
             if self.logarithmic { 10f64.powf(range.start)..10f64.powf(range.end) } else { range.clone() };
@@ -180,7 +230,7 @@ impl Chart {
             (self.x.scale(all.iter().map(|point| point.0)), self.y.scale(all.iter().map(|point| point.1)));
         let (plot, legend) = area.split_horizontally(PANEL.0 - LEGEND_WIDTH);
         let mut builder = ChartBuilder::on(&plot);
-        builder.caption(&self.title, (FONT.0, 20)).margin(14).x_label_area_size(44).y_label_area_size(60);
+        builder.caption(&self.title, (FONT.0, 20)).margin(14).x_label_area_size(44).y_label_area_size(70);
         let mut chart = builder.build_cartesian_2d(x, y)?;
         chart
             .configure_mesh()

@@ -78,6 +78,7 @@ def test_the_callback_runs_on_the_calling_thread_and_may_score(data: Path, tiny:
     assert (steps[0], steps[-1]) == (1, events[0]["steps"])
     rounds = [event for event in events if event.pop("event") == "round"]
     assert model.report["curve"] == rounds
+    assert all(event["training_loss"] > 0 and event["learning_rate"] > 0 for event in events[1:])
 
 
 def test_a_stopped_run_resumes(data: Path, tmp_path: Path, model: frbm.Model, tiny: dict) -> None:
@@ -152,3 +153,8 @@ def test_divergence_hands_over_the_best_model(data: Path, model: frbm.Model) -> 
 def test_errors(data: Path, tiny: dict, keywords: dict, error: type[Exception], message: str) -> None:
     with pytest.raises(error, match=message):
         frbm.train(data / "train.txt", **tiny | keywords)
+
+
+def test_part_of_an_epoch() -> None:
+    model = frbm.train(["a b c"] * 50, hidden=4, batch=10, epochs=0.5)
+    assert model.report["tokens"] == 100

@@ -16,7 +16,7 @@ pub struct CurveFiles {
     /// Write the learning curve as JSON lines
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// Draw the learning curve
+    /// Draw the learning curve, the learning rate and the hidden units' health
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
 }
@@ -38,9 +38,6 @@ impl CurveFiles {
         }
         if training.existing == Existing::Resume {
             return self.check_ownership(None);
-        }
-        if self.plot.is_some() && training.options.no_valid {
-            return Err(Error::Invalid("--plot draws validation, so it contradicts --no-valid".into()));
         }
         Ok(())
     }
@@ -69,7 +66,7 @@ impl CurveFiles {
             })?;
         }
         if let Some(path) = &self.plot {
-            plot::learning_curves(&[("validation", curve)]).save_after(&signature(&curve[0]), path)?;
+            plot::training_run(curve).save_after(&signature(&curve[0]), path)?;
         }
         Ok(())
     }

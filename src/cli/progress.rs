@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use frbm::{CurvePoint, Event, Isa, Plan, Progress, Shape};
+use frbm::{CurvePoint, Diagnostics, Event, Isa, Plan, Progress, Shape};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::note;
@@ -24,7 +24,7 @@ pub struct Display {
 impl Display {
     pub fn new(quiet: bool, isa: Isa) -> Self {
         let style =
-            ProgressStyle::with_template("{percent:>3}% {wide_bar} {msg}").expect("the template is valid");
+            ProgressStyle::with_template("{percent:>3}% {bar:10} {wide_msg}").expect("the template is valid");
         let target = if quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
         let bar = ProgressBar::with_draw_target(None, target)
             .with_style(style)
@@ -98,7 +98,8 @@ impl Display {
             return;
         }
         self.shown = Instant::now();
-        let line = format!("epoch {:.2}{}", progress.epoch, self.pace());
+        let training = describe(progress.diagnostics, progress.learning_rate);
+        let line = format!("epoch {:.2}{training}{}", progress.epoch, self.pace());
         if self.bar.is_hidden() {
             return note(line);
         }
@@ -119,7 +120,10 @@ impl Display {
         if self.bar.is_hidden() {
             self.shown = Instant::now();
         }
-        self.bar.suspend(|| note(format_args!("epoch {:.2}{quality}{}", point.epoch, self.pace())));
+        // The model that a run starts from has had no step to describe.
+        let training =
+            if point.step > 0 { describe(point.diagnostics, point.learning_rate) } else { String::new() };
+        self.bar.suspend(|| note(format_args!("epoch {:.2}{quality}{training}{}", point.epoch, self.pace())));
     }
 
     fn pace(&self) -> String {
@@ -133,6 +137,20 @@ impl Display {
             )
         })
     }
+}
+
+/// The figures that the run has, each after a comma.
+fn describe(diagnostics: Diagnostics, learning_rate: f64) -> String {
+    let stuck =
+        diagnostics.dead_units.zip(diagnostics.saturated_units).map(|(dead, saturated)| dead + saturated);
+    let figures = [
+        diagnostics.training_loss.map(|loss| format!(", loss {loss:.3}")),
+        diagnostics.reconstruction_error.map(|error| format!(", reconstruction error {error:.3}")),
+        diagnostics.free_energy_gap.map(|gap| format!(", free-energy gap {gap:.2}")),
+        Some(format!(", rate {learning_rate:.1e}")),
+        stuck.map(|share| format!(", {:.0}% stuck", 100.0 * share)),
+    ];
+    figures.into_iter().flatten().collect()
 }
 
 fn counted(count: u64, noun: &str) -> String {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use frbm_kernels::{FixedPoint, FixedSum, Isa, MatMut, MatRef, Matrix};
 
-use super::order::Order;
+use super::{diagnostics::Sums, order::Order};
 use crate::{
     Shape,
     model::{Dense, Layer},
@@ -25,8 +25,12 @@ pub(super) struct Gradient {
     pub(super) sums: PerCore<DenseSum>,
     /// One for each shard.
     pub words: Vec<WordGradient>,
-    /// The mean of the hidden units over a few tokens, if the optimiser is to centre them.
+    /// What each shard has measured on the way.
+    pub measured: Vec<Sums>,
+    /// The mean of the hidden units over a few tokens, if there are any.
     pub hidden_mean: Option<Vec<f32>>,
+    /// Whether the optimiser is to centre them.
+    is_centered: bool,
     pub(super) format: FixedPoint,
 }
 
@@ -35,7 +39,9 @@ impl Gradient {
         Self {
             sums: PerCore::new(order.shards),
             words: (0..order.shards).map(|_| WordGradient::default()).collect(),
-            hidden_mean: is_centered.then(|| vec![0.0; shape.hidden]),
+            measured: vec![Sums::default(); order.shards],
+            hidden_mean: shape.kind.has_hidden_units().then(|| vec![0.0; shape.hidden]),
+            is_centered,
             format: FixedPoint::new(TERMS * order.shards, LARGEST_MEAN * order.shard_windows() as f32),
         }
     }
@@ -57,7 +63,7 @@ impl Gradient {
             sums: in_use.map(|sum| &sum.layers[..]).collect(),
             format: self.format,
             words: &self.words,
-            hidden_mean: self.hidden_mean.as_deref(),
+            hidden_mean: self.hidden_mean.as_deref().filter(|_| self.is_centered),
         }
     }
 }

@@ -8,14 +8,15 @@
 //! | [`estimator`] | within a shard, turns each drive into its gradient |
 //! | [`update`] | sums the shards' gradients and applies them |
 //!
-//! The last three share the [`order`] of the examples, the [`gradient`], and the [`phase`]s that run tasks.
+//! The last three share the [`order`] of the examples, the [`gradient`], the [`diagnostics`], and the
+//! [`phase`]s that run tasks.
 //!
 //! No result depends on the clock or on the number of threads.
 
+mod diagnostics;
 mod estimator;
 mod gradient;
 mod initialize;
-mod jayrnn;
 mod order;
 mod phase;
 mod run;
@@ -26,6 +27,7 @@ mod step;
 mod tests;
 mod update;
 
+pub use diagnostics::Diagnostics;
 pub(crate) use estimator::THINNING_FLOOR;
 pub(crate) use phase::{Task, Team, dealt};
 pub(crate) use run::bare_trainer;

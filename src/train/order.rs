@@ -21,7 +21,7 @@ enum Feed {
     Shuffled { run: usize },
     /// From parallel streams that each move this many windows on. A shard is a group of streams.
     Streams { steps: usize },
-    /// All of them in order, each as a stream of one step, for [`jayrnn`](crate::train::jayrnn).
+    /// All of them in order, each as a stream of one step, for `--iterations`.
     WholeText,
 }
 
@@ -81,6 +81,15 @@ impl Order {
             Feed::Shuffled { .. } => 0,
             Feed::Streams { steps } => self.batch / steps,
             Feed::WholeText => self.windows,
+        }
+    }
+
+    /// The neighbouring windows that a shard takes together.
+    pub(super) fn neighbors(&self) -> usize {
+        match self.feed {
+            Feed::Shuffled { run } => run,
+            Feed::Streams { steps } => steps,
+            Feed::WholeText => self.shard_windows(),
         }
     }
 

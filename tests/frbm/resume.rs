@@ -51,7 +51,11 @@ fn a_resumed_run_ends_with_the_same_bytes() {
         let (_, resumed) = on_threads(2, || finish(run(Existing::Resume))).unwrap();
         assert!(folder.read("model") == bytes(&whole), "{flags}");
         let [curve, resumed] = [report, resumed].map(|report| {
-            report.curve.iter().map(|point| (point.step, point.validation_perplexity)).collect::<Vec<_>>()
+            report
+                .curve
+                .iter()
+                .map(|point| (point.step, point.validation_perplexity, point.diagnostics))
+                .collect::<Vec<_>>()
         });
         assert!(curve == resumed && !folder.has("model.checkpoint"), "{flags}");
     }

@@ -2,11 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use frbm::Event;
+use frbm::{Event, Options};
 
 use crate::{
+    assert_close,
     program::Folder,
-    runs::{chain, training},
+    runs::{bytes, chain, finish, training},
 };
 
 #[test]
@@ -19,7 +20,7 @@ fn options_that_would_do_nothing_are_refused() {
         ("--model char-rbm --estimator exact --candidates 9", &["--candidates", "--estimator exact"]),
         ("--no-valid --patience 2", &["--patience", "without validation"]),
         ("--patience 2", &["--patience", "without validation"]),
-        ("--no-valid --plot curve.svg", &["--plot", "--no-valid"]),
+        ("--preset jayrnn --epochs 1.5", &["--epochs", "whole number"]),
         ("--dropout 0.00001", &["dropout", "0.0001"]),
         ("--min-count 2 --singleton-dropout 0.5", &["--singleton-dropout"]),
         ("--model char-rbm --rao-blackwell false", &["--rao-blackwell", "--estimator sampled"]),
@@ -63,4 +64,28 @@ fn the_recorded_batch_is_the_one_that_ran() {
         assert!(batch.is_none_or(|batch| batch == ran_batch) && bptt.is_none_or(|bptt| bptt == ran_bptt));
         assert!(ran_batch % ran_bptt == 0 && steps == 770u64.div_ceil(ran_batch), "{flags}: {recorded}");
     }
+}
+
+#[test]
+fn part_of_an_epoch_has_a_schedule_that_ends_there() {
+    // The text has 770 tokens, and so 110 steps in an epoch.
+    for (epochs, steps) in [(0.5, 55), (1.5, 165), (1e-300, 1)] {
+        let flags = format!("--features 3 --hidden 4 --batch 7 --learning-rate 0.01 --epochs {epochs}");
+        let (model, report) = finish(training(&chain(12, 110, 1), &flags)).unwrap();
+        let last = report.curve.last().unwrap();
+        assert_eq!((last.step, report.tokens), (steps, 7 * steps));
+        assert_close(last.learning_rate, 0.01 / steps as f64, 1e-9);
+        assert_eq!(model.info().training.unwrap()["epochs"], epochs);
+    }
+}
+
+#[test]
+fn whole_epochs_are_the_same_in_either_field() {
+    let text = chain(12, 40, 1);
+    let train = |epochs, fractional_epochs| {
+        let options = Options { epochs, fractional_epochs, hidden: Some(4), ..Options::default() };
+        frbm::train([text.as_str().into()], options).map(|model| bytes(&model))
+    };
+    assert_eq!(train(Some(2), None).unwrap(), train(None, Some(2.0)).unwrap());
+    assert!(train(Some(2), Some(0.5)).unwrap_err().to_string().contains("not both"));
 }

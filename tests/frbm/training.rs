@@ -121,12 +121,41 @@ fn the_log_and_the_plot_hold_the_curve() {
 }
 
 #[test]
+fn without_validation_the_log_and_the_plot_show_training() {
+    for (estimator, figure, label) in
+        [("sampled", "training_loss", "exp(loss)"), ("cd", "reconstruction_error", "Free-energy gap")]
+    {
+        let folder = folder();
+        let flags = flags("frbm", &format!("--epochs 40 --no-valid --estimator {estimator}"));
+        folder.ok(&format!("train text -o model --log log --plot curve.svg {flags}"));
+        let points = json_lines(&folder.read_text("log"));
+        let last = points.last().unwrap();
+        assert!(number(&last[figure]) < number(&points[0][figure]), "{points:?}");
+        assert!(number(&last["dead_units"]) < 0.5 && last["validation_perplexity"].is_null(), "{last}");
+        assert_mentions(
+            folder.read_text("curve.svg"),
+            &["Learning curve", label, "Learning rate", "saturated"],
+        );
+    }
+}
+
+#[test]
 fn progress_goes_to_standard_error_as_plain_lines() {
     let folder = Folder::new().with("text", "a a b c\n".repeat(250));
     let command = format!("train text --valid text -o model --overwrite --max-vocab 4 {}", flags("frbm", ""));
     let progress = String::from_utf8(folder.run(&command, "").stderr).unwrap();
-    let parts =
-        ["1,250 tokens", "vocabulary 4", "20.00%", "memory", "validation perplexity", "tokens/s", "left"];
+    let parts = [
+        "1,250 tokens",
+        "vocabulary 4",
+        "20.00%",
+        "memory",
+        "validation perplexity",
+        "loss",
+        "rate",
+        "% stuck",
+        "tokens/s",
+        "left",
+    ];
     assert_mentions(&progress, &parts);
     assert!(
         !progress.contains(['\r', '\x1b']) && folder.run(&format!("{command} --quiet"), "").stderr.is_empty()
@@ -160,10 +189,16 @@ fn flags_override_a_preset_and_info_shows_both() {
         assert_mentions(folder.ok(&format!("info {preset}")), &[preset, "0.001"]);
     }
     let paper = folder.json("info paper");
-    assert!(
-        paper["features"] == 100 && paper["context"] == 2 && paper["training"]["estimator"] == "cd",
-        "{paper}"
-    );
+    assert!(paper["features"] == 100 && paper["context"] == 2 && paper["continuous"] == true, "{paper}");
+    folder.ok("train valid -o temporal --preset paper --model temporal --init paper --epochs 1");
+    for (name, estimator) in [("paper", "mean-field"), ("temporal", "cd")] {
+        let method = &folder.json(&format!("info {name}"))["training"];
+        assert!(method["estimator"] == estimator && method["optimizer"] == "sgd", "{method}");
+        assert!(
+            method["bptt"] == 1 && method["dropout"] == 0.0 && method["state_dropout"] == 0.0,
+            "{method}"
+        );
+    }
 }
 
 #[test]
@@ -184,6 +219,7 @@ fn bad_requests_are_refused_before_training() {
         ("text -o model --context 0", &["context", "not 0"]),
         ("text -o model --batch 0", &["batch", "not 0"]),
         ("text -o model --epochs 0", &["epochs", "not 0"]),
+        ("text -o model --epochs nan", &["epochs", "not NaN"]),
         ("text -o model --threads 0", &["--threads"]),
         ("text -o model --hidden 99999999999", &["hidden", "65536"]),
         ("text -o model --learning-rate nan", &["learning-rate"]),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use frbm_kernels::{Isa, MatMut, MatRef, Matrix, add_rows, bernoulli, scatter_add};
+use frbm_kernels::{Isa, MatMut, MatRef, Matrix, add_rows, bernoulli, hidden_gain, scatter_add};
 
 use super::{BLOCK_ROWS, Estimate, Shard, TargetGradient, word_step::WordStep};
 use crate::{
@@ -10,7 +10,10 @@ use crate::{
     model::{Forward, Network, PackingJob},
     parallel::{PerCore, blocks},
     random::{Purpose, Stream},
-    train::Settings,
+    train::{
+        Settings,
+        diagnostics::{Sums, measured},
+    },
 };
 
 /// The Gibbs chains of a block of rows.
@@ -69,6 +72,14 @@ pub(super) fn set_queries(network: Network<'_>, hidden: MatRef<'_>, queries: &mu
     weights.backward.multiply_add(network.isa, hidden, queries.view_mut());
 }
 
+/// The negative free energy of one of the forward pass's targets after a row's context, up to a constant of
+/// that context.
+pub(super) fn score(network: Network<'_>, forward: &Forward, row: usize, target: u32) -> f32 {
+    let input = forward.targets.inputs.row(target as usize);
+    let term = network.word_term(forward.targets.words[target as usize]);
+    hidden_gain(network.isa, forward.drives.row(row), input) + term
+}
+
 fn add_word_gradients(
     isa: Isa,
     targets: &[u32],
@@ -106,13 +117,14 @@ impl<W: WordStep> Estimate for Contrastive<W> {
         self.word_step.prepare(isa, model, changed)
     }
 
-    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) -> Sums {
         let network = shard.network;
         let isa = network.isa;
         let mut buffers = self.buffers.take(Buffers::default);
         let Buffers { chains, words, targets, word_step } = &mut *buffers;
         self.word_step.start_shard(isa, network.model, shard.key, word_step);
 
+        let mut sums = Sums::default();
         for rows in blocks(shard.observed.len(), BLOCK_ROWS) {
             let observed = &shard.observed[rows.clone()];
             words.clear();
@@ -126,9 +138,16 @@ impl<W: WordStep> Estimate for Contrastive<W> {
                     forward.hidden(isa, 0, row, targets[at], chains.model.row_mut(at));
                 }
             }
+            for (at, row) in measured(rows.clone()) {
+                let gap =
+                    score(network, forward, row, observed[at]) - score(network, forward, row, targets[at]);
+                sums.free_energy_gap.add(gap.into());
+                sums.reconstruction_error.add(f64::from(targets[at] != observed[at]));
+            }
             gradient.grow(forward.targets.words.len(), network.shape.hidden);
             chains.contrast(isa, observed, forward.drives.view_mut().slice_rows(rows), gradient);
             add_word_gradients(isa, targets, -1.0, chains.model.view(), gradient);
         }
+        sums
     }
 }

@@ -7,7 +7,10 @@ use crate::{
     model::{ContextBlock, Forward, Head, WordBlock},
     parallel::{PerCore, blocks},
     random::Key,
-    train::Settings,
+    train::{
+        Settings,
+        diagnostics::{Sums, is_measured},
+    },
 };
 
 pub(super) struct Exact {
@@ -47,7 +50,7 @@ impl Estimate for Exact {
         words.extend(0..self.words as u32);
     }
 
-    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) -> Sums {
         let network = shard.network;
         let isa = network.isa;
         let head = network.shape.kind.head();
@@ -59,6 +62,7 @@ impl Estimate for Exact {
         terms.extend((0..self.words as u32).map(|word| network.word_term(word)));
         words.set(isa, inputs, terms);
 
+        let mut sums = Sums::default();
         for chunk in blocks(shard.observed.len(), probability_rows(self.words)) {
             let drives = forward.drives.view().slice_rows(chunk.clone());
             scores.reshape(chunk.len(), self.words);
@@ -69,7 +73,11 @@ impl Estimate for Exact {
             }
             for (at, &observed) in shard.observed[chunk.clone()].iter().enumerate() {
                 let scores = scores.row_mut(at);
-                softmax(isa, scores);
+                let own_score = scores[observed as usize];
+                let log_sum = softmax(isa, scores);
+                if is_measured(chunk.start + at) {
+                    sums.loss.add(log_sum - f64::from(own_score));
+                }
                 scale(isa, scores, -1.0);
                 scores[observed as usize] += 1.0;
             }
@@ -86,5 +94,6 @@ impl Estimate for Exact {
             );
             forward.drives.view_mut().slice_rows(chunk).copy_from(of_drives.view());
         }
+        sums
     }
 }

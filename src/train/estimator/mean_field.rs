@@ -1,10 +1,14 @@
 //! CD with the word's probabilities in place of its sample, as the paper trains its static FRBM.
 
-use frbm_kernels::{Isa, Matrix, Packed, multiply, multiply_add, scale, sigmoid_of_sum, softmax, sum_rows};
+use std::ops::Range;
+
+use frbm_kernels::{
+    Isa, Matrix, Packed, dot, hidden_gain, multiply, multiply_add, scale, sigmoid_of_sum, softmax, sum_rows,
+};
 
 use super::{
     Estimate, Shard, TargetGradient,
-    contrastive::{Chains, set_queries},
+    contrastive::{Chains, score, set_queries},
     probability_rows,
     word_step::predicted_words,
 };
@@ -12,7 +16,10 @@ use crate::{
     Model, Shape,
     model::{Forward, Network, PackingJob},
     parallel::{PerCore, blocks},
-    train::Settings,
+    train::{
+        Settings,
+        diagnostics::{Sums, measured},
+    },
 };
 
 /// The model's term of the gradient of the target side, which every word has a share in.
@@ -54,6 +61,25 @@ struct Buffers {
     inputs: Matrix,
 }
 
+impl Buffers {
+    /// Compares the ends of the chains of `rows` with their observed words.
+    fn measure(&self, shard: &Shard<'_>, forward: &Forward, rows: Range<usize>, sums: &mut Sums) {
+        let Network { isa, model, .. } = shard.network;
+        let (_, word_biases) = predicted_words(model);
+        for (at, row) in measured(rows) {
+            let observed = shard.observed[row];
+            let probabilities = self.probabilities.row(at);
+            let word = forward.targets.words[observed as usize];
+            sums.reconstruction_error.add(1.0 - f64::from(probabilities[word as usize]));
+
+            let gain = hidden_gain(isa, forward.drives.row(row), self.inputs.row(at));
+            let term = dot(isa, shard.network.feature_bias(), self.expected.row(at))
+                + dot(isa, word_biases, probabilities);
+            sums.free_energy_gap.add(f64::from(score(shard.network, forward, row, observed) - gain - term));
+        }
+    }
+}
+
 impl MeanField {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
@@ -93,13 +119,14 @@ impl Estimate for MeanField {
         jobs.map(|job| Box::new(job) as PackingJob<'a>).collect()
     }
 
-    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) -> Sums {
         let network = shard.network;
         let isa = network.isa;
         let mut buffers = self.buffers.take(Buffers::default);
         let mut sums = gradient.expected.take().unwrap_or_default();
         sums.reset(network.shape);
 
+        let mut measurements = Sums::default();
         for rows in blocks(shard.observed.len(), probability_rows(network.shape.words)) {
             buffers.chains.start(shard, forward, rows.clone());
             for round in 0..self.rounds {
@@ -110,6 +137,7 @@ impl Estimate for MeanField {
                     sigmoid_of_sum(isa, forward.drives.row(row), inputs.row(at), chains.model.row_mut(at));
                 }
             }
+            buffers.measure(shard, forward, rows.clone(), &mut measurements);
             let Buffers { chains, probabilities, expected, .. } = &mut *buffers;
             let drives = forward.drives.view_mut().slice_rows(rows.clone());
             chains.contrast(isa, &shard.observed[rows.clone()], drives, gradient);
@@ -126,5 +154,6 @@ impl Estimate for MeanField {
             sum_rows(isa, &mut sums.feature_bias, 1.0, expected.view());
         }
         gradient.expected = Some(sums);
+        measurements
     }
 }

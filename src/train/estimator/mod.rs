@@ -20,7 +20,7 @@ use self::{
     sampled::Sampled,
     word_step::{AmongCandidates, WholeVocabulary},
 };
-use super::{Estimator, Settings};
+use super::{Estimator, Settings, diagnostics::Sums};
 use crate::{
     Model, Shape,
     model::{Forward, Mode, Network, PackingJob, Precision},
@@ -120,6 +120,6 @@ pub(super) trait Estimate: Send + Sync {
     /// Lists the distinct words that a shard's rows are all scored against, if any.
     fn draw_candidates(&self, _key: Key, _words: &mut Vec<u32>) {}
 
-    /// Replaces each drive by its gradient, and adds to `gradient`.
-    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient);
+    /// Replaces each drive by its gradient, and adds to `gradient`. Returns what it measured on the way.
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) -> Sums;
 }

@@ -13,7 +13,10 @@ use crate::{
     model::{ContextBlock, Forward, Head, SparseWords, WordBlock},
     parallel::{PerCore, blocks},
     random::{Key, Purpose},
-    train::Settings,
+    train::{
+        Settings,
+        diagnostics::{Sums, is_measured},
+    },
 };
 
 /// Posterior weights under this are rounded to it or to zero, which leaves at most 1 / `THINNING_FLOOR`
@@ -63,7 +66,7 @@ impl Estimate for Sampled {
         self.proposal.distinct(key.purpose(Purpose::Candidates).stream(0).random(), words);
     }
 
-    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) {
+    fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) -> Sums {
         let Shard { network, candidates: count, .. } = *shard;
         let isa = network.isa;
         let head = network.shape.kind.head();
@@ -78,6 +81,7 @@ impl Estimate for Sampled {
         candidates.set(isa, inputs.slice_rows(0..count), &terms[..count]);
         let targets = SparseWords::new(isa, head, inputs, factors);
 
+        let mut sums = Sums::default();
         let mut rng = shard.key.purpose(Purpose::Thinning).stream(0);
         for rows in blocks(shard.observed.len(), BLOCK_ROWS) {
             contexts.set(isa, forward.drives.view().slice_rows(rows.clone()));
@@ -93,6 +97,7 @@ impl Estimate for Sampled {
                     scores[count] =
                         head.gain(isa, forward.drives.row(row), inputs.row(observed)) + terms[observed];
                 }
+                let own_score = scores[observed.min(count)];
                 let log_sum = sparse_softmax(
                     isa,
                     scores,
@@ -101,6 +106,10 @@ impl Estimate for Sampled {
                     rng.random(),
                     of_scores,
                 );
+                if is_measured(row) {
+                    let ln_inclusion = self.proposal.ln_weight(forward.targets.words[observed]);
+                    sums.loss.add(estimated_loss(log_sum - own_score, ln_inclusion));
+                }
 
                 // The observed word gains what the others lose. The product is zero unless the scores
                 // were not finite; then it is a NaN, for the step to find.
@@ -115,5 +124,13 @@ impl Estimate for Sampled {
                 contexts.sparse_gradient(isa, at, targets, of_scores, of_drive, gradient.inputs.view_mut());
             }
         }
+        sums
     }
+}
+
+/// −ln P(w | context), from the observed word's −ln posterior among the candidates. The others' corrected
+/// scores estimate their part of the normaliser without bias, so only its own correction must be undone.
+fn estimated_loss(posterior_loss: f32, ln_inclusion: f32) -> f64 {
+    let odds_against = f64::from(posterior_loss).exp_m1().max(0.0);
+    (odds_against / f64::from(ln_inclusion).exp()).ln_1p()
 }

@@ -2,7 +2,8 @@
 //! state. Each RBM of a stack takes the hidden probabilities below it in place of the window.
 
 use frbm_kernels::{
-    Isa, MatRef, Matrix, bernoulli, math, multiply, multiply_add, scale, scatter_add, sum_rows,
+    Isa, MatRef, Matrix, add_scaled, bernoulli, dot, math, multiply, multiply_add, scale, scatter_add,
+    sum_rows,
 };
 
 use super::Shard;
@@ -10,7 +11,12 @@ use crate::{
     model::{Dense, Forward, Layer, Network},
     parallel::PerCore,
     random::{Purpose, Stream},
-    train::{Settings, gradient::DenseSum, order::Examples},
+    train::{
+        Settings,
+        diagnostics::{Sums, is_measured},
+        gradient::DenseSum,
+        order::Examples,
+    },
 };
 
 pub(in crate::train) struct WholeLayerCd {
@@ -31,6 +37,10 @@ struct Buffers {
     /// The reconstruction.
     inputs: Matrix,
     state: Matrix,
+    /// For each measured row, what the hidden units take from the reconstruction's free energy.
+    hidden_scores: Vec<f32>,
+    /// One row's hidden fields.
+    fields: Vec<f32>,
     of_weights: Matrix,
     of_bias: Vec<f32>,
 }
@@ -45,7 +55,8 @@ impl WholeLayerCd {
     }
 
     /// Adds one layer's gradient. `hidden` holds the hidden probabilities of the layer below, if there is
-    /// one, and is left with this layer's.
+    /// one, and is left with this layer's. The first layer adds to `measured`.
+    #[expect(clippy::too_many_arguments, reason = "each is another part of the shard's workspace")]
     pub(in crate::train) fn add_gradient(
         &self,
         shard: &Shard<'_>,
@@ -54,6 +65,7 @@ impl WholeLayerCd {
         forward: &Forward,
         hidden: &mut Matrix,
         dense: &mut DenseSum,
+        measured: &mut Sums,
     ) {
         let network = shard.network;
         let mut buffers = self.buffers.take(Buffers::default);
@@ -62,6 +74,9 @@ impl WholeLayerCd {
             forward.hidden(network.isa, layer, row, target, buffers.observed.row_mut(row));
         }
         self.reconstruct(network, layer, &mut shard.key.purpose(Purpose::Chain).stream(layer), &mut buffers);
+        if layer == 0 {
+            buffers.measure(shard, examples, forward, measured);
+        }
         buffers.add_input_statistics(network, layer, examples, hidden.view(), dense);
         buffers.add_state_statistics(network.isa, layer, forward.dropped_states(), dense);
         std::mem::swap(hidden, &mut buffers.observed);
@@ -71,7 +86,7 @@ impl WholeLayerCd {
     fn reconstruct(&self, network: Network<'_>, index: usize, rng: &mut Stream, buffers: &mut Buffers) {
         let isa = network.isa;
         let layer: &Layer = &network.model.parameters.layers[index];
-        let Buffers { observed, data, model, sample, inputs, state, .. } = buffers;
+        let Buffers { observed, data, model, sample, inputs, state, hidden_scores, fields, .. } = buffers;
         let rows = observed.rows();
         let recurrent = network.recurrent(index);
         for round in 0..self.rounds {
@@ -91,6 +106,11 @@ impl WholeLayerCd {
             start_at(layer.get(Dense::HiddenBias), rows, model);
             multiply_add(isa, inputs.view(), layer.weights.view(), model.view_mut());
             recurrent.forward.multiply_add(isa, state.view(), model.view_mut());
+            hidden_scores.clear();
+            for row in (0..rows).filter(|&row| is_measured(row)) {
+                model.row(row).clone_into(fields);
+                hidden_scores.push(softplus_sum(isa, fields));
+            }
             sigmoid(isa, model);
         }
         if !self.rao_blackwell {
@@ -102,6 +122,33 @@ impl WholeLayerCd {
 }
 
 impl Buffers {
+    /// Compares the first layer's reconstruction with its data. A free energy is −b·v − Σ_j softplus(field_j).
+    fn measure(&mut self, shard: &Shard<'_>, examples: &Examples, forward: &Forward, sums: &mut Sums) {
+        let Network { isa, shape, model, .. } = shard.network;
+        let input_bias = model.layer().input_bias.row(0);
+        let state_bias = model.layer().get(Dense::StateBias).row(0);
+        let rows = (0..shard.observed.len()).filter(|&row| is_measured(row));
+        for (row, hidden_score) in rows.zip(&self.hidden_scores) {
+            let inputs = self.inputs.row(row);
+            let model_score =
+                hidden_score + dot(isa, input_bias, inputs) + dot(isa, state_bias, self.state.row(row));
+
+            forward.drives.row(row).clone_into(&mut self.fields);
+            add_scaled(isa, &mut self.fields, 1.0, forward.targets.inputs.row(shard.observed[row] as usize));
+            let mut data_score =
+                softplus_sum(isa, &mut self.fields) + dot(isa, state_bias, forward.states.row(row));
+            let mut squared_error = dot(isa, inputs, inputs);
+            for (slot, symbols) in examples.windows.slots.iter().chain([&examples.targets]).enumerate() {
+                let unit = shape.slot(slot).start + symbols[row] as usize;
+                data_score += input_bias[unit];
+                // This unit's error is (1 − p)², and p² has been counted.
+                squared_error += 1.0 - 2.0 * inputs[unit];
+            }
+            sums.free_energy_gap.add(f64::from(data_score - model_score));
+            sums.reconstruction_error.add(f64::from(squared_error) / inputs.len() as f64);
+        }
+    }
+
     fn add_input_statistics(
         &mut self,
         network: Network<'_>,
@@ -148,6 +195,12 @@ impl Buffers {
         sum_rows(isa, &mut self.of_bias, -1.0, self.state.view());
         dense.add_bias(layer, Dense::StateBias, &self.of_bias);
     }
+}
+
+/// `fields` is used as scratch.
+fn softplus_sum(isa: Isa, fields: &mut [f32]) -> f32 {
+    math::softplus(isa, fields);
+    fields.iter().sum()
 }
 
 /// `out = scale · Σ rows`.

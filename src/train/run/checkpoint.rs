@@ -15,7 +15,7 @@ use crate::{
     model::{Layer, Parameters, TensorName},
     output::StagedFile,
     tensor_file::{self, CHECKPOINT_ROWS as ROWS, Tensor, TensorFile},
-    train::{Trainer, update::Schedule},
+    train::{Trainer, diagnostics::Tally, update::Schedule},
 };
 
 /// The running mean of the first layer's hidden units.
@@ -28,6 +28,8 @@ pub(super) struct Header {
     pub schedule: Schedule,
     pub decayed: f64,
     pub curve: LearningCurve,
+    #[serde(default)]
+    pub tally: Tally,
 }
 
 /// Writes a checkpoint, which is still to be committed.
@@ -43,6 +45,7 @@ pub(super) fn stage(
         schedule: trainer.state.schedule,
         decayed: trainer.state.optimizer.decayed,
         curve: results.curve.clone(),
+        tally: trainer.state.tally.clone(),
     };
     let tensors = tensors(trainer, results.best_parameters.as_ref());
     StagedFile::write(path, |out| tensor_file::write(out, &header, &tensors))
@@ -87,8 +90,9 @@ impl Checkpoint {
 
     /// Puts a new trainer in the checkpoint's state.
     pub(super) fn restore(self, trainer: &mut Trainer) -> Result<Results> {
-        let Header { step, schedule, decayed, curve, .. } = self.header;
+        let Header { step, schedule, decayed, curve, tally, .. } = self.header;
         trainer.state.step = step;
+        trainer.state.tally = tally;
         trainer.state.schedule = schedule;
         trainer.state.optimizer.decayed = decayed;
         let mut best_parameters = curve.best.map(|_| Parameters::zeros(trainer.model.shape));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Settings, Shape, train::settings::SMALLEST_SHARD};
+use crate::{Diagnostics, Settings, Shape, train::settings::SMALLEST_SHARD};
 
 /// Something that happened in a training run.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -76,6 +76,11 @@ pub struct Progress {
     pub tokens_per_second: f64,
     /// An estimate of the time left.
     pub seconds_left: f64,
+    /// The learning rate of the last step.
+    pub learning_rate: f64,
+    /// The loss and the hidden units' health, over the round so far.
+    #[serde(flatten)]
+    pub diagnostics: Diagnostics,
 }
 
 /// A point of the learning curve.
@@ -93,6 +98,9 @@ pub struct CurvePoint {
     pub learning_rate: f64,
     /// The perplexity of the validated lines, if there are any, as `frbm eval` gives it.
     pub validation_perplexity: Option<f64>,
+    /// The loss and the hidden units' health, over the round that ends here.
+    #[serde(flatten)]
+    pub diagnostics: Diagnostics,
 }
 
 /// How a run went.

@@ -24,6 +24,7 @@ use crate::{
     model::TensorName,
     text::{TokenizedText, VocabularyRule},
     train::{
+        diagnostics::Tally,
         settings::{Setup, shards_for},
         update::Schedule,
     },
@@ -67,6 +68,7 @@ impl OldHeader {
             schedule: self.schedule,
             decayed: self.decayed,
             curve: LearningCurve { points, best, seconds, validation_seconds },
+            tally: Tally::default(),
         })
     }
 }

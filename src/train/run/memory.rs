@@ -237,10 +237,8 @@ impl Run<'_> {
         }
         let rows = self.order.shard_windows();
         let settings = &self.setup.settings;
-        // Neighbouring windows share their words. `Order` takes at least this many together, so the
-        // estimate errs high.
-        let neighbors = if kind.is_recurrent() { settings.bptt } else { (settings.batch / 1000).clamp(1, 8) };
-        let tokens = rows + (rows * context).div_ceil(neighbors);
+        // Neighbouring windows share their words.
+        let tokens = rows + (rows * context).div_ceil(self.order.neighbors());
         let met = match settings.estimator {
             Estimator::Exact | Estimator::MeanField => words,
             Estimator::Cd | Estimator::SampledCd => self.distinct(tokens + rows * settings.cd_steps),

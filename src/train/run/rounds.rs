@@ -94,7 +94,20 @@ impl Run {
         let steps = state.schedule.end();
         let tokens_per_second = (order.seen(step) - order.seen(first_step)) as f64 / elapsed.as_secs_f64();
         let seconds_left = (order.seen(steps) - order.seen(step)) as f64 / tokens_per_second;
-        Progress { step, steps, epoch: self.epoch(), tokens_per_second, seconds_left }
+        Progress {
+            step,
+            steps,
+            epoch: self.epoch(),
+            tokens_per_second,
+            seconds_left,
+            learning_rate: self.last_rate(),
+            diagnostics: state.tally.diagnostics(),
+        }
+    }
+
+    fn last_rate(&self) -> f64 {
+        let Trainer { state, settings, .. } = &self.trainer;
+        state.step.checked_sub(1).map_or(0.0, |last| state.schedule.rate(settings, last))
     }
 
     /// Finds the perplexity that the first round has to beat.
@@ -118,10 +131,11 @@ impl Run {
         }
     }
 
-    /// The point of the curve that the run is at.
+    /// The point of the curve that the run is at. The next round's diagnostics start from here.
     fn validate(&mut self) -> CurvePoint {
+        let tally = std::mem::take(&mut self.trainer.state.tally);
         let started = Instant::now();
-        let Trainer { model, state, settings, order, .. } = &self.trainer;
+        let Trainer { model, state, order, .. } = &self.trainer;
         let validation_perplexity = self.validation.as_ref().map(|sample| sample.perplexity(self.isa, model));
         let seconds = started.elapsed().as_secs_f64();
         self.results.curve.validation_seconds += seconds;
@@ -130,8 +144,9 @@ impl Run {
             epoch: self.epoch(),
             tokens: order.seen(state.step),
             seconds: self.results.curve.seconds + seconds,
-            learning_rate: state.step.checked_sub(1).map_or(0.0, |last| state.schedule.rate(settings, last)),
+            learning_rate: self.last_rate(),
             validation_perplexity,
+            diagnostics: tally.diagnostics(),
         }
     }
 

@@ -54,6 +54,7 @@ enum EarlierState {
 impl Training {
     pub(super) fn start(mut self) -> Result<Start> {
         self.check_inputs()?;
+        self.options.settle_epochs()?;
         let init = self.take_init()?;
         let files = Files::claim(self.output.as_deref(), self.existing, &self.inputs())?;
         if self.existing == Existing::Resume {
@@ -277,7 +278,9 @@ pub(crate) fn bare_trainer(
     options: &Options,
     init: Option<Model>,
 ) -> Result<Trainer> {
-    let setup = options.resolve(init.as_ref(), &text_facts(&corpus, options, false))?;
+    let mut options = options.clone();
+    options.settle_epochs()?;
+    let setup = options.resolve(init.as_ref(), &text_facts(&corpus, &options, false))?;
     let init = init.map(|model| initialize::continued_parameters(setup.shape, model.parameters));
     Ok(new_trainer(isa, &Identity { setup, sources: Sources::default() }, corpus, init))
 }

@@ -36,7 +36,7 @@ impl Rounds {
     pub(super) fn plan(setup: &Setup, tokens: usize, fine_tuning: bool) -> Self {
         let Setup { shape, settings, .. } = setup;
         let order = Order::new(*shape, settings, tokens);
-        let run_steps = settings.passes() * order.epoch_steps();
+        let run_steps = settings.planned_steps(order.epoch_steps());
         let step_work = order.batch as f64 * cost::training_work(*shape, settings, &order);
         let budget = step_work * run_steps as f64 * if fine_tuning { FINE_TUNING_SHARE } else { SHARE };
         let (per_token, per_call) = cost::scoring_work(*shape);
@@ -44,7 +44,7 @@ impl Rounds {
 
         let steps = settings.iteration_steps().unwrap_or_else(|| {
             // A short run still gets a few points on its curve.
-            let per_epoch = order.windows.div_ceil(LONGEST_ROUND).max(4 / settings.epochs as usize);
+            let per_epoch = order.windows.div_ceil(LONGEST_ROUND).max((4.0 / settings.epochs) as usize);
             let mut steps = order.epoch_steps().div_ceil(per_epoch as u64);
             while steps < run_steps && (steps < SHORTEST_ROUND_STEPS || affordable(steps) < SMALLEST_SAMPLE) {
                 steps *= 2;

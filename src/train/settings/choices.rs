@@ -53,7 +53,7 @@ pub enum Preset {
     Fast,
     /// The best model, in about seven times the time.
     Best,
-    /// The paper's shape, trained by CD.
+    /// Mnih and Hinton's shape and method: CD-1 by SGD, on continuous text, without dropout.
     Paper,
     /// The original recipe of the JayRnn character RBM.
     Jayrnn,

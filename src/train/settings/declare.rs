@@ -11,6 +11,8 @@
 /// | `options` | `Type` | none |
 /// | `settings` | `Option<Type>` | `Type` |
 /// | `optional_settings` | `Option<Type>` | `Option<Type>` |
+///
+/// The run's length is written out here, since it alone has two fields in `Options`.
 macro_rules! declare {
     (
         options { $($options:tt)* }
@@ -41,12 +43,16 @@ macro_rules! declare {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub struct Settings {
             $($(#[doc = $optional_doc])+ pub $optional: Option<$optional_type>,)*
+            /// Passes over the text.
+            #[serde(serialize_with = "super::epochs::serialize")]
+            pub epochs: f64,
             $($(#[doc = $doc])+ pub $name: $type,)*
         }
 
         impl Settings {
             /// Takes the value of each option that is given.
             pub(super) fn override_with(&mut self, options: &Options) {
+                self.epochs = options.fractional_epochs.unwrap_or(self.epochs);
                 $(self.$name = options.$name.unwrap_or(self.$name);)*
                 $(self.$optional = options.$optional.or(self.$optional);)*
             }
@@ -63,7 +69,11 @@ macro_rules! declare {
         #[serde(default, deny_unknown_fields)]
         #[command(about = None, long_about = None)]
         pub struct Options {
-            $($(#[$attribute])+ #[arg(long)] pub $name: $type,)*
+            $(#[arg(long)] $(#[$attribute])+ pub $name: $type,)*
+            /// Whole passes over the text. For part of one, set `fractional_epochs` instead.
+            #[arg(skip)]
+            #[serde(skip)]
+            pub epochs: Option<u32>,
         }
 
         impl Options {

@@ -16,7 +16,7 @@ struct Size {
     shards: usize,
     shard_tokens: usize,
     candidates: usize,
-    epochs: u32,
+    epochs: f64,
     dropout: f64,
     /// See [`Recipe::epoch_decay`].
     epoch_decay: f64,
@@ -26,12 +26,12 @@ struct Size {
 
 #[rustfmt::skip]
 const SIZES: [Size; 6] = [
-    Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12, dropout: 0.35, epoch_decay: 200.0, rate_limit: 3.0 },
-    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  4, shard_tokens: 250, candidates: 256, epochs: 16, dropout: 0.4,  epoch_decay: 110.0, rate_limit: 3.0 },
-    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 256, epochs:  8, dropout: 0.22, epoch_decay: 110.0, rate_limit: 2.4 },
-    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 320, epochs:  6, dropout: 0.15, epoch_decay: 110.0, rate_limit: 2.0 },
-    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 384, epochs:  3, dropout: 0.05, epoch_decay: 110.0, rate_limit: 2.0 },
-    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 512, epochs:  2, dropout: 0.0,  epoch_decay: 110.0, rate_limit: 1.5 },
+    Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12.0, dropout: 0.35, epoch_decay: 200.0, rate_limit: 3.0 },
+    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  4, shard_tokens: 250, candidates: 256, epochs: 16.0, dropout: 0.4,  epoch_decay: 110.0, rate_limit: 3.0 },
+    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 256, epochs:  8.0, dropout: 0.22, epoch_decay: 110.0, rate_limit: 2.4 },
+    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 320, epochs:  6.0, dropout: 0.15, epoch_decay: 110.0, rate_limit: 2.0 },
+    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 384, epochs:  3.0, dropout: 0.05, epoch_decay: 110.0, rate_limit: 2.0 },
+    Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 512, epochs:  2.0, dropout: 0.0,  epoch_decay: 110.0, rate_limit: 1.5 },
 ];
 
 /// Even the smallest text gets about this many steps.
@@ -53,7 +53,12 @@ const HIGHEST_RATE: f64 = 0.03;
 
 /// The estimator, for a model that can be trained by any.
 pub(super) fn estimator(kind: Kind, preset: Option<Preset>) -> Estimator {
-    if preset == Some(Preset::Paper) && kind.has_hidden_units() { Estimator::Cd } else { Estimator::Sampled }
+    match (preset, kind) {
+        (Some(Preset::Paper), Kind::Frbm) => Estimator::MeanField,
+        (Some(Preset::Paper), Kind::Temporal) => Estimator::Cd,
+        (Some(Preset::Paper), Kind::Lbl) => Estimator::Exact,
+        _ => Estimator::Sampled,
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -67,7 +72,7 @@ pub(super) struct Recipe {
     /// The most that a large batch multiplies the learning rate by. A wider model is unsteady sooner.
     rate_limit: f64,
     /// The epochs that dropout and decay are meant for. A shorter run overfits less, and gets less.
-    regularized_epochs: u32,
+    regularized_epochs: f64,
     /// The optimiser from [`LARGE_STEP`] tokens in a step.
     large_step_optimizer: Optimizer,
     /// The learning rate under `--optimizer sgd`.
@@ -91,7 +96,7 @@ impl Recipe {
             preset: None,
             iterations: None,
             estimator,
-            epochs: size.epochs.max(fewest_epochs as u32),
+            epochs: size.epochs.max(fewest_epochs as f64),
             batch,
             shards: size.shards,
             cd_steps: 1,
@@ -143,14 +148,14 @@ impl Recipe {
                 self.epoch_decay *= 1.6;
             }
             Kind::Temporal => {
-                settings.epochs = settings.epochs * 5 / 4;
+                settings.epochs = (1.25 * settings.epochs).floor();
                 settings.state_dropout = settings.dropout / 2.0;
             }
             Kind::CharRbm => {
                 self.hidden *= 2;
                 self.epoch_decay = 20.0;
                 settings.bptt *= 2;
-                settings.epochs = settings.epochs.max(3 * self.regularized_epochs);
+                settings.epochs = settings.epochs.max(3.0 * self.regularized_epochs);
                 settings.learning_rate = 0.02;
                 settings.state_dropout = settings.dropout / 4.0;
                 settings.dropout = 0.0;
@@ -165,7 +170,7 @@ impl Recipe {
             Estimator::Cd if kind == Kind::CharRbm => {
                 self.large_step_optimizer = Optimizer::Adamw;
                 settings.batch /= 2;
-                settings.epochs = (2 * settings.epochs).div_ceil(3);
+                settings.epochs = (2.0 * settings.epochs / 3.0).ceil();
                 settings.learning_rate = 4e-3;
                 settings.state_dropout = 0.0;
             }
@@ -174,13 +179,13 @@ impl Recipe {
             Estimator::SampledCd => {
                 settings.dropout /= 2.0;
                 settings.candidates *= 3;
-                settings.epochs = (3 * settings.epochs).div_ceil(4);
+                settings.epochs = (0.75 * settings.epochs).ceil();
             }
             // Its bias acts like a negative weight decay on W_n, which only a cap holds.
             Estimator::MeanField => {
                 settings.max_norm = 1.5;
                 settings.dropout = 0.0;
-                settings.epochs = settings.epochs.div_ceil(3);
+                settings.epochs = (settings.epochs / 3.0).ceil();
             }
             Estimator::Sampled | Estimator::Exact => {}
         }
@@ -191,7 +196,7 @@ impl Recipe {
         match preset {
             None | Some(Preset::Jayrnn) => {}
             Some(Preset::Fast) => {
-                settings.epochs = settings.epochs.div_ceil(4);
+                settings.epochs = (settings.epochs / 4.0).ceil();
                 settings.candidates = settings.candidates.min(256);
             }
             Some(Preset::Best) => {
@@ -200,10 +205,10 @@ impl Recipe {
                 self.hidden = (self.hidden * 3 / 2).next_multiple_of(64);
                 self.epoch_decay *= 1.3;
                 self.rate_limit *= 0.75;
-                self.regularized_epochs *= 2;
+                self.regularized_epochs *= 2.0;
                 settings.candidates *= 2;
                 settings.bptt *= if kind.is_recurrent() { 2 } else { 1 };
-                settings.epochs *= 2;
+                settings.epochs *= 2.0;
                 settings.dropout *= 1.5;
                 settings.state_dropout *= 1.5;
             }
@@ -212,6 +217,11 @@ impl Recipe {
                 self.features = 100;
                 self.hidden = 1000;
                 settings.batch = 1000;
+                settings.bptt = 1;
+                settings.dropout = 0.0;
+                settings.state_dropout = 0.0;
+                settings.optimizer = Optimizer::Sgd;
+                self.large_step_optimizer = Optimizer::Sgd;
                 settings.shards = batching::shards_for(settings.batch, settings.bptt);
             }
         }
@@ -227,10 +237,10 @@ impl Recipe {
         let least = if text.validates { 1.0 / 8.0 } else { 1.0 / 64.0 };
         let strength = (text.tokens as f64 / FINE_TUNING_BELOW as f64).max(least);
         self.epoch_decay *= strength * strength;
-        self.regularized_epochs = self.regularized_epochs.div_ceil(2);
+        self.regularized_epochs = (self.regularized_epochs / 2.0).ceil();
         self.sgd_rate *= strength;
         self.settings.learning_rate = (self.settings.learning_rate * strength).max(1e-4);
-        self.settings.epochs = self.settings.epochs.div_ceil(2);
+        self.settings.epochs = (self.settings.epochs / 2.0).ceil();
         self.settings.patience = 2;
     }
 
@@ -292,8 +302,8 @@ impl Recipe {
     }
 
     /// The share of the recipe's regularisation that a run of `epochs` needs: none for a single pass.
-    fn regularization(&self, epochs: u32) -> f64 {
-        (f64::from(epochs.saturating_sub(1)) / f64::from(self.regularized_epochs - 1)).min(1.0)
+    fn regularization(&self, epochs: f64) -> f64 {
+        ((epochs - 1.0) / (self.regularized_epochs - 1.0)).clamp(0.0, 1.0)
     }
 
     fn weight_decay(&self, tokens: usize, batch: usize, regularization: f64) -> f64 {

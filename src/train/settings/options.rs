@@ -83,16 +83,17 @@ declare! {
         /// The symbols [default: text]
         #[arg(value_name = "NAME", help_heading = "Character RBM")]
         alphabet: Option<Alphabet>, applies CharacterModels;
+
+        /// Passes over the text, such as 8 or 0.5; the learning rate reaches zero at their end
+        #[arg(long = "epochs", value_name = "E", help_heading = "Training")]
+        #[serde(rename = "epochs", serialize_with = "super::epochs::serialize")]
+        fractional_epochs: Option<f64>;
     }
 
     settings {
         /// How the gradient is estimated [default: sampled]
         #[arg(value_name = "NAME", help_heading = "Training")]
         estimator: Estimator;
-
-        /// Passes over the text
-        #[arg(value_name = "E", help_heading = "Training")]
-        epochs: u32, valid Between(1, 1_000_000);
 
         /// Tokens in a step; for a recurrent model, a multiple of --bptt
         #[arg(value_name = "B", help_heading = "Training")]

@@ -5,11 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     Estimator, Options, Preset, Settings, batching,
     defaults::{self, Recipe},
+    jayrnn,
     rules::Situation,
 };
-use crate::{
-    Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require, limits, train::jayrnn,
-};
+use crate::{Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require, limits};
 
 /// The model that a run trains, and how it does so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +48,11 @@ impl Options {
             keeps_singletons: self.min_count.is_none_or(|count| count <= 1),
         })?;
         self.check_combination(kind)?;
+        require!(
+            chosen.iterations.is_none()
+                || chosen.fractional_epochs.is_none_or(|epochs| epochs.fract() == 0.0),
+            "--epochs must be a whole number under --iterations, whose steps take the whole text"
+        );
 
         let mut recipe = Recipe::new(kind, self.preset, estimator, facts);
         if let Some(model) = init {
@@ -66,7 +70,7 @@ impl Options {
             settings.candidates = settings.candidates.min(shape.words);
         }
         let continuous =
-            self.continuous || !kind.has_embeddings() || init.is_some_and(|model| model.continuous);
+            chosen.continuous || !kind.has_embeddings() || init.is_some_and(|model| model.continuous);
         Ok(Setup { shape, continuous, text, settings })
     }
 
@@ -94,10 +98,11 @@ impl Options {
         }
     }
 
-    /// Adds the options that a preset stands for. The other presets adjust the [`Recipe`].
+    /// Adds the options that a preset stands for. The rest of a preset adjusts the [`Recipe`].
     fn with_preset(&self, init: Option<&Model>) -> Self {
         match self.preset {
             Some(Preset::Jayrnn) => self.or(&jayrnn::options(init.is_some())),
+            Some(Preset::Paper) => Self { continuous: true, ..self.clone() },
             _ => self.clone(),
         }
     }

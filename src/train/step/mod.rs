@@ -16,9 +16,9 @@ pub(crate) use traffic::{Flow, Pattern};
 
 use super::{
     Settings,
+    diagnostics::Tally,
     estimator::{self, Learner},
     gradient::{DenseSum, Gradient},
-    jayrnn,
     order::{Order, Tokens},
     phase::{Phase, PhaseRunner, Task},
     update::{OptimizerState, Schedule, Update, Updater},
@@ -39,6 +39,8 @@ pub(super) struct State {
     pub optimizer: OptimizerState,
     /// For each layer, the state of each stream.
     pub carried: Vec<Matrix>,
+    /// The diagnostics of the round so far, which no step depends on.
+    pub tally: Tally,
 }
 
 pub(crate) struct Trainer {
@@ -64,13 +66,14 @@ impl Trainer {
         let shape = model.shape;
         let order = Order::new(shape, &settings, tokens.ids.len());
         let learner = Learner::new(shape, &settings, counts);
-        let is_centered = matches!(learner, Learner::NextToken(_)) && shape.kind.has_hidden_units();
+        let is_centered = matches!(learner, Learner::NextToken(_));
         Self {
             state: State {
                 step: 0,
-                schedule: Schedule::new(settings.passes() * order.epoch_steps()),
+                schedule: Schedule::new(settings.planned_steps(order.epoch_steps())),
                 optimizer: OptimizerState::new(shape, settings.optimizer),
                 carried: vec![Matrix::zeros(order.streams(), shape.hidden); shape.stack],
+                tally: Tally::default(),
             },
             phases: PhaseRunner::new(order.shards),
             gradient: Gradient::new(shape, &order, is_centered),
@@ -95,8 +98,9 @@ impl Trainer {
             return false;
         }
         self.update();
+        self.state.tally.add_step(&self.gradient.measured, self.gradient.hidden_mean.as_deref());
         if self.settings.takes_whole_text() {
-            jayrnn::pass_states_on(&mut self.state.carried);
+            pass_states_on(&mut self.state.carried);
         }
         self.state.step += 1;
         true
@@ -130,11 +134,12 @@ impl Trainer {
         let mut states: Vec<MatMut<'_>> = self.state.carried.iter_mut().map(Matrix::view_mut).collect();
         let mut phase = Phase::default();
         // From the last, which is never empty.
-        for (shard, words) in self.gradient.words.iter_mut().enumerate().rev() {
+        let of_shards = self.gradient.words.iter_mut().zip(&mut self.gradient.measured);
+        for (shard, (words, measured)) in of_shards.enumerate().rev() {
             let first_stream = order.share(order.streams(), shard).start;
             let (earlier, own) = states.into_iter().map(|rest| rest.split_rows(first_stream)).unzip();
             states = earlier;
-            let outputs = Outputs { states: own, words, hidden_mean: hidden_mean.take() };
+            let outputs = Outputs { states: own, words, measured, hidden_mean: hidden_mean.take() };
             phase.add(Task::Shard, move || {
                 let mut workspace = workspaces.take(|| Workspace::new(network));
                 let mut dense = sums.take(|| DenseSum::new(network.isa, network.shape, format));
@@ -162,5 +167,16 @@ impl Trainer {
             &mut self.changed_words,
             &mut self.phases,
         );
+    }
+}
+
+/// After a step over the whole text, hands each window's state to the next window. The first has none.
+fn pass_states_on(layers: &mut [Matrix]) {
+    for states in layers {
+        for row in (1..states.rows()).rev() {
+            let (earlier, mut later) = states.view_mut().split_rows(row);
+            later.row(0).copy_from_slice(earlier.view().row(row - 1));
+        }
+        states.row_mut(0).fill(0.0);
     }
 }

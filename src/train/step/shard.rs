@@ -8,6 +8,7 @@ use crate::{
     random::{Key, Purpose},
     train::{
         Settings,
+        diagnostics::Sums,
         estimator::{Estimate, Learner, Shard, TargetGradient, WholeLayerCd},
         gradient::{DenseSum, WordGradient},
         order::Examples,
@@ -22,6 +23,7 @@ pub(super) struct Outputs<'a> {
     /// For each layer, the states of the shard's streams: before the step, and then after it.
     pub states: Vec<MatMut<'a>>,
     pub words: &'a mut WordGradient,
+    pub measured: &'a mut Sums,
     /// Only one shard measures it.
     pub hidden_mean: Option<&'a mut [f32]>,
 }
@@ -62,6 +64,7 @@ impl Workspace {
         mut outputs: Outputs<'_>,
     ) {
         outputs.words.words.clear();
+        *outputs.measured = Sums::default();
         if self.examples.targets.is_empty() {
             return;
         }
@@ -79,14 +82,14 @@ impl Workspace {
         forward.targets.add(network, mode, &self.candidates, observed);
         forward.targets.add(network, mode, &examples.targets, observed);
         forward.run(network, mode, &examples.windows, outputs.states[0].view());
+        if let Some(mean) = outputs.hidden_mean {
+            self.measure_mean(network, mean);
+        }
 
         match learner {
             Learner::NextToken(estimator) => {
                 self.carry_states(network, 0, &mut outputs.states[0]);
-                if let Some(mean) = outputs.hidden_mean {
-                    self.measure_mean(network, mean);
-                }
-                self.estimate(network, &**estimator, mode, key);
+                *outputs.measured = self.estimate(network, &**estimator, mode, key);
                 let pass = Pass {
                     network,
                     windows: &self.examples.windows,
@@ -97,15 +100,15 @@ impl Workspace {
                 self.backward.run(&pass, &mut self.forward, &mut self.targets, dense, outputs.words);
             }
             Learner::WholeLayer(cd) => {
-                self.train_each_layer(network, cd, mode, key, dense, &mut outputs.states)
+                *outputs.measured = self.train_each_layer(network, cd, mode, key, dense, &mut outputs.states);
             }
         }
     }
 
-    fn estimate(&mut self, network: Network<'_>, estimator: &dyn Estimate, mode: Mode, key: Key) {
+    fn estimate(&mut self, network: Network<'_>, estimator: &dyn Estimate, mode: Mode, key: Key) -> Sums {
         self.targets.reset(self.forward.targets.words.len(), network.shape.hidden);
         let shard = Shard { network, mode, key, candidates: self.candidates.len(), observed: &self.observed };
-        estimator.estimate(&shard, &mut self.forward, &mut self.targets);
+        estimator.estimate(&shard, &mut self.forward, &mut self.targets)
     }
 
     /// Each RBM of a stack learns alone, from the hidden probabilities of the one below.
@@ -117,7 +120,8 @@ impl Workspace {
         key: Key,
         dense: &mut DenseSum,
         states: &mut [MatMut<'_>],
-    ) {
+    ) -> Sums {
+        let mut measured = Sums::default();
         for (layer, states) in states.iter_mut().enumerate() {
             if layer > 0 {
                 let windows = &self.examples.windows;
@@ -125,8 +129,17 @@ impl Workspace {
             }
             self.carry_states(network, layer, states);
             let shard = Shard { network, mode, key, candidates: 0, observed: &self.observed };
-            cd.add_gradient(&shard, layer, &self.examples, &self.forward, &mut self.hidden, dense);
+            cd.add_gradient(
+                &shard,
+                layer,
+                &self.examples,
+                &self.forward,
+                &mut self.hidden,
+                dense,
+                &mut measured,
+            );
         }
+        measured
     }
 
     /// Keeps each stream's last hidden probabilities for the next step.

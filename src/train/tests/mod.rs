@@ -1,5 +1,6 @@
 //! Tests of a step that need its insides: gradients, samplers and shards.
 
+mod diagnostics;
 mod estimates;
 mod exact_gradient;
 mod shards;

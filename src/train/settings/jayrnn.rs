@@ -5,8 +5,6 @@
 //! within a step. Instead, each window's hidden probabilities become the next window's previous state in
 //! the following step.
 
-use frbm_kernels::Matrix;
-
 use super::{Optimizer, Options, Settings};
 use crate::{Alphabet, Kind};
 
@@ -15,7 +13,7 @@ pub(super) fn options(has_init: bool) -> Options {
     let training = Options {
         model: Some(Kind::CharRbm),
         iterations: Some(10),
-        epochs: Some(100),
+        fractional_epochs: Some(100.0),
         optimizer: Some(Optimizer::Sgd),
         learning_rate: Some(0.1),
         momentum: Some(0.5),
@@ -31,33 +29,23 @@ pub(super) fn options(has_init: bool) -> Options {
 
 impl Settings {
     /// Whether each step takes every window of the text.
-    pub(super) fn takes_whole_text(&self) -> bool {
+    pub(in crate::train) fn takes_whole_text(&self) -> bool {
         self.iterations.is_some()
     }
 
     /// Whether the learning rate stays as it is, with no warm-up and no fall.
-    pub(super) fn has_constant_rate(&self) -> bool {
+    pub(in crate::train) fn has_constant_rate(&self) -> bool {
         self.iterations.is_some()
     }
 
     /// The steps of an iteration, if the run has any. Each iteration is a round, and ends with a checkpoint.
-    pub(super) fn iteration_steps(&self) -> Option<u64> {
-        self.iterations.map(|_| self.epochs.into())
+    pub(in crate::train) fn iteration_steps(&self) -> Option<u64> {
+        self.iterations.map(|_| self.epochs as u64)
     }
 
-    /// The passes over the text that the run plans.
-    pub(super) fn passes(&self) -> u64 {
-        u64::from(self.epochs) * u64::from(self.iterations.unwrap_or(1))
-    }
-}
-
-/// After a step, hands each window's state to the next window. The first has none.
-pub(super) fn pass_states_on(layers: &mut [Matrix]) {
-    for states in layers {
-        for row in (1..states.rows()).rev() {
-            let (earlier, mut later) = states.view_mut().split_rows(row);
-            later.row(0).copy_from_slice(earlier.view().row(row - 1));
-        }
-        states.row_mut(0).fill(0.0);
+    /// The steps that the run plans, given those of an epoch.
+    pub(in crate::train) fn planned_steps(&self, epoch_steps: u64) -> u64 {
+        let passes = self.epochs * f64::from(self.iterations.unwrap_or(1));
+        ((passes * epoch_steps as f64).round() as u64).max(1)
     }
 }
