@@ -45,7 +45,7 @@ pub use score::{
     Boundaries, Evaluation, Generation, LineScore, NbestFormat, Prediction, ScoreStream, Scored, Scorer,
     Sentence, TokenScore, TraceStep, Unknown,
 };
-pub use text::{Alphabet, Encoding, Layout, Text, TextSettings, Vocabulary};
+pub use text::{Alphabet, Encoding, Layout, Rules, Text, TextSettings, Vocabulary};
 pub use train::{
     CurvePoint, Diagnostics, Estimator, Event, Optimizer, Options, Plan, Preset, Progress, Report, Settings,
     Training, train,

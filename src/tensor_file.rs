@@ -17,7 +17,10 @@ use safetensors::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    text::{SIGNATURE_BYTES, Signature, open_file},
+};
 
 /// The formats that this release writes, and the newest that it reads.
 const MODEL_FORMAT: u64 = 1;
@@ -151,6 +154,17 @@ impl Storage<'_> {
         }
     }
 
+    /// What to say of it, if it is some other kind of file that can be named.
+    fn other_kind(&self) -> Option<String> {
+        let mut start = Vec::new();
+        self.reader(0, self.len().ok()?.min(SIGNATURE_BYTES as u64)).ok()?.read_to_end(&mut start).ok()?;
+        if start.trim_ascii_start().starts_with(b"\\data\\") {
+            return Some("is an ARPA file, not a model of frbm's; give it to --mix, beside one".into());
+        }
+        let signature = Signature::of(&start).filter(|&signature| signature != Signature::Safetensors)?;
+        Some(signature.refusal("a model of frbm's"))
+    }
+
     /// The index of the tensors, and where their data starts.
     fn read_index(&self, name: &str) -> Result<(Metadata, u64)> {
         let broken = |cause: &str| {
@@ -164,7 +178,10 @@ impl Storage<'_> {
             .map_err(Error::io(name))?;
         let index_len = u64::from_le_bytes(length);
         if index_len > after_length.min(LONGEST_INDEX) {
-            return Err(broken("it does not start with a whole safetensors header"));
+            let other_kind = self.other_kind().map(|cause| Error::content(name, cause));
+            return Err(
+                other_kind.unwrap_or_else(|| broken("it does not start with a whole safetensors header"))
+            );
         }
 
         let index = self.reader(LENGTH_BYTES, index_len).map_err(Error::io(name))?;
@@ -206,7 +223,7 @@ pub(crate) struct TensorFile<'a> {
 
 impl<'a> TensorFile<'a> {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let mut file = File::open(path).map_err(Error::io(path))?;
+        let mut file = open_file(path)?;
         let storage = if file.metadata().map_err(Error::io(path))?.is_file() {
             Storage::Disk(file)
         } else {

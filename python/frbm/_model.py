@@ -134,9 +134,20 @@ class Model:
         scores = (self._scorer.score(batch, bos, eos) for batch in batches(sentences, strip=eos))
         return np.fromiter(chain.from_iterable(scores), np.float64)
 
-    def evaluate(self, text: Text, *, encoding: str = "utf-8") -> dict[str, Any]:
-        """The perplexity, with the counts behind it, of a file or an iterable of sentences."""
-        return self._scorer.evaluate(source(text, encoding))
+    def evaluate(
+        self,
+        text: Text,
+        *,
+        encoding: str = "utf-8",
+        field: str | None = None,
+        keep_blank_lines: bool = False,
+        sentence_per_line: bool = False,
+    ) -> dict[str, Any]:
+        """The perplexity, with the counts behind it, of a file or an iterable of sentences. The
+        keywords are the flags of `frbm eval`."""
+        lines = source(text, encoding, field)
+        lines = lines._replace(keep_blank_lines=keep_blank_lines, sentence_per_line=sentence_per_line)
+        return self._scorer.evaluate(lines)
 
     def predict(self, context: Sentence = "", k: int = 10) -> list[tuple[str, float]]:
         """The `k` likeliest words after the start of a sentence, with their probabilities."""
@@ -170,7 +181,9 @@ class Model:
         return self._scorer.neighbors(word, _count(k))
 
     @overload
-    def rescore(self, nbest: Text, *, format: Format = None, encoding: str = "utf-8") -> list[str]: ...
+    def rescore(
+        self, nbest: Text, *, format: Format = None, encoding: str = "utf-8", field: str | None = None
+    ) -> list[str]: ...
 
     @overload
     def rescore(
@@ -181,6 +194,7 @@ class Model:
         format: Format = None,
         overwrite: bool = False,
         encoding: str = "utf-8",
+        field: str | None = None,
     ) -> None: ...
 
     def rescore(
@@ -191,18 +205,19 @@ class Model:
         format: Format = None,
         overwrite: bool = False,
         encoding: str = "utf-8",
+        field: str | None = None,
     ) -> list[str] | None:
         """Rescores a Moses or Kaldi n-best list, a file or an iterable of lines, in natural logs.
         Returns the new lines, or streams them to `output`."""
-        lines = self._scorer.rescore(source(nbest, encoding), json.dumps(format), output, overwrite)
+        lines = self._scorer.rescore(source(nbest, encoding, field), json.dumps(format), output, overwrite)
         return lines.decode().split("\n")[:-1] if output is None else None
 
-    def fit_mix_weight(self, held_out: Text, *, encoding: str = "utf-8") -> float:
+    def fit_mix_weight(self, held_out: Text, *, encoding: str = "utf-8", field: str | None = None) -> float:
         """Sets the n-gram model's share to the one that best predicts `held_out`, and returns it."""
         if self._mix is None:
             raise ValueError("there is no n-gram model to fit a weight for; load the model with mix")
         arpa = file_source(self._mix.path, self._mix.encoding)
-        self._scorer, weight = self._scorer.fitted(arpa, source(held_out, encoding))
+        self._scorer, weight = self._scorer.fitted(arpa, source(held_out, encoding, field))
         self._mix = self._mix._replace(weight=weight)
         return weight
 

@@ -1,5 +1,6 @@
 """Paths and iterables of sentences, as text for Rust to read."""
 
+import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,6 +23,9 @@ class Source(NamedTuple):
     path: str | None
     encoding: str
     read: Callable[[], bytes]
+    field: str | None = None
+    keep_blank_lines: bool = False
+    sentence_per_line: bool = False
 
 
 class _Words(str):
@@ -56,6 +60,9 @@ def batches(sentences: Iterable[Sentence], strip: bool = True) -> Iterator[list[
 def file_source(path: StrPath, encoding: str) -> Source:
     name = os.fsdecode(path)
     os.stat(name)  # A missing file fails now, though each is opened only in its turn.
+    if os.path.isdir(name):
+        advice = "Is a folder; name a file in it, or for several texts, give a list of pathlib.Path"
+        raise IsADirectoryError(errno.EISDIR, advice, name)
 
     def blocks() -> Iterator[bytes]:
         with open(name, "rb", buffering=0) as file:
@@ -65,8 +72,12 @@ def file_source(path: StrPath, encoding: str) -> Source:
     return _source(name, name, encoding, blocks())
 
 
-def sources(text: Text, encoding: str) -> list[Source]:
-    """A source for each path, or one for all the sentences."""
+def sources(text: Text, encoding: str, field: str | None = None) -> list[Source]:
+    """A source for each path, or one for all the sentences. With `field`, their lines are JSON."""
+    return [each._replace(field=field) for each in _plain_sources(text, encoding)]
+
+
+def _plain_sources(text: Text, encoding: str) -> list[Source]:
     if isinstance(text, str | os.PathLike):
         return [file_source(text, encoding)]
     if isinstance(text, bytes) or not isinstance(text, Iterable):
@@ -93,8 +104,8 @@ def sources(text: Text, encoding: str) -> list[Source]:
     return [_source("<sentences>", None, "utf-8", blocks)]
 
 
-def source(text: Text, encoding: str) -> Source:
-    first, *others = sources(text, encoding)
+def source(text: Text, encoding: str, field: str | None = None) -> Source:
+    first, *others = sources(text, encoding, field)
     if others:
         raise ValueError(f"only training text may be several files, and here are {1 + len(others)}")
     return first

@@ -18,6 +18,7 @@ def train(
     overwrite: bool = False,
     resume: bool = False,
     encoding: str = "utf-8",
+    field: str | None = None,
     threads: int | None = None,
     isa: str = "auto",
     progress: Callable[[dict[str, Any]], object] | None = None,
@@ -28,7 +29,7 @@ def train(
     `text` is a path, an iterable of `pathlib.Path`, or an iterable of sentences, each a string or a
     list of words. The strings of a list are always sentences. `options` are the flags of `frbm train`,
     such as `hidden=256` or `preset="fast"`. `progress` is called with each event, as a dict. `init`
-    is a model to fine-tune, or its file; it is not changed.
+    is a model to fine-tune, or its file; it is not changed. `field` names the text in JSON lines.
 
     With `output`, the model is kept there, and Ctrl-C or an exception in `progress` leaves a checkpoint
     that `resume=True` carries on from. If training diverges after a good round, the `RuntimeError` has
@@ -40,8 +41,8 @@ def train(
         raise TypeError("progress must be callable")
     start = init._scorer if isinstance(init, Model) else None
     settings = to_json(options if start else options | {"init": init})
-    texts = sources(text, encoding)
-    held_out = None if valid is None else source(valid, encoding)
+    texts = sources(text, encoding, field)
+    held_out = None if valid is None else source(valid, encoding, field)
     scorer, outcome = _native.train(
         texts, held_out, settings, start, output, overwrite, resume, encoding, threads, isa, progress
     )

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use frbm::{Encoding, Text};
+use frbm::{Encoding, Layout, Text};
 use pyo3::{prelude::*, types::PyBytes};
 
 use crate::{call::Caller, convert::Named};
@@ -17,6 +17,8 @@ pub struct Source {
     pub path: Option<PathBuf>,
     encoding: Encoding,
     read: Py<PyAny>,
+    field: Option<String>,
+    layout: Layout,
 }
 
 // Not derived, as that would turn the `ValueError` for an unknown encoding into a `TypeError`.
@@ -24,15 +26,19 @@ impl FromPyObject<'_, '_> for Source {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (name, path, Named(encoding), read) = object.extract()?;
-        Ok(Self { name, path, encoding, read })
+        let (name, path, Named(encoding), read, field, keep_blank_lines, sentence_per_line) = object.extract()?;
+        Ok(Self { name, path, encoding, read, field, layout: Layout { keep_blank_lines, sentence_per_line } })
     }
 }
 
 impl Source {
     pub fn open(self, caller: &Caller) -> Text {
         let reader = Reader { caller: caller.clone(), read: Arc::new(self.read), block: Cursor::default() };
-        Text::from_reader(self.name.display(), reader).encoding(self.encoding)
+        let text = Text::from_reader(self.name.display(), reader).encoding(self.encoding).layout(self.layout);
+        match self.field {
+            Some(name) => text.field(&name),
+            None => text,
+        }
     }
 }
 

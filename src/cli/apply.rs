@@ -36,7 +36,7 @@ impl Mixed {
         let mut scorer = Scorer::try_with_isa(Model::load(&self.model)?, global.isa)?;
         scorer.set_unknown(unknown);
         if let Some(arpa) = &self.mix {
-            scorer.mix(Ngram::read_arpa(global.open(arpa)?)?, self.mix_weight.unwrap_or(0.5))?;
+            scorer.mix(Ngram::read_arpa(global.open(arpa)?.field(""))?, self.mix_weight.unwrap_or(0.5))?;
         }
         if let Some(held_out) = &self.mix_fit {
             let text = global.open(held_out)?;

@@ -4,6 +4,7 @@ mod apply;
 mod bench;
 mod curve_files;
 mod progress;
+mod tokenize;
 mod train;
 
 use std::{
@@ -42,11 +43,18 @@ struct Global {
     /// The encoding of text without a byte-order mark: any WHATWG label
     #[arg(long, global = true, value_name = "LABEL", default_value = "utf-8")]
     encoding: Encoding,
+    /// Read each text as JSON lines, from this field [default: text, for those that look like JSON lines]
+    #[arg(long, global = true, value_name = "NAME")]
+    field: Option<String>,
 }
 
 impl Global {
     fn open(&self, path: &Path) -> Result<Text> {
-        Ok(Text::open(path)?.encoding(self.encoding))
+        let text = Text::open(path)?.encoding(self.encoding);
+        Ok(match &self.field {
+            Some(name) => text.field(name),
+            None => text,
+        })
     }
 }
 
@@ -62,9 +70,13 @@ enum Command {
     /// Print each line's log10 probability
     #[command(after_help = "Example:\n  echo 'the market fell' | frbm score model.safetensors --json")]
     Score(apply::Score),
-    /// Score a Moses or Kaldi n-best list, in natural logs
+    /// Score a Moses, Marian or Kaldi n-best list, in natural logs
     #[command(after_help = "Example:\n  frbm rescore model.safetensors nbest.txt > rescored.txt")]
     Rescore(apply::Rescore),
+    /// Write text as a model reads it, a sentence a line
+    #[command(after_help = "Examples:\n  frbm tokenize novel.txt --model novel.safetensors\n  \
+        frbm tokenize novel.txt --tokenize --lowercase --drop-punctuation")]
+    Tokenize(tokenize::Tokenize),
     /// Print the likeliest next words, with their probabilities
     #[command(after_help = "Example:\n  frbm predict model.safetensors 'the stock' --top 5")]
     Predict(apply::Predict),
@@ -136,6 +148,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Eval(command) => command.run(&global, out),
         Command::Score(command) => command.run(&global, out),
         Command::Rescore(command) => command.run(&global, out),
+        Command::Tokenize(command) => command.run(&global, out),
         Command::Predict(command) => command.run(&global, out),
         Command::Generate(command) => command.run(&global, out),
         Command::Neighbors(command) => command.run(out),

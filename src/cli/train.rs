@@ -16,7 +16,7 @@ use crate::{Global, Out, apply::print_object, curve_files::CurveFiles, note, pro
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// Text files, plain or gzipped, or - for standard input
+    /// Text files or JSON lines, plain or compressed, or - for standard input
     #[arg(required = true, value_name = "TEXT")]
     texts: Vec<PathBuf>,
     /// The model file to write. Until the run ends, MODEL.checkpoint lies beside it

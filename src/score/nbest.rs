@@ -1,13 +1,14 @@
-//! Rescoring the n-best lists of Moses and Kaldi.
+//! Rescoring the n-best lists of Moses, Marian and Kaldi.
 
-use std::{f64::consts::LN_10, io::Write};
+mod kaldi;
+mod moses;
+
+use std::{borrow::Cow, f64::consts::LN_10, io::Write};
 
 use serde::Deserialize;
 
 use super::{Boundaries, Scorer};
-use crate::{Error, Result, Text, error::excerpt};
-
-const SEPARATOR: &str = "|||";
+use crate::{Error, Result, Text};
 
 /// The layout of an n-best list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -21,51 +22,45 @@ pub enum NbestFormat {
 
 /// A line of a list, cut where its score goes.
 struct Entry<'a> {
-    hypothesis: &'a str,
+    hypothesis: Cow<'a, str>,
     before: &'a str,
     after: &'a str,
 }
 
-/// Alignments may follow it.
-fn starts_with_total(fields: &str) -> bool {
-    fields.split(SEPARATOR).next().is_some_and(|total| total.trim().parse::<f64>().is_ok())
+/// Reads the lines of one list.
+struct Parser {
+    format: Option<NbestFormat>,
+    /// Whether the format is only a guess, which each line must bear out.
+    is_guessed: bool,
+    has_records: bool,
+    entries: usize,
 }
 
-impl NbestFormat {
-    fn of(line: &str) -> Self {
-        if line.contains(SEPARATOR) { Self::Moses } else { Self::Kaldi }
-    }
-
-    fn parse(self, line: &str) -> Result<Entry<'_>, String> {
+impl Parser {
+    fn parse<'a>(&mut self, line: &'a str) -> Result<Entry<'a>, String> {
         let line = line.trim();
-        if self == Self::Kaldi {
-            if Self::of(line) == Self::Moses {
-                return Err(format!("expected Kaldi's `utterance-id words…`, but found `{SEPARATOR}`"));
-            }
-            let (id, hypothesis) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-            return Ok(Entry { hypothesis, before: id, after: "" });
+        let apparent = if line.contains(moses::SEPARATOR) { NbestFormat::Moses } else { NbestFormat::Kaldi };
+        self.entries += 1;
+        if self.has_records && line.contains('\n') {
+            return Err("a record must hold one line of the list, and this one has several".into());
         }
-        match line.splitn(4, SEPARATOR).collect::<Vec<_>>()[..] {
-            [id, hypothesis, _, rest] if !id.is_empty() && starts_with_total(rest) => {
-                let before = line[..line.len() - rest.len() - SEPARATOR.len()].trim_end();
-                Ok(Entry { hypothesis, before, after: rest })
-            }
-            _ => Err(format!(
-                "expected `id ||| hypothesis ||| features ||| total`, but found {}",
-                excerpt(line)
-            )),
+        if *self.format.get_or_insert(apparent) == NbestFormat::Moses {
+            return moses::parse(line);
         }
+        if apparent == NbestFormat::Moses {
+            return Err(format!("expected Kaldi's `utterance-id words…`, but found `{}`", moses::SEPARATOR));
+        }
+        let entry = kaldi::parse(line);
+        if self.is_guessed {
+            kaldi::check_guess(line, &entry, self.entries, self.has_records)?;
+        }
+        Ok(entry)
     }
 
-    fn write(
-        self,
-        out: &mut dyn Write,
-        Entry { before, after, .. }: &Entry<'_>,
-        ln: f64,
-    ) -> std::io::Result<()> {
-        match self {
-            Self::Moses => writeln!(out, "{before} FRBM0= {ln:.6} {SEPARATOR}{after}"),
-            Self::Kaldi => writeln!(out, "{before} {:.6}", -ln),
+    fn write(&self, out: &mut dyn Write, entry: &Entry<'_>, ln: f64) -> std::io::Result<()> {
+        match self.format {
+            Some(NbestFormat::Moses) => moses::write(out, entry, ln),
+            _ => writeln!(out, "{} {:.6}", entry.before, -ln),
         }
     }
 }
@@ -73,22 +68,23 @@ impl NbestFormat {
 impl Scorer {
     /// Writes an n-best list with each hypothesis's score, as its format has it. Without a format, the
     /// first line decides. Blank lines are dropped.
-    pub fn rescore(&self, list: Text, mut format: Option<NbestFormat>, out: &mut dyn Write) -> Result<()> {
+    pub fn rescore(&self, mut list: Text, format: Option<NbestFormat>, out: &mut dyn Write) -> Result<()> {
         let file = list.name().to_string();
+        list.look_ahead()?;
+        let mut parser =
+            Parser { format, is_guessed: format.is_none(), has_records: list.has_records(), entries: 0 };
         list.for_batches(|first, lines| {
-            let mut lines = (first..).zip(lines).filter(|(_, line)| !line.trim().is_empty()).peekable();
-            let Some((_, line)) = lines.peek() else { return Ok(()) };
-            let format = *format.get_or_insert(NbestFormat::of(line));
+            let lines = (first..).zip(lines).filter(|(_, line)| !line.trim().is_empty());
             let error = |line, cause| Error::Content { file: file.clone(), line: Some(line), cause };
             let entries =
-                lines.map(|(number, line)| format.parse(line).map_err(|cause| error(number, cause)));
+                lines.map(|(number, line)| parser.parse(line).map_err(|cause| error(number, cause)));
             let entries: Vec<Entry<'_>> = entries.collect::<Result<_>>()?;
 
             // Spaces around a field belong to the layout, which matters to a character model.
             let hypotheses: Vec<&str> = entries.iter().map(|entry| entry.hypothesis.trim()).collect();
             let totals = self.independent_stream(Boundaries::SENTENCE).totals(&hypotheses)?;
             let mut scored = entries.iter().zip(totals);
-            let written = scored.try_for_each(|(entry, total)| format.write(out, entry, total.log10 * LN_10));
+            let written = scored.try_for_each(|(entry, total)| parser.write(out, entry, total.log10 * LN_10));
             written.and_then(|()| out.flush()).map_err(Error::io("<output>"))
         })
     }

@@ -1,8 +1,10 @@
 //! Cutting a text into chunks, which can be tokenised on all cores.
 
-use unicode_segmentation::UnicodeSegmentation;
-
-use super::{Alphabet, Layout, Text, TextSettings, line_reader::LineReader};
+use super::{
+    Alphabet, Layout, Text, TextSettings,
+    line_reader::{Checked, LineReader},
+    prose::Paragraph,
+};
 use crate::{Error, Result};
 
 /// Whole lines, whose tokens do not depend on the lines around them.
@@ -12,6 +14,7 @@ pub(crate) struct Chunk {
     text: String,
     lines: Vec<Line>,
     layout: Layout,
+    has_records: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -31,14 +34,17 @@ impl Chunk {
         emit: impl FnMut(&str) -> Result<(), String>,
     ) -> Result<()> {
         let error = |line: u64, cause| Error::Content { file: name.to_string(), line: Some(line), cause };
-        let mut reader = LineReader::new(settings.with_layout(self.layout), emit);
+        let mut reader = LineReader::new(settings.with_layout(self.layout));
+        let mut checked = Checked::new(emit);
         let mut start = 0;
         for line in &self.lines {
-            reader.push(&self.text[start..line.end]).map_err(|cause| error(line.number, cause))?;
+            reader.push(&self.text[start..line.end], self.has_records, &mut |token| checked.take(token));
+            checked.result().map_err(|cause| error(line.number, cause))?;
             start = line.end;
         }
         let last_number = self.lines.last().map_or(1, |line| line.number);
-        reader.end_paragraph().map_err(|cause| error(last_number, cause))
+        reader.end_paragraph(&mut |token| checked.take(token));
+        checked.result().map_err(|cause| error(last_number, cause))
     }
 
     /// Its size in the file, where each line has an ending.
@@ -46,9 +52,18 @@ impl Chunk {
         self.text.len() + self.lines.len()
     }
 
-    fn last_line(&self) -> &str {
+    /// Whether it and a text that starts with `next_line` give the same tokens apart as together.
+    fn can_end_before(&self, next_line: &str, settings: TextSettings) -> bool {
+        // There a line break is a token only between two lines.
+        if settings.alphabet == Some(Alphabet::Jayrnn) {
+            return false;
+        }
+        if !settings.finds_sentences() || self.has_records || next_line.trim().is_empty() {
+            return true;
+        }
         let before_last = self.lines.iter().nth_back(1);
-        &self.text[before_last.map_or(0, |line| line.end)..]
+        let last_line = &self.text[before_last.map_or(0, |line| line.end)..];
+        Paragraph::surely_breaks(settings.rules, last_line, next_line)
     }
 }
 
@@ -88,8 +103,9 @@ impl Iterator for Chunks<'_> {
                 return self.open.take().map(Ok);
             }
             let is_full = open.bytes() >= self.chunk_bytes.max(1);
-            let finished = (is_full && can_cut(self.settings, open.last_line(), &line))
+            let finished = (is_full && open.can_end_before(&line, self.settings))
                 .then(|| std::mem::replace(open, Chunk { layout: open.layout, ..Chunk::default() }));
+            open.has_records = self.text.has_records();
             open.text.push_str(&line);
             open.lines.push(Line { end: open.text.len(), number: self.text.line_number() });
             if finished.is_some() {
@@ -100,21 +116,36 @@ impl Iterator for Chunks<'_> {
     }
 }
 
-/// Whether a text that ends with `last_line` and one that starts with `next_line` give the same tokens
-/// apart as together.
-fn can_cut(settings: TextSettings, last_line: &str, next_line: &str) -> bool {
-    // There a line break is a token only between two lines.
-    if settings.alphabet == Some(Alphabet::Jayrnn) {
-        return false;
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::Rules;
+
+    #[test]
+    fn a_text_gives_the_same_tokens_wherever_it_may_be_cut() {
+        let pieces =
+            ["a", "The", "Smith", "Mr.", "etc.", "J.", "b.", "c!", "d?”", "_E_", "5", ",", "\n", "\n", "\n"];
+        let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut piece = |_| [pieces[rng.random_range(0..pieces.len())], " "];
+        let text: String = (0..20_000).flat_map(&mut piece).collect();
+        for rules in [Rules::First, Rules::Second] {
+            let settings =
+                TextSettings { tokenize: true, keep_blank_lines: true, rules, ..Default::default() };
+            let keep = |tokens: &mut Vec<String>, token: &str| {
+                tokens.push(token.to_string());
+                Ok(())
+            };
+            let mut whole = Vec::new();
+            settings.read(&mut text.as_str().into(), |token| keep(&mut whole, token)).unwrap();
+            let chunks: Vec<_> = Chunks::new(&mut text.as_str().into(), settings, 1).collect();
+            assert!(chunks.len() > 500);
+            let mut apart = Vec::new();
+            for chunk in chunks {
+                chunk.unwrap().read("text", settings, |token| keep(&mut apart, token)).unwrap();
+            }
+            assert!(apart == whole, "{rules:?}");
+        }
     }
-    if !settings.tokenize || next_line.trim().is_empty() {
-        return true;
-    }
-    // Within a paragraph, a sentence must end here. A letter settles that without looking further ahead.
-    let Some(letter) = next_line.trim_start().chars().next().filter(|first| first.is_uppercase()) else {
-        return false;
-    };
-    let last_word = last_line.split_whitespace().next_back().unwrap_or_default();
-    let join = format!("{last_word} {letter}");
-    join.split_sentence_bound_indices().any(|(start, _)| start == last_word.len() + 1)
 }

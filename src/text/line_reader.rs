@@ -1,81 +1,121 @@
 //! From the lines of a text to its tokens, with `</s>` after each sentence.
 
-use unicode_segmentation::UnicodeSegmentation;
-
-use super::{Alphabet, TextSettings, tokens::check_length};
+use super::{Alphabet, TextSettings, prose::Paragraph};
+use crate::{error::excerpt, limits};
 
 /// The paragraph length from which finished sentences are passed on without waiting for its end.
 const LONG_PARAGRAPH: usize = 1 << 16;
 
-/// Takes lines, and passes their tokens to `emit`, which may refuse one with a cause.
-pub(super) struct LineReader<Emit> {
+/// Takes the lines of one text, and passes on their tokens as soon as those are settled.
+pub(super) struct LineReader {
     settings: TextSettings,
-    emit: Emit,
     has_lines: bool,
     /// Wrapped lines that wait for the end of their sentence.
-    paragraph: String,
+    paragraph: Paragraph,
     flush_at: usize,
 }
 
-impl<Emit: FnMut(&str) -> Result<(), String>> LineReader<Emit> {
-    pub(super) fn new(settings: TextSettings, emit: Emit) -> Self {
-        Self { settings, emit, has_lines: false, paragraph: String::new(), flush_at: LONG_PARAGRAPH }
+impl LineReader {
+    pub(super) fn new(settings: TextSettings) -> Self {
+        Self {
+            settings,
+            has_lines: false,
+            paragraph: Paragraph::new(settings.rules),
+            flush_at: LONG_PARAGRAPH,
+        }
     }
 
-    pub(super) fn push(&mut self, line: &str) -> Result<(), String> {
-        let follows_line = std::mem::replace(&mut self.has_lines, true);
-        if self.settings.alphabet == Some(Alphabet::Jayrnn) {
-            // A line break is outside this alphabet, so the one that merely ends the file is dropped.
-            if follows_line {
-                (self.emit)("\n")?;
+    /// Takes what [`Text::read_line`](super::Text::read_line) gave. No sentence runs on beyond a record.
+    pub(super) fn push(&mut self, line: &str, is_record: bool, emit: &mut impl FnMut(&str)) {
+        if !is_record {
+            return self.push_line(line, emit);
+        }
+        line.split('\n').for_each(|line| self.push_line(line, emit));
+        self.end_paragraph(emit);
+    }
+
+    fn push_line(&mut self, line: &str, emit: &mut impl FnMut(&str)) {
+        let settings = self.settings;
+        if let Some(alphabet) = settings.alphabet {
+            self.push_characters(alphabet, line, emit);
+        } else if line.trim_start().is_empty() {
+            self.end_paragraph(emit);
+            if settings.keep_blank_lines {
+                emit(settings.line_end());
             }
-            return self.emit_tokens(line).map(drop);
+        } else if settings.finds_sentences() {
+            self.paragraph.push_line(line);
+            if self.paragraph.bytes() >= self.flush_at {
+                self.paragraph.take_finished(|sentence| emit_sentence(settings, sentence, emit));
+                self.flush_at = LONG_PARAGRAPH.max(2 * self.paragraph.bytes());
+            }
+        } else {
+            emit_sentence(settings, line, emit);
         }
-        if self.settings.alphabet.is_some() || line.trim_start().is_empty() {
-            self.end_paragraph()?;
-            self.emit_tokens(line)?;
-            let is_kept = self.settings.alphabet.is_some() || self.settings.keep_blank_lines;
-            return if is_kept { (self.emit)(self.settings.line_end()) } else { Ok(()) };
+    }
+
+    fn push_characters(&mut self, alphabet: Alphabet, line: &str, emit: &mut impl FnMut(&str)) {
+        let follows_line = std::mem::replace(&mut self.has_lines, true);
+        // A line break is outside JayRnn's alphabet, so there the one that merely ends the file is dropped.
+        if alphabet == Alphabet::Jayrnn && follows_line {
+            emit(self.settings.line_end());
         }
-        if !self.settings.tokenize {
-            return self.emit_sentences(line);
+        self.settings.split_characters(line, emit);
+        if alphabet != Alphabet::Jayrnn {
+            emit(self.settings.line_end());
         }
-        self.paragraph.extend([line, " "]);
-        if self.paragraph.len() < self.flush_at {
-            return Ok(());
-        }
-        let unfinished = self.paragraph.split_sentence_bound_indices().last().map_or(0, |(start, _)| start);
-        let finished: String = self.paragraph.drain(..unfinished).collect();
-        self.flush_at = LONG_PARAGRAPH.max(2 * self.paragraph.len());
-        self.emit_sentences(&finished)
     }
 
     /// Passes on all that waits. The end of a text needs this too.
-    pub(super) fn end_paragraph(&mut self) -> Result<(), String> {
-        if self.paragraph.is_empty() {
-            return Ok(());
+    pub(super) fn end_paragraph(&mut self, emit: &mut impl FnMut(&str)) {
+        let settings = self.settings;
+        self.paragraph.take_all(|sentence| emit_sentence(settings, sentence, emit));
+    }
+}
+
+fn emit_sentence(settings: TextSettings, sentence: &str, emit: &mut impl FnMut(&str)) {
+    if settings.split_sentence(sentence, &mut *emit) {
+        emit(settings.line_end());
+    }
+}
+
+/// Passes tokens to `emit` until one is too long, or `emit` refuses one with a cause.
+pub(super) struct Checked<Emit> {
+    emit: Emit,
+    refusal: Option<String>,
+}
+
+impl<Emit: FnMut(&str) -> Result<(), String>> Checked<Emit> {
+    pub(super) fn new(emit: Emit) -> Self {
+        Self { emit, refusal: None }
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, token: &str) {
+        if self.refusal.is_none()
+            && let Err(cause) = check_length(token).and_then(|()| (self.emit)(token))
+        {
+            self.refusal = Some(cause);
         }
-        let paragraph = std::mem::take(&mut self.paragraph);
-        self.emit_sentences(&paragraph)
     }
 
-    fn emit_sentences(&mut self, text: &str) -> Result<(), String> {
-        let has_tokens = self.emit_tokens(text)?;
-        if has_tokens { (self.emit)(self.settings.line_end()) } else { Ok(()) }
+    pub(super) fn result(&mut self) -> Result<(), String> {
+        self.refusal.take().map_or(Ok(()), Err)
     }
+}
 
-    /// Returns whether there were any.
-    fn emit_tokens(&mut self, text: &str) -> Result<bool, String> {
-        let mut refusal = None;
-        let mut has_tokens = false;
-        self.settings.split(text, |token| {
-            has_tokens = true;
-            if refusal.is_none()
-                && let Err(cause) = check_length(token).and_then(|()| (self.emit)(token))
-            {
-                refusal = Some(cause);
-            }
-        });
-        refusal.map_or(Ok(has_tokens), Err)
+#[inline]
+pub(super) fn check_length(word: &str) -> Result<(), String> {
+    if word.len() <= limits::WORD_BYTES {
+        return Ok(());
     }
+    let advice = match super::unspaced::is_unspaced(word) {
+        true => format!("; {}", super::unspaced::ADVICE),
+        false => String::new(),
+    };
+    Err(format!(
+        "the word {} is longer than the limit of {} bytes{advice}",
+        excerpt(word),
+        limits::WORD_BYTES
+    ))
 }

@@ -2,24 +2,37 @@
 
 mod batches;
 mod chunks;
+mod compression;
 mod corpus;
+mod decoder;
+mod encoding;
 mod line_reader;
+mod lines;
+mod prose;
+mod records;
 mod repeats;
+mod settings;
+mod signature;
 mod source;
 mod spaces;
 mod spelling;
 mod tokenized;
 mod tokens;
 mod unknown_words;
+mod unspaced;
 mod vocabulary;
+mod word_list;
 
 pub(crate) use chunks::{Chunk, Chunks};
 pub(crate) use corpus::{Corpus, VocabularyRule};
+pub use encoding::Encoding;
 pub(crate) use repeats::Repeats;
-pub use source::{Encoding, Text};
+pub use settings::{Alphabet, Layout, Rules, TextSettings};
+pub(crate) use signature::{SIGNATURE_BYTES, Signature};
+pub use source::Text;
+pub(crate) use source::open_file;
 pub(crate) use spelling::Spelling;
 pub(crate) use tokenized::TokenizedText;
-pub use tokens::{Alphabet, Layout, TextSettings};
 pub(crate) use unknown_words::UnknownWords;
 pub use vocabulary::Vocabulary;
 
@@ -32,7 +45,9 @@ pub(crate) const UNKNOWN: &str = "<unk>";
 /// The same word, as Kaldi and SRILM's users write it.
 pub(crate) const UNKNOWN_IN_CAPITALS: &str = "<UNK>";
 
+const MARKERS: [&str; 4] = [START, END, UNKNOWN, UNKNOWN_IN_CAPITALS];
+
 /// Whether `word` is one of the above, and so no word of any language.
 pub(crate) fn is_marker(word: &str) -> bool {
-    matches!(word, START | END | UNKNOWN | UNKNOWN_IN_CAPITALS)
+    MARKERS.contains(&word)
 }

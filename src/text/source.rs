@@ -1,79 +1,39 @@
-//! Lines of text from a file, a pipe or memory, plain or gzipped.
+//! Lines of text, or the texts of JSON records, from a file, a pipe or memory.
 
 use std::{
     fmt::Display,
     fs::File,
-    io::{self, BufRead, BufReader, Cursor, Read},
+    io::{self, Cursor, Read},
     path::{Path, PathBuf},
-    str::FromStr,
 };
 
-use encoding_rs::{Decoder, DecoderResult};
-use flate2::bufread::MultiGzDecoder;
+use super::{
+    Encoding, Layout,
+    decoder::{Decoder, Fault},
+    lines::{Ending, Lines},
+    records,
+};
+use crate::{Error, Result};
 
-use super::Layout;
-use crate::{Error, Result, limits};
-
-const BUFFER: usize = 1 << 16;
-/// Both bytes matter: UTF-16 text can start with the first.
-const GZIP_START: [u8; 2] = [0x1f, 0x8b];
-
-/// A text encoding, parsed from any WHATWG label. A byte-order mark overrides it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Encoding(&'static encoding_rs::Encoding);
-
-impl Default for Encoding {
-    fn default() -> Self {
-        Self(encoding_rs::UTF_8)
-    }
+/// What the lines of a file are.
+enum Content {
+    /// The first line that is not blank will tell.
+    Undecided,
+    Plain,
+    /// JSON objects, with the text in this field.
+    Records(String),
 }
 
-impl FromStr for Encoding {
-    type Err = Error;
-
-    fn from_str(label: &str) -> Result<Self> {
-        let unknown = || {
-            Error::Invalid(format!("{label:?} is not a WHATWG encoding label, such as latin1 or utf-16le"))
-        };
-        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or_else(unknown)
-    }
-}
-
-/// A reader whose own failures can be told from those of the gzip decoder on top of it.
-struct Source<R>(R);
-
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-struct SourceError(io::Error);
-
-impl<R: Read> Read for Source<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            match self.0.read(buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => return result.map_err(|error| io::Error::other(SourceError(error))),
-            }
-        }
-    }
-}
-
-/// Text to be read once, line by line. Lines end in LF, CRLF or CR.
+/// Text to be read once, line by line. `docs/text.md` gives the forms that it may have.
 pub struct Text {
     name: String,
     path: Option<PathBuf>,
-    bytes: Box<dyn BufRead + Send>,
-    /// Whether the first byte has been seen. Opening must not wait for a pipe.
-    started: bool,
-    /// `None` at the end of the input.
-    decoder: Option<Decoder>,
-    decoded: String,
-    /// How much of `decoded` has been returned.
-    taken: usize,
-    /// Why nothing follows `decoded`, to be reported once its lines are used up.
-    fault: Option<String>,
-    after_cr: bool,
-    line: u64,
+    lines: Lines,
+    content: Content,
     layout: Layout,
+    /// A line that has been looked at, and is still to be returned.
+    ahead: Option<String>,
+    follows_first_rules: bool,
 }
 
 impl From<String> for Text {
@@ -95,36 +55,57 @@ impl Text {
         let text = if path == Path::new("-") {
             Self::from_reader("<stdin>", io::stdin())
         } else {
-            Self::from_reader(path.display(), File::open(path).map_err(Error::io(path))?)
+            Self::from_reader(path.display(), open_file(path)?)
         };
         Ok(Self { path: Some(path.to_path_buf()), ..text })
     }
 
-    /// Reads from anything. Errors call it `name`.
+    /// Reads from anything. Errors call it `name`, and a name such as `a.jsonl` says that it is JSON lines.
     pub fn from_reader(name: impl Display, reader: impl Read + Send + 'static) -> Self {
+        let name = name.to_string();
+        let content = match records::is_named_as_records(&name) {
+            true => Content::Records(records::DEFAULT_FIELD.into()),
+            false => Content::Undecided,
+        };
         Self {
-            name: name.to_string(),
+            name,
             path: None,
-            bytes: Box::new(BufReader::with_capacity(BUFFER, Source(reader))),
-            started: false,
-            decoder: Some(encoding_rs::UTF_8.new_decoder()),
-            decoded: String::new(),
-            taken: 0,
-            fault: None,
-            after_cr: false,
-            line: 0,
+            lines: Lines::new(Decoder::new(reader)),
+            content,
             layout: Layout::default(),
+            ahead: None,
+            follows_first_rules: false,
         }
     }
 
     /// Decodes with `encoding` in place of UTF-8.
-    pub fn encoding(self, encoding: Encoding) -> Self {
-        Self { decoder: Some(encoding.0.new_decoder()), ..self }
+    pub fn encoding(mut self, encoding: Encoding) -> Self {
+        self.lines.decoder.encoding = encoding;
+        self
     }
 
-    /// Says what its lines stand for, when it is evaluated.
+    /// Reads JSON lines, whose text is in the field `name`. An empty name reads plain text, whatever the
+    /// file looks like.
+    pub fn field(self, name: &str) -> Self {
+        let content = if name.is_empty() { Content::Plain } else { Content::Records(name.into()) };
+        Self { content, ..self }
+    }
+
+    /// Says what its lines stand for, when it is evaluated or tokenised.
     pub fn layout(self, layout: Layout) -> Self {
         Self { layout, ..self }
+    }
+
+    /// For a checkpoint whose run read its files by the [first rules](super::Rules::First), and must get the
+    /// same tokens again: every CR ends a line, and neither JSON nor columns are recognised.
+    pub(crate) fn by_first_rules(mut self) -> Self {
+        self.lines.ending = Ending::Any;
+        self.follows_first_rules = true;
+        self.field("")
+    }
+
+    pub(super) fn follows_first_rules(&self) -> bool {
+        self.follows_first_rules
     }
 
     pub(super) fn chosen_layout(&self) -> Layout {
@@ -133,7 +114,7 @@ impl Text {
 
     /// The number of the line last read, counted from one.
     pub(crate) fn line_number(&self) -> u64 {
-        self.line
+        self.lines.number
     }
 
     /// What errors call it.
@@ -148,90 +129,65 @@ impl Text {
 
     /// An error in the line last read.
     pub(crate) fn error(&self, cause: impl Display) -> Error {
-        Error::Content { file: self.name.clone(), line: Some(self.line.max(1)), cause: cause.to_string() }
+        let line = Some(self.line_number().max(1));
+        Error::Content { file: self.name.clone(), line, cause: cause.to_string() }
     }
 
-    fn read_error(&self, error: io::Error) -> Error {
-        match error.downcast() {
-            Ok(SourceError(error)) => Error::io(&self.name)(error),
-            Err(error) => self.error(format!("the gzip data is truncated or damaged ({error})")),
-        }
+    /// Whether the line last read was a record's text.
+    pub(crate) fn has_records(&self) -> bool {
+        matches!(self.content, Content::Records(_))
     }
 
-    /// Reads the next line, without its ending, into `line`. False at the end of the text.
-    pub fn read_line(&mut self, line: &mut String) -> Result<bool> {
-        line.clear();
-        self.line += 1;
-        loop {
-            let mut rest = &self.decoded[self.taken..];
-            if !rest.is_empty() && std::mem::take(&mut self.after_cr) {
-                rest = rest.strip_prefix('\n').unwrap_or(rest);
-            }
-            let end = memchr::memchr3(b'\n', b'\r', 0, rest.as_bytes());
-            // Each of several files joined into one may bring its own byte-order mark.
-            let piece = &rest[..end.unwrap_or(rest.len())];
-            line.push_str(if line.is_empty() { piece.trim_start_matches('\u{feff}') } else { piece });
-            if line.len() > limits::LINE_BYTES {
-                return Err(
-                    self.error(format!("the line is longer than the limit of {} bytes", limits::LINE_BYTES))
-                );
-            }
-            if let Some(end) = end {
-                if rest.as_bytes()[end] == 0 {
-                    return Err(self
-                        .error("holds a NUL byte, so it is not text; for UTF-16, pass --encoding utf-16le"));
-                }
-                self.after_cr = rest.as_bytes()[end] == b'\r';
-                self.taken = self.decoded.len() - rest.len() + end + 1;
-                return Ok(true);
-            }
-            if let Some(fault) = &self.fault {
-                return Err(self.error(fault));
-            }
-            if !self.decode_more().map_err(|error| self.read_error(error))? {
-                self.line -= u64::from(line.is_empty());
-                return Ok(!line.is_empty());
-            }
-        }
-    }
-
-    fn unwrap_gzip(&mut self) -> io::Result<()> {
-        // A pipe may have sent a single line break, so wait for a second byte only after gzip's first.
-        if self.bytes.fill_buf()?.first() != GZIP_START.first() {
-            return Ok(());
-        }
-        let mut start = Vec::new();
-        self.bytes.by_ref().take(2).read_to_end(&mut start)?;
-        let compressed = start == GZIP_START;
-        let bytes = Cursor::new(start).chain(std::mem::replace(&mut self.bytes, Box::new(io::empty())));
-        self.bytes = match compressed {
-            true => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(bytes))),
-            false => Box::new(bytes),
-        };
+    /// Reads the first line and puts it back, so that [`has_records`](Self::has_records) can tell of it.
+    pub(crate) fn look_ahead(&mut self) -> Result<()> {
+        let mut line = String::new();
+        self.ahead = self.read_line(&mut line)?.then_some(line);
         Ok(())
     }
 
-    /// Replaces `decoded` with what has arrived. False at the end of the input.
-    fn decode_more(&mut self) -> io::Result<bool> {
-        self.decoded.clear();
-        self.taken = 0;
-        if !std::mem::replace(&mut self.started, true) {
-            self.unwrap_gzip()?;
-        }
-        let Some(decoder) = &mut self.decoder else { return Ok(false) };
-        let bytes = self.bytes.fill_buf()?;
-        let last = bytes.is_empty();
-        self.decoded.reserve(3 * BUFFER + 16);
-        let (result, used) = decoder.decode_to_string_without_replacement(bytes, &mut self.decoded, last);
-        self.bytes.consume(used);
-        if let DecoderResult::Malformed(..) = result {
-            let name = decoder.encoding().name();
-            self.fault =
-                Some(format!("is not valid {name}; if it is text, name its encoding with --encoding"));
-        }
-        if last {
-            self.decoder = None;
-        }
-        Ok(true)
+    /// Whether a line can be read without waiting for the source.
+    pub(super) fn has_line_ready(&self) -> bool {
+        self.lines.has_line_ready()
     }
+
+    /// Reads the next line, without its ending, into `line`. False at the end of the text.
+    ///
+    /// Of JSON lines it gives the next record's text, which may have line breaks of its own.
+    pub fn read_line(&mut self, line: &mut String) -> Result<bool> {
+        if let Some(ahead) = self.ahead.take() {
+            *line = ahead;
+            return Ok(true);
+        }
+        while self.lines.read(line).map_err(|fault| self.fault_error(fault))? {
+            if matches!(self.content, Content::Undecided) && !line.trim_start().is_empty() {
+                self.content = match records::is_record(line) {
+                    true => Content::Records(records::DEFAULT_FIELD.into()),
+                    false => Content::Plain,
+                };
+            }
+            let Content::Records(field) = &self.content else { return Ok(true) };
+            if !line.trim_start().is_empty() {
+                *line = records::text_of(line, field).map_err(|cause| self.error(cause))?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn fault_error(&self, fault: Fault) -> Error {
+        match fault {
+            Fault::Io(error) => Error::io(&self.name)(error),
+            Fault::Content(cause) => self.error(cause),
+        }
+    }
+}
+
+/// Opens an input. Systems differ in what they say of a folder, and none says what to do.
+pub(crate) fn open_file(path: &Path) -> Result<File> {
+    if path.is_dir() {
+        let advice =
+            format!("is a folder; name a file in it, or for several texts, {}", path.join("*").display());
+        return Err(Error::io(path)(io::Error::new(io::ErrorKind::IsADirectory, advice)));
+    }
+    File::open(path).map_err(Error::io(path))
 }

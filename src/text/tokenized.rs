@@ -204,8 +204,10 @@ mod tests {
     #[test]
     fn the_first_fault_is_named_with_its_line_in_any_chunk() {
         let lines = "some words on a line\n".repeat(120_000);
-        let text = format!("{lines}{}\n\0", "x".repeat(limits::WORD_BYTES + 1));
-        let error = TokenizedText::read(&mut [text.into()], TextSettings::default()).err().unwrap();
+        let text = format!("{lines}{}\n", "x".repeat(limits::WORD_BYTES + 1));
+        let bytes = [text.as_bytes(), b"\xff"].concat();
+        let text = Text::from_reader("<text>", std::io::Cursor::new(bytes));
+        let error = TokenizedText::read(&mut [text], TextSettings::default()).err().unwrap();
         assert!(error.to_string().starts_with("<text>:120001: the word"), "{error}");
     }
 }

@@ -1,62 +1,33 @@
 //! From lines to tokens: words with `</s>` after each sentence, or characters.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, io::Write};
 
-use serde::{Deserialize, Serialize};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
-use unicode_segmentation::UnicodeSegmentation;
 
-use super::{END, START, Text, UNKNOWN, UNKNOWN_IN_CAPITALS, line_reader::LineReader, spaces};
-use crate::{Result, error::excerpt, limits};
+use super::{
+    Alphabet, END, Rules, START, Text, TextSettings, UNKNOWN, UNKNOWN_IN_CAPITALS,
+    line_reader::{Checked, LineReader},
+    prose::{self, Paragraph},
+    spaces,
+};
+use crate::{Error, Result};
 
-/// The symbols of a character model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Alphabet {
-    /// Every character of the training text.
-    Text,
-    /// JayRnn's 41 symbols: text is upper-cased, and anything else is read as `^`.
-    Jayrnn,
-}
-
-/// How text becomes tokens. A model records these, and applies them to all that it reads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct TextSettings {
-    /// Split raw prose at Unicode word and sentence boundaries, and join hard-wrapped lines.
-    pub tokenize: bool,
-    /// Lower-case everything.
-    pub lowercase: bool,
-    /// Set if the tokens are characters.
-    pub alphabet: Option<Alphabet>,
-    /// A blank line is a sentence of one `</s>`, and is not skipped.
-    pub keep_blank_lines: bool,
-}
-
-/// What the lines of one text stand for, where that goes beyond the model's [`TextSettings`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::Args)]
-#[serde(default)]
-#[command(about = None, long_about = None)]
-pub struct Layout {
-    /// A blank line is a sentence of one `</s>`, as it always is for a model that was trained so
-    #[arg(long)]
-    pub keep_blank_lines: bool,
-}
+/// What Unicode makes of `İ` in lower case. It looks like `i`.
+const DOTTED_I: &str = "i\u{307}";
 
 impl TextSettings {
-    /// These settings, for a text of that layout.
-    pub(super) fn with_layout(mut self, layout: Layout) -> Self {
-        self.keep_blank_lines |= layout.keep_blank_lines;
-        self
-    }
-
-    /// Folds case as set, and composes accents (NFC).
+    /// Folds case and simplifies typography as set, and composes accents (NFC).
     pub fn normalize(self, text: &str) -> Cow<'_, str> {
-        let text = match self.alphabet {
-            Some(Alphabet::Jayrnn) => Cow::Owned(text.to_uppercase()),
-            _ if self.lowercase && may_have_capitals(text) => Cow::Owned(text.to_lowercase()),
-            _ => Cow::Borrowed(text),
-        };
+        let is_simplified = self.splits_punctuation() && self.rules != Rules::First;
+        let mut text = if is_simplified { prose::simplify(text) } else { Cow::Borrowed(text) };
+        if self.alphabet == Some(Alphabet::Jayrnn) {
+            text = text.to_uppercase().into();
+        } else if self.lowercase && may_have_capitals(&text) {
+            text = text.to_lowercase().into();
+            if self.rules != Rules::First && !text.is_ascii() && text.contains(DOTTED_I) {
+                text = text.replace(DOTTED_I, "i").into();
+            }
+        }
         if text.is_ascii() || is_nfc(&text) { text } else { Cow::Owned(text.nfc().collect()) }
     }
 
@@ -77,80 +48,155 @@ impl TextSettings {
 
     /// The tokens of one line, with `</s>` between its sentences but not after the last. Returns whether
     /// the line has a written `</s>` after its last word.
+    ///
+    /// Line breaks inside it, as a record's text has them, are read as those of a file are.
     pub(crate) fn split(self, line: &str, mut emit: impl FnMut(&str)) -> bool {
         if self.alphabet.is_some() {
-            self.normalize(line).chars().for_each(|symbol| emit(symbol.encode_utf8(&mut [0; 4])));
+            self.split_characters(line, &mut emit);
             return false;
         }
-        let mut has_words = false;
-        let mut after_boundary = false;
-        let mut after_written_end = false;
-        let mut take = |word: &str| match word {
-            START | END => {
-                after_boundary = has_words;
-                after_written_end |= word == END;
+        if memchr::memchr(b'\n', line.as_bytes()).is_some() {
+            return self.split_lines(line, &mut emit);
+        }
+        let mut words = Words::new(emit);
+        if self.finds_sentences() {
+            let mut paragraph = Paragraph::new(self.rules);
+            paragraph.push_line(line);
+            paragraph.take_all(|sentence| {
+                words.take(START);
+                self.split_words(sentence, &mut words);
+            });
+        } else {
+            self.split_words(line, &mut words);
+        }
+        words.after_written_end
+    }
+
+    fn split_lines(self, lines: &str, emit: &mut dyn FnMut(&str)) -> bool {
+        // Each `</s>` waits for the next token, so that the last is left out.
+        let mut is_end_waiting = false;
+        let mut take = |token: &str| {
+            if std::mem::replace(&mut is_end_waiting, token == END) {
+                emit(END);
             }
-            _ => {
-                if std::mem::take(&mut after_boundary) {
-                    emit(END);
-                }
-                has_words = true;
-                after_written_end = false;
-                emit(if word == UNKNOWN_IN_CAPITALS { UNKNOWN } else { word });
+            if token != END {
+                emit(token);
             }
         };
-        if self.tokenize {
-            for sentence in single_spaced(line).split_sentence_bounds() {
-                take(START);
-                for chunk in self.normalize(sentence).split_whitespace() {
-                    split_keeping_markers(chunk, &mut take);
-                }
-            }
+        LineReader::new(self).push(lines.strip_suffix('\n').unwrap_or(lines), true, &mut take);
+        lines.trim_end().ends_with(END)
+    }
+
+    /// The tokens of a sentence, without its `</s>`. Returns whether there are any.
+    pub(super) fn split_sentence(self, sentence: &str, emit: impl FnMut(&str)) -> bool {
+        let mut words = Words::new(emit);
+        self.split_words(sentence, &mut words);
+        words.has_any
+    }
+
+    pub(super) fn split_characters(self, line: &str, emit: &mut impl FnMut(&str)) {
+        self.normalize(line).chars().for_each(|symbol| emit(symbol.encode_utf8(&mut [0; 4])));
+    }
+
+    #[inline]
+    fn split_words(self, text: &str, words: &mut Words<impl FnMut(&str)>) {
+        let text = self.normalize(text);
+        if self.splits_punctuation() {
+            spaces::for_each_word(&text, |chunk| {
+                prose::split_words(chunk, self, &mut |word| words.take(word))
+            });
         } else {
-            spaces::for_each_word(&self.normalize(line), take);
+            spaces::for_each_word(&text, |word| words.take(word));
         }
-        after_written_end
     }
 
     /// Passes every token of `text` to `emit`, which may refuse one with a cause.
     pub(crate) fn read(self, text: &mut Text, emit: impl FnMut(&str) -> Result<(), String>) -> Result<()> {
-        let mut reader = LineReader::new(self.with_layout(text.chosen_layout()), emit);
+        let mut reader = LineReader::new(self.with_layout(text.chosen_layout()));
+        let mut checked = Checked::new(emit);
         let mut line = String::new();
         while text.read_line(&mut line)? {
-            reader.push(&line).map_err(|cause| text.error(cause))?;
+            reader.push(&line, text.has_records(), &mut |token| checked.take(token));
+            checked.result().map_err(|cause| text.error(cause))?;
         }
-        reader.end_paragraph().map_err(|cause| text.error(cause))
+        reader.end_paragraph(&mut |token| checked.take(token));
+        checked.result().map_err(|cause| text.error(cause))
+    }
+
+    /// Writes `text` as training and evaluation read it: a sentence a line, with a space between its words.
+    /// Characters are written as they are.
+    pub fn write_tokens(self, mut text: Text, out: &mut dyn Write) -> Result<()> {
+        let mut reader = LineReader::new(self.with_layout(text.chosen_layout()));
+        let mut line = String::new();
+        let mut written = String::new();
+        loop {
+            written.clear();
+            let mut append = |token: &str| self.append_token(&mut written, token);
+            let has_line = text.read_line(&mut line)?;
+            if has_line {
+                reader.push(&line, text.has_records(), &mut append);
+            } else {
+                reader.end_paragraph(&mut append);
+            }
+            out.write_all(written.as_bytes()).map_err(Error::io("<output>"))?;
+            // A program that has sent a line may be waiting for it.
+            if !text.has_line_ready() {
+                out.flush().map_err(Error::io("<output>"))?;
+            }
+            if !has_line {
+                return Ok(());
+            }
+        }
+    }
+
+    fn append_token(self, written: &mut String, token: &str) {
+        if token == self.line_end() {
+            return written.push('\n');
+        }
+        let starts_line = written.is_empty() || written.ends_with('\n');
+        if self.alphabet.is_none() && !starts_line {
+            written.push(' ');
+        }
+        written.push_str(token);
+    }
+}
+
+/// Passes words on, and turns the markers among them into one `</s>` between two sentences.
+struct Words<Emit> {
+    emit: Emit,
+    has_any: bool,
+    after_boundary: bool,
+    after_written_end: bool,
+}
+
+impl<Emit: FnMut(&str)> Words<Emit> {
+    fn new(emit: Emit) -> Self {
+        Self { emit, has_any: false, after_boundary: false, after_written_end: false }
+    }
+
+    #[inline]
+    fn take(&mut self, mut word: &str) {
+        // Testing the first byte is easier to predict than testing the length, as comparing strings does.
+        if word.starts_with('<') {
+            if word == START || word == END {
+                self.after_boundary = self.has_any;
+                self.after_written_end |= word == END;
+                return;
+            }
+            if word == UNKNOWN_IN_CAPITALS {
+                word = UNKNOWN;
+            }
+        }
+        if std::mem::take(&mut self.after_boundary) {
+            (self.emit)(END);
+        }
+        self.has_any = true;
+        self.after_written_end = false;
+        (self.emit)(word);
     }
 }
 
 fn may_have_capitals(text: &str) -> bool {
     // Without an early exit, the compiler tests many bytes at once.
     text.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase() | !byte.is_ascii())
-}
-
-#[inline]
-pub(super) fn check_length(word: &str) -> Result<(), String> {
-    if word.len() <= limits::WORD_BYTES {
-        return Ok(());
-    }
-    Err(format!("the word {} is longer than the limit of {} bytes", excerpt(word), limits::WORD_BYTES))
-}
-
-/// Sentence boundaries depend on the kind of space, which must not matter here.
-fn single_spaced(line: &str) -> String {
-    line.split_whitespace().flat_map(|chunk| [chunk, " "]).collect()
-}
-
-/// Splits at word boundaries, but not inside `<s>`, `</s>`, `<unk>` or `<UNK>`.
-fn split_keeping_markers(chunk: &str, word: &mut impl FnMut(&str)) {
-    let mut resume = 0;
-    for (at, piece) in chunk.split_word_bound_indices() {
-        if at >= resume {
-            let markers = [START, END, UNKNOWN, UNKNOWN_IN_CAPITALS];
-            let marker = markers.into_iter().find(|marker| chunk[at..].starts_with(marker));
-            let token = marker.unwrap_or(piece);
-            word(token);
-            resume = at + token.len();
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{END, Vocabulary};
+use super::{END, Vocabulary, unspaced};
 use crate::error::excerpt;
 
 /// The share of unknown words from which a user should be told. Text like the training text stays below.
@@ -70,10 +70,7 @@ impl UnknownWords {
                 count(&is_known_without_punctuation),
                 "punctuation seems to be joined to words (a model trained with --tokenize splits it off)",
             ),
-            (
-                count(&|word| word.len() >= LONG_WORD_BYTES),
-                "there seem to be no spaces between words (split them, or train with --tokenize or --model char-rbm)",
-            ),
+            (count(&|word| word.len() >= LONG_WORD_BYTES || unspaced::is_unspaced(word)), unspaced::ADVICE),
         ];
         match causes.into_iter().max_by_key(|&(explained, _)| explained) {
             Some((explained, cause)) if 4 * explained > self.sample.len() => cause,

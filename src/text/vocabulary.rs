@@ -6,7 +6,9 @@ use foldhash::fast::RandomState;
 use hashbrown::{HashTable, hash_table::Entry};
 
 use super::{
-    Alphabet, END, START, Text, TextSettings, UNKNOWN, UNKNOWN_IN_CAPITALS, is_marker, tokens::check_length,
+    Alphabet, END, START, Text, TextSettings, UNKNOWN, UNKNOWN_IN_CAPITALS, is_marker,
+    line_reader::check_length,
+    word_list::{self, Listed},
 };
 use crate::{Error, Result, error::excerpt, limits};
 
@@ -104,24 +106,29 @@ impl Vocabulary {
             .map_err(Error::Invalid)
     }
 
-    /// Reads one word a line. Repeats are dropped, and `</s>` and `<unk>` are added if absent.
-    pub fn read(mut text: Text, settings: TextSettings) -> Result<Self> {
-        let (mut line, mut words, mut seen) = (String::new(), Vec::new(), foldhash::HashSet::default());
-        while text.read_line(&mut line)? {
-            let word = settings.normalize_word(line.trim());
-            check_length(&word).map_err(|cause| text.error(cause))?;
+    /// Reads a list of words: one a line, perhaps with a number, or JSON. Repeats are dropped, and `</s>` and
+    /// `<unk>` are added if absent.
+    pub fn read(text: Text, settings: TextSettings) -> Result<Self> {
+        let file = text.name().to_string();
+        let mut words = Vec::new();
+        let mut seen = foldhash::HashSet::default();
+        for Listed { word, line } in word_list::read(text)? {
+            let error = |cause| Error::Content { file: file.clone(), line, cause };
+            let word = settings.normalize_word(word.trim());
+            let word = word.trim();
+            check_length(word).map_err(error)?;
             if word.contains(char::is_whitespace) {
-                return Err(text.error(format!("expected one word a line, but found {}", excerpt(&line))));
+                return Err(error(format!("expected one word, but found {}", excerpt(word))));
             }
             if !word.is_empty() && word != START && seen.insert(word.to_string()) {
-                words.push(word.into_owned());
+                words.push(word.to_string());
             }
         }
         if words.is_empty() {
-            return Err(Error::content(text.name(), "has no words"));
+            return Err(Error::content(file, "has no words"));
         }
         words.extend([END, UNKNOWN].into_iter().filter(|&word| !seen.contains(word)).map(String::from));
-        Self::new(words, None).map_err(|cause| Error::content(text.name(), cause))
+        Self::new(words, None).map_err(|cause| Error::content(file, cause))
     }
 
     /// Every token, in the order of their ids.

@@ -15,9 +15,12 @@ use crate::weights::Weights;
 const NAME: &str = "input";
 
 /// A model for each way of reading text.
-static SCORERS: LazyLock<[Scorer; 3]> = LazyLock::new(|| {
-    let prose = Weights::tiny("temporal").with("text", json!({ "tokenize": true, "lowercase": true }));
-    [Weights::tiny("frbm"), prose, Weights::tiny("char-rbm")].map(|weights| weights.scorer())
+static SCORERS: LazyLock<[Scorer; 4]> = LazyLock::new(|| {
+    let tokenizing = |rules: u64| {
+        Weights::tiny("temporal").with("text", json!({ "tokenize": true, "lowercase": true, "rules": rules }))
+    };
+    [Weights::tiny("frbm"), tokenizing(2), tokenizing(1), Weights::tiny("char-rbm")]
+        .map(|weights| weights.scorer())
 });
 
 fn source(bytes: &[u8]) -> Text {
@@ -41,7 +44,7 @@ impl Read for ByteAtATime {
 fn lines(mut text: Text) -> Option<Vec<String>> {
     let (mut line, mut lines) = (String::new(), Vec::new());
     while accepted(text.read_line(&mut line))? {
-        assert!(!line.contains(['\n', '\r', '\0']), "{line:?}");
+        assert!(!line.contains('\0'), "{line:?}");
         lines.push(line.clone());
     }
     Some(lines)
@@ -49,11 +52,30 @@ fn lines(mut text: Text) -> Option<Vec<String>> {
 
 pub fn text(bytes: &[u8]) -> bool {
     let whole = lines(source(bytes));
-    assert_eq!(whole, lines(Text::from_reader(NAME, ByteAtATime(Cursor::new(bytes.to_vec())))));
+    let slowly = lines(Text::from_reader(NAME, ByteAtATime(Cursor::new(bytes.to_vec()))));
+    // A slow pipe's first lines are answered before more has come, which might have shown that a CR is a
+    // stray one, or that NULs are those of binary data.
+    let has_stray_cr = |lines: &Vec<String>| lines.iter().any(|line| line.contains('\r'));
+    if !bytes.contains(&0) && !bytes.contains(&b'\r') {
+        assert_eq!(whole, slowly);
+    } else if let (Some(whole), Some(slowly)) = (whole.as_ref().filter(|lines| !has_stray_cr(lines)), &slowly)
+    {
+        let with_words =
+            |lines: &[String]| lines.iter().filter(|line| !line.is_empty()).cloned().collect::<Vec<_>>();
+        assert_eq!(with_words(whole), with_words(slowly));
+    }
     for scorer in &*SCORERS {
         if let Some(evaluation) = accepted(scorer.evaluate(source(bytes))) {
             assert!(whole.is_some() && evaluation.oovs <= evaluation.tokens, "{evaluation:?}");
             assert!(evaluation.perplexity.is_finite() && evaluation.perplexity > 1.0, "{evaluation:?}");
+            let mut written = Vec::new();
+            scorer.model().info().text.write_tokens(source(bytes), &mut written).unwrap();
+            let written = String::from_utf8(written).unwrap();
+            let tokens = match evaluation.bits_per_character {
+                Some(_) => written.chars().count(),
+                None => written.split_whitespace().count() + written.lines().count(),
+            };
+            assert_eq!(tokens as u64, evaluation.tokens, "{written:?}");
         }
     }
     whole.is_some()

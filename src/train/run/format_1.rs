@@ -20,7 +20,7 @@ use super::{
     validation::spread_spans,
 };
 use crate::{
-    Error, Options, Result, Settings, Shape, Text, TextSettings, Vocabulary,
+    Error, Options, Result, Rules, Settings, Shape, Text, TextSettings, Vocabulary,
     model::TensorName,
     text::{TokenizedText, VocabularyRule},
     train::{
@@ -92,7 +92,8 @@ fn migrate_identity(fields: &Value) -> serde_json::Result<Identity> {
         no_valid: checksums.validation_text_crc.is_none(),
         ..Options::default()
     };
-    let sources = Sources { checksums, began_in_format_1: true, ..Sources::default() };
+    let sources =
+        Sources { checksums, began_in_format_1: true, file_rules: Rules::First, ..Sources::default() };
     let mut identity = Identity { setup, sources };
     identity.note_asked(&asked);
     Ok(identity)
@@ -197,7 +198,7 @@ fn disguise(text: Text, settings: TextSettings) -> Text {
     if settings.lowercase || settings.alphabet.is_some() {
         return text;
     }
-    Text::from_reader(text.name().to_string(), Disguised { text, line: Cursor::default() })
+    Text::from_reader(text.name().to_string(), Disguised { text, line: Cursor::default() }).by_first_rules()
 }
 
 struct Disguised {

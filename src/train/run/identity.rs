@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::hold_out::HeldOut;
-use crate::{Model, Options, model::Parameters, text::Corpus, train::settings::Setup};
+use crate::{Model, Options, Rules, model::Parameters, text::Corpus, train::settings::Setup};
 
 /// The key, beside the settings in a model's `training`, that holds the [`Sources`].
 const FINISHED_RUN: &str = "finished_run";
@@ -29,6 +29,9 @@ pub(super) struct Sources {
     /// Whether the run began with a format-1 checkpoint, and so reads its text as those did.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub began_in_format_1: bool,
+    /// The rules by which it cut its files into lines. Under `--init`, those of its words may be older.
+    #[serde(default = "Rules::unnamed")]
+    pub file_rules: Rules,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

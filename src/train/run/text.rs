@@ -9,7 +9,7 @@ use super::{
     validation::{Rounds, ValidationText},
 };
 use crate::{
-    Alphabet, Encoding, Error, Model, Options, Result, Text, TextSettings, Vocabulary,
+    Alphabet, Encoding, Error, Model, Options, Result, Rules, Text, TextSettings, Vocabulary,
     score::Engine,
     text::{Corpus, Repeats, TokenizedText, UnknownWords, VocabularyRule},
     train::settings::TextFacts,
@@ -63,13 +63,20 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub(super) fn read(&self, mut texts: Vec<Text>, valid: Option<Text>) -> Result<RunText> {
+    pub(super) fn read(&self, texts: Vec<Text>, valid: Option<Text>) -> Result<RunText> {
+        let mut texts: Vec<Text> = texts.into_iter().map(|text| self.as_the_run_began(text)).collect();
+        let valid = valid.map(|text| self.as_the_run_began(text));
         let rule = self.vocabulary_rule()?;
         let holds_out = valid.is_none() && !self.options.no_valid && !self.takes_text_whole;
         if self.began_in_format_1() {
             return format_1::read_text(texts, valid, self.settings, &rule, holds_out);
         }
         let mut text = TokenizedText::read(&mut texts, self.settings)?;
+        let names = texts.iter().map(Text::name).collect::<Vec<_>>().join(", ");
+        // With a vocabulary that is given, the share of unknown words tells.
+        if self.earlier.is_none() && !matches!(rule, VocabularyRule::Given(_)) {
+            text.check_spaces().map_err(|cause| Error::content(&names, cause))?;
+        }
         let valid_name = valid.as_ref().map(|valid| valid.name().to_string());
         let mut valid = valid.map(|valid| TokenizedText::read(&mut [valid], self.settings)).transpose()?;
 
@@ -83,8 +90,7 @@ impl Reader<'_> {
         let vocabulary = rule.choose(&text)?;
 
         if self.earlier.is_none() {
-            let names: Vec<&str> = texts.iter().map(Text::name).collect();
-            let known = check_training_words(&names.join(", "), &text, &vocabulary)?;
+            let known = check_training_words(&names, &text, &vocabulary)?;
             if let (Some(name), Some(valid)) = (valid_name, &valid) {
                 check_validation_words(&name, valid, &vocabulary, known)?;
             }
@@ -96,12 +102,20 @@ impl Reader<'_> {
         })
     }
 
+    /// A resumed run must get the tokens that it began with.
+    fn as_the_run_began(&self, text: Text) -> Text {
+        match self.earlier.map(|run| run.sources.file_rules) {
+            Some(Rules::First) => text.by_first_rules(),
+            _ => text,
+        }
+    }
+
     fn began_in_format_1(&self) -> bool {
         self.earlier.is_some_and(|run| run.sources.began_in_format_1)
     }
 
     fn read_vocabulary(&self, path: &Path) -> Result<Vocabulary> {
-        let text = Text::open(path)?.encoding(self.encoding);
+        let text = self.as_the_run_began(Text::open(path)?.encoding(self.encoding));
         if self.began_in_format_1() {
             return format_1::read_vocabulary(text, self.settings);
         }

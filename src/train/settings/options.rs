@@ -39,7 +39,7 @@ declare! {
         #[serde(skip_serializing)]
         init: Option<PathBuf>;
 
-        /// Take the vocabulary from a file, one word a line
+        /// Take the vocabulary from a file: one word a line, perhaps with a number, or JSON
         #[arg(value_name = "FILE", help_heading = "Text")]
         #[serde(skip_serializing)]
         vocab: Option<PathBuf>, applies WordModels;
@@ -59,6 +59,14 @@ declare! {
         /// Lower-case the text
         #[arg(help_heading = "Text")]
         lowercase: bool, applies CasedText;
+
+        /// Leave out punctuation and symbols, as speech does
+        #[arg(help_heading = "Text")]
+        drop_punctuation: bool, applies WordModels;
+
+        /// Each line is one sentence, which --tokenize neither splits nor joins to the next
+        #[arg(help_heading = "Text")]
+        sentence_per_line: bool, applies WordModels;
 
         /// A blank line is a sentence of one `</s>`, as in WikiText's published figures
         #[arg(help_heading = "Text")]

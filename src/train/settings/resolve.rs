@@ -8,7 +8,7 @@ use super::{
     jayrnn,
     rules::Situation,
 };
-use crate::{Alphabet, Error, Kind, Model, Result, Shape, TextSettings, error::require, limits};
+use crate::{Alphabet, Error, Kind, Layout, Model, Result, Shape, TextSettings, error::require, limits};
 
 /// The model that a run trains, and how it does so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,19 +83,17 @@ impl Options {
     }
 
     pub(crate) fn text_settings(&self, init: Option<&Model>) -> TextSettings {
+        let layout =
+            Layout { keep_blank_lines: self.keep_blank_lines, sentence_per_line: self.sentence_per_line };
         if let Some(model) = init {
-            let keep_blank_lines = model.text.keep_blank_lines || self.keep_blank_lines;
-            return TextSettings { keep_blank_lines, ..model.text };
+            return model.text.with_layout(layout);
         }
         let chosen = self.with_preset(None);
         let characters = !chosen.kind(None).has_embeddings();
         let alphabet = characters.then_some(chosen.alphabet.unwrap_or(Alphabet::Text));
-        TextSettings {
-            tokenize: self.tokenize,
-            lowercase: self.lowercase,
-            alphabet,
-            keep_blank_lines: self.keep_blank_lines,
-        }
+        let Self { tokenize, lowercase, drop_punctuation, .. } = *self;
+        TextSettings { tokenize, lowercase, drop_punctuation, alphabet, ..TextSettings::default() }
+            .with_layout(layout)
     }
 
     /// Adds the options that a preset stands for. The rest of a preset adjusts the [`Recipe`].
@@ -158,6 +156,7 @@ impl Options {
         require!(
             (text.tokenize || !self.tokenize)
                 && (text.lowercase || !self.lowercase)
+                && (text.drop_punctuation || !self.drop_punctuation)
                 && (self.alphabet.is_none() || self.alphabet == text.alphabet),
             "--init brings its own text settings"
         );

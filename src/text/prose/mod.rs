@@ -1,0 +1,18 @@
+//! Raw prose: its [`typography`], its [`sentences`] and its [`words`].
+//!
+//! Unicode's rules (UAX #29) find the boundaries, and [`abbreviations`] overrule some. A model must read
+//! text as it did in training, so a change to what any of this gives needs new [`Rules`](super::Rules).
+
+mod abbreviations;
+mod sentences;
+mod typography;
+mod words;
+
+pub(super) use sentences::Paragraph;
+pub(super) use typography::simplify;
+pub(super) use words::split_words;
+
+/// Whether `character` is a letter, a digit or a mark on one.
+fn is_in_word(character: char) -> bool {
+    character.is_alphanumeric() || unicode_normalization::char::is_combining_mark(character)
+}

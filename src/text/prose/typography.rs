@@ -1,0 +1,46 @@
+//! One spelling for what typesetters and plain-text editions write in several ways.
+
+use std::borrow::Cow;
+
+use super::is_in_word;
+
+/// `text` with straight quotes, and without invisible characters or the underscores of `_emphasis_`.
+pub(in crate::text) fn simplify(text: &str) -> Cow<'_, str> {
+    let is_changed = |character: char| !character.is_ascii() && plain_form(character) != Some(character);
+    let text: Cow<'_, str> = match !text.is_ascii() && text.contains(is_changed) {
+        true => text.chars().filter_map(plain_form).collect(),
+        false => text.into(),
+    };
+    if text.contains('_') { without_emphasis(&text).into() } else { text }
+}
+
+fn plain_form(character: char) -> Option<char> {
+    match character {
+        '‘' | '’' | '‚' | 'ʼ' | '´' => Some('\''),
+        '“' | '”' | '„' => Some('"'),
+        // A space of no width.
+        '\u{200b}' => Some(' '),
+        // The soft hyphen, the marks of direction, and two joiners.
+        '\u{ad}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}' => None,
+        _ => Some(character),
+    }
+}
+
+/// Keeps the underscores inside a word, as in `snake_case`, and those that stand alone.
+fn without_emphasis(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(start) = rest.find('_') {
+        plain.push_str(&rest[..start]);
+        let after = rest[start..].trim_start_matches('_');
+        let underscores = &rest[start..rest.len() - after.len()];
+        let neighbours = [plain.chars().next_back(), after.chars().next()];
+        let is_inside_word = neighbours.iter().all(|neighbour| neighbour.is_some_and(is_in_word));
+        let stands_alone = neighbours.iter().all(|neighbour| neighbour.is_none_or(char::is_whitespace));
+        if is_inside_word || stands_alone {
+            plain.push_str(underscores);
+        }
+        rest = after;
+    }
+    plain + rest
+}

@@ -1,0 +1,38 @@
+//! Splitting punctuation from words.
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::abbreviations::is_abbreviation;
+use crate::text::{MARKERS, Rules, TextSettings};
+
+/// Splits `chunk`, which has no spaces, at Unicode's word boundaries, but not inside `<s>`, `</s>`, `<unk>`
+/// or `<UNK>`, nor before the full stop of an abbreviation.
+pub(in crate::text) fn split_words(chunk: &str, settings: TextSettings, emit: &mut impl FnMut(&str)) {
+    if chunk.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return emit(chunk);
+    }
+    let mut resume = 0;
+    for (at, piece) in chunk.split_word_bound_indices() {
+        if at < resume {
+            continue;
+        }
+        let rest = &chunk[at..];
+        let token = if let Some(marker) = MARKERS.into_iter().find(|marker| rest.starts_with(marker)) {
+            marker
+        } else if settings.drop_punctuation {
+            if !piece.contains(char::is_alphanumeric) {
+                continue;
+            }
+            piece
+        } else if settings.rules != Rules::First
+            && rest[piece.len()..].starts_with('.')
+            && is_abbreviation(piece)
+        {
+            &rest[..=piece.len()]
+        } else {
+            piece
+        };
+        emit(token);
+        resume = at + token.len();
+    }
+}

@@ -1,0 +1,94 @@
+//! What a file is, going by its first bytes.
+
+/// Enough for every signature: tar's is the last.
+pub(crate) const SIGNATURE_BYTES: usize = 512;
+const TAR_SIGNATURE_AT: usize = 257;
+
+/// A kind of compression that is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compression {
+    Gzip,
+    Xz,
+    Bzip2,
+    Zstd,
+}
+
+impl Compression {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Xz => "xz",
+            Self::Bzip2 => "bzip2",
+            Self::Zstd => "zstd",
+        }
+    }
+}
+
+/// A kind of file that is not plain text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Signature {
+    Compressed(Compression),
+    /// A compression that is not read, by the name of its program.
+    OtherCompression(&'static str),
+    Zip,
+    Tar,
+    SevenZip,
+    KenLm,
+    Safetensors,
+    Parquet,
+    Pdf,
+    Utf32,
+}
+
+impl Signature {
+    pub(crate) fn of(start: &[u8]) -> Option<Self> {
+        let after_tar_name = start.get(TAR_SIGNATURE_AT..).unwrap_or_default();
+        Some(match start {
+            [0x1f, 0x8b, ..] => Self::Compressed(Compression::Gzip),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::Compressed(Compression::Xz),
+            // The level is followed by the mark of a block, or by that of the end.
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1' | 0x17, ..] => Self::Compressed(Compression::Bzip2),
+            // The second is a frame to skip, with which pzstd starts.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Self::Compressed(Compression::Zstd)
+            }
+            [0x04, 0x22, 0x4d, 0x18, ..] => Self::OtherCompression("lz4"),
+            [0x5d, 0, 0, _, _, 0xff, 0xff, ..] => Self::OtherCompression("lzma"),
+            [0x1f, 0x9d, ..] => Self::OtherCompression("compress"),
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
+            [b'7', b'z', 0xbc, 0xaf, ..] | [b'R', b'a', b'r', b'!', 0x1a, ..] => Self::SevenZip,
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Parquet,
+            [b'%', b'P', b'D', b'F', b'-', b'1' | b'2', b'.', ..] => Self::Pdf,
+            [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Self::Utf32,
+            // The length of its index, which is JSON.
+            [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => Self::Safetensors,
+            _ if start.starts_with(b"mmap lm http://kheafield.com/code") => Self::KenLm,
+            _ if after_tar_name.starts_with(b"ustar\0") || after_tar_name.starts_with(b"ustar  \0") => {
+                Self::Tar
+            }
+            _ => return None,
+        })
+    }
+
+    /// Says what the file is, that it is not the `wanted` kind, and what to do.
+    pub(crate) fn refusal(self, wanted: &str) -> String {
+        let compressed = |program: &str| {
+            format!("is compressed with {program}; unpack it first, with `{program} -d`, to get {wanted}")
+        };
+        let (kind, advice) = match self {
+            Self::Compressed(compression) => return compressed(compression.name()),
+            Self::OtherCompression(program) => return compressed(program),
+            Self::Zip => {
+                ("a zip archive", "unpack it with `unzip`, or if it is a document, save it as plain text")
+            }
+            Self::Tar => ("a tar archive", "unpack it with `tar -xf`, and name the files in it"),
+            Self::SevenZip => ("a 7z or RAR archive", "unpack it with `7z x`, and name the files in it"),
+            Self::KenLm => ("a KenLM binary model", "give --mix the ARPA file that it was built from"),
+            Self::Safetensors => ("a safetensors model", "check the order of the arguments"),
+            Self::Parquet => ("a Parquet table", "export it as JSON lines"),
+            Self::Pdf => ("a PDF document", "extract its text, as `pdftotext` does"),
+            Self::Utf32 => return "is in UTF-32; convert it with `iconv -f utf-32 -t utf-8`".into(),
+        };
+        format!("is {kind}, not {wanted}; {advice}")
+    }
+}

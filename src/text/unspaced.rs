@@ -1,0 +1,39 @@
+//! Noticing a language that is written without spaces, whose sentences would each be one word.
+
+use super::TokenizedText;
+use crate::error::excerpt;
+
+pub(super) const ADVICE: &str =
+    "there seem to be no spaces between words (split them, or train with --tokenize or --model char-rbm)";
+
+/// Few words have this many Chinese or Japanese characters.
+const PHRASE_WEIGHT: usize = 5 * HAN_WEIGHT;
+/// The letters of a South-East Asian script that say as much as one such character.
+const HAN_WEIGHT: usize = 4;
+
+/// Whether `word` is rather a phrase, in a script that is written without spaces.
+pub(super) fn is_unspaced(word: &str) -> bool {
+    let weight = |character: char| match character {
+        // Hiragana and Han.
+        '\u{3040}'..='\u{309f}' | '\u{3400}'..='\u{9fff}' | '\u{20000}'..='\u{3ffff}' => HAN_WEIGHT,
+        // Katakana, which spells long loanwords, then Thai, Lao, Tibetan, Myanmar and Khmer.
+        '\u{30a0}'..='\u{30ff}' | '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' => 1,
+        _ => 0,
+    };
+    !word.is_ascii() && word.chars().map(weight).sum::<usize>() >= PHRASE_WEIGHT
+}
+
+impl TokenizedText {
+    /// Refuses a text that is mostly such phrases.
+    pub(crate) fn check_spaces(&self) -> Result<(), String> {
+        const SAMPLE_TOKENS: usize = 20_000;
+        let sample = self.tokens.iter().step_by(self.tokens.len().div_ceil(SAMPLE_TOKENS).max(1) | 1);
+        let words = sample.map(|&token| &*self.words[token as usize]).filter(|word| !super::is_marker(word));
+        let (phrases, others): (Vec<&str>, Vec<&str>) = words.partition(|word| is_unspaced(word));
+        let bytes = |words: &[&str]| words.iter().map(|word| word.len()).sum::<usize>();
+        if bytes(&phrases) <= bytes(&others) {
+            return Ok(());
+        }
+        Err(format!("whole phrases such as {} would each be one word: {ADVICE}", excerpt(phrases[0])))
+    }
+}
