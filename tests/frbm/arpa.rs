@@ -93,6 +93,27 @@ fn both_spellings_of_the_unknown_word_are_one_word() {
 }
 
 #[test]
+fn a_second_sentence_end_of_log10_zero_is_passed_over() {
+    let real = ARPA.lines().find(|line| line.contains("\t</s>")).unwrap();
+    let copy = "0\t</s>\t-0.5";
+    let with = |lines: &[&str]| {
+        ARPA.replace(real, &lines.join("\n")).replace("1=7", &format!("1={}", 6 + lines.len()))
+    };
+    for lines in [[real, copy], [copy, real]] {
+        assert_eq!(scores(&with(&lines), TEXT).unwrap(), scores(ARPA, TEXT).unwrap());
+    }
+    for lines in [&[real, real][..], &[real, copy, copy], &[real, "0\t<s>"]] {
+        assert_mentions(scores(&with(lines), TEXT).unwrap_err(), &["repeats"]);
+    }
+}
+
+#[test]
+fn the_first_of_two_faults_is_the_one_reported() {
+    let broken = ARPA.replace("\tb </s>", "\ta </s>").replace("2=14", "2=15");
+    assert_mentions(scores(&broken, TEXT).unwrap_err(), &[":17:", "repeats", "a </s>"]);
+}
+
+#[test]
 fn a_broken_file_is_refused_at_its_line() {
     for (from, to, parts) in [
         ("\\data\\", "data", ["<text>:", "not an ARPA file"]),
@@ -100,6 +121,9 @@ fn a_broken_file_is_refused_at_its_line() {
         ("\\end\\", "", [":48:", "truncated"]),
         ("</s>", "end", ["<text>:", "no </s>"]),
         ("2=14", "2=15", [":31:", "15 2-grams"]),
+        ("2=14", "2=0", [":31:", "but 14 precede"]),
+        ("2=14", "2=3000000000", [":31:", "but 14 precede"]),
+        ("2=14", "2=18446744073709551615", [":31:", "but 14 precede"]),
         ("2=14", "2=many", [":3:", "ngram 2=COUNT"]),
         ("-0.58926415", "nan", [":16:", "log10 probability"]),
         ("-0.58926415", "0.5", [":16:", "above zero"]),
