@@ -7,6 +7,7 @@
 //! | The log1p-exp hidden product and its gradient | [`hidden_product`], [`hidden_gradient`] |
 //! | That gradient over the few words that matter | [`sparse_softmax`], [`sparse_hidden_gradient`] |
 //! | Log-sum-exp over the vocabulary | [`log_sum_exp`], [`softmax`], [`draw`], [`WordSampler`] |
+//! | A few words' gains from 16-bit tables, and a fitted normaliser | [`sum_drives`], [`HiddenUnits`], [`ByteAffine`] |
 //!
 //! Each is written once and compiled for every instruction level. An [`Isa`] picks the level at run
 //! time, so a plain release build gets full speed. Kernels start no threads: split the output with
@@ -49,9 +50,10 @@ pub mod reference;
 mod rows;
 mod simd;
 mod sparse_softmax;
+mod tabulated;
 mod tile;
 
-pub use bytes::{ByteColumns, ByteLeft, ByteRows, PackedBytes, multiply_add_bytes, multiply_bytes};
+pub use bytes::{ByteAffine, ByteColumns, ByteFractions, ByteLeft, ByteRows, PackedBytes, multiply_add_bytes, multiply_bytes};
 pub use dense::dense_product;
 pub use draw::{QuantizedWords, WordSampler};
 pub use elementwise::{add_scaled, blend, dot, scale, sigmoid_of_sum, through_sigmoid};
@@ -61,7 +63,7 @@ pub use hidden::{
     sparse_hidden_gradient,
 };
 pub use isa::{Isa, IsaError};
-pub use log_sum_exp::{LogSum, draw, log_sum_exp, softmax};
+pub use log_sum_exp::{LogSum, draw, log_sum_exp, log_sum_exp_rows, softmax};
 pub use matrix::{MatMut, MatRef, Matrix, Operand};
 pub use multiply::{Right, multiply, multiply_add};
 pub use noise::{bernoulli, dropout, dropout_rows};
@@ -71,3 +73,4 @@ pub use projection::{input_gradient, project, weight_gradient};
 pub use rand_xoshiro::rand_core::Rng;
 pub use rows::{add_rows, prefetch, scatter_add, sum_rows};
 pub use sparse_softmax::{Weighted, sparse_softmax};
+pub use tabulated::{HiddenUnits, TableLine, sum_drives, tabulate_drive, tabulate_input};

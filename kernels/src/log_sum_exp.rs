@@ -1,11 +1,11 @@
 //! Log-sum-exp, and the softmax and the categorical draw that are built on it.
 
 use crate::{
-    Isa,
+    Isa, MatRef,
     isa::dispatch,
-    math::exp_bounded,
-    simd::Vector,
-    tile::{for_vectors, load_vectors},
+    math::{exp_bounded, ln_lanes},
+    simd::{MAX_LANES, Vector},
+    tile::{blocks, for_vectors, load_vectors},
 };
 
 /// The scores read twice, for their maximum and then their sum, while they are in L1. Sums across
@@ -79,6 +79,24 @@ impl LogSum {
 /// ln Σ exp(score), within 1e-6 and the result's own rounding.
 pub fn log_sum_exp(isa: Isa, scores: &[f32]) -> f32 {
     LogSum::of(isa, scores).value() as f32
+}
+
+/// [`log_sum_exp`] of each row, for rows so short that a call for each would cost as much as its work.
+/// It sums in `f32`, and gives NaN unless a row's largest score is finite.
+pub fn log_sum_exp_rows(isa: Isa, scores: MatRef<'_>, out: &mut [f32]) {
+    assert_eq!(scores.rows(), out.len(), "the lengths differ");
+    dispatch!(isa, V => for rows in blocks(scores.rows(), V::LANES) {
+        // A row for each lane, so that one log serves them all.
+        let mut maxima = [0.0; MAX_LANES];
+        let mut sums = [1.0; MAX_LANES];
+        for (lane, row) in rows.clone().enumerate() {
+            maxima[lane] = largest::<V>(scores.row(row));
+        }
+        for (lane, row) in rows.clone().enumerate() {
+            sums[lane] = sum_of_exps::<V>(scores.row(row), maxima[lane]);
+        }
+        (V::load(&maxima) + ln_lanes(V::load(&sums))).store_some(&mut out[rows]);
+    })
 }
 
 /// Turns scores into probabilities, and returns their log-sum-exp. Probabilities under 1e-25 become

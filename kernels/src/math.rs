@@ -106,7 +106,7 @@ pub(crate) fn ln_scaled<V: Vector>(x: V, exponent: V::Ints) -> V {
 }
 
 #[inline(always)]
-fn ln_lanes<V: Vector>(x: V) -> V {
+pub(crate) fn ln_lanes<V: Vector>(x: V) -> V {
     let smallest_normal = V::splat(f32::MIN_POSITIVE);
     // A denormal is its bits, read as an integer, times 2⁻¹⁴⁹.
     let normal = x.if_less(smallest_normal, V::from_ints(x.to_bits()), x);

@@ -7,10 +7,12 @@
 //!
 //! So all the error is that of step 1, and the instruction that does step 2 changes no bit.
 
+mod fractions;
 mod operands;
 pub(crate) mod panel;
 mod product;
 pub(crate) mod round;
 
+pub use fractions::{ByteAffine, ByteFractions};
 pub use operands::{ByteColumns, ByteRows, PackedBytes};
 pub use product::{ByteLeft, multiply_add_bytes, multiply_bytes};

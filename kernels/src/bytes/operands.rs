@@ -24,13 +24,24 @@ pub struct ByteRows {
 impl ByteRows {
     /// Rounds `source`, whose rows may be gathered.
     pub fn set(&mut self, isa: Isa, source: MatRef<'_>) {
-        self.depth = source.cols();
-        self.scales.resize(source.rows(), 0.0);
-        let len = source.rows() * padded_quads(self.depth);
-        self.quads.resize(len.max(self.quads.len()), Quad::default());
+        self.reshape(source.rows(), source.cols());
         dispatch!(isa, V => for rows in blocks(source.rows(), V::LANES) {
             self.round_rows::<V>(rows.start, source.slice_rows(rows));
         })
+    }
+
+    pub(super) fn reshape(&mut self, rows: usize, depth: usize) {
+        self.depth = depth;
+        self.scales.resize(rows, 0.0);
+        let len = rows * padded_quads(depth);
+        self.quads.resize(len.max(self.quads.len()), Quad::default());
+    }
+
+    /// Writes `values · multiplier` with no offset.
+    pub(super) fn set_unsigned_row(&mut self, isa: Isa, row: usize, values: &[f32], multiplier: f32) {
+        let stride = padded_quads(self.depth);
+        let out = &mut self.quads[row * stride..][..stride];
+        dispatch!(isa, V => round_row::<V>(values, multiplier, 0, out))
     }
 
     /// Takes a row for each lane, so that one root and one division serve them all.
@@ -48,7 +59,7 @@ impl ByteRows {
         let stride = padded_quads(self.depth);
         for row in 0..source.rows() {
             let out = &mut self.quads[(first + row) * stride..][..stride];
-            round_row::<V>(source.row(row), multipliers[row], LEFT, out);
+            round_row::<V>(source.row(row), multipliers[row], LEFT.offset, out);
         }
     }
 

@@ -111,7 +111,7 @@ fn multiply_block(isa: Isa, left: impl LeftBlock, right: &PackedBytes, mut out: 
 }
 
 #[inline(always)]
-fn multiply_panel<B: ByteElement>(left: impl LeftBlock, panel: &BytePanel, mut out: MatMut<'_>, add: bool) {
+pub(super) fn multiply_panel<B: ByteElement>(left: impl LeftBlock, panel: &BytePanel, mut out: MatMut<'_>, add: bool) {
     let rows = out.rows();
     for cols in blocks(out.cols(), B::Vector::PANEL) {
         let out = out.reborrow().slice_cols(cols.clone());
@@ -121,7 +121,7 @@ fn multiply_panel<B: ByteElement>(left: impl LeftBlock, panel: &BytePanel, mut o
 }
 
 /// Some rows of a left operand.
-trait LeftBlock: Copy {
+pub(super) trait LeftBlock: Copy {
     fn tile<const ROWS: usize>(self, first_row: usize) -> impl LeftTile<ROWS>;
     fn scales(&self) -> &[f32];
 }

@@ -88,11 +88,11 @@ pub(crate) fn row_multiplier<V: Vector>(values: &[f32], budget: Budget) -> f32 {
     budget.multiplier(V::splat(largest), V::splat(squares)).to_array()[0]
 }
 
-/// Writes `values · multiplier` as bytes. `out` holds [`padded_quads`], and the padding stands for zeros.
+/// Writes `values · multiplier + offset` as bytes. `out` holds [`padded_quads`], and the padding stands for zeros.
 #[inline(always)]
-pub(crate) fn round_row<V: Vector>(values: &[f32], multiplier: f32, budget: Budget, out: &mut [Quad]) {
+pub(crate) fn round_row<V: Vector>(values: &[f32], multiplier: f32, offset: i32, out: &mut [Quad]) {
     let multiplier = V::splat(multiplier);
-    let offset = V::Ints::splat(budget.offset);
+    let offset = V::Ints::splat(offset);
     let mut outs = out.chunks_exact_mut(V::LANES);
     let mut fours = values.chunks_exact(4 * V::LANES);
     for (four, out) in (&mut fours).zip(&mut outs) {

@@ -20,6 +20,7 @@ mod stable;
 pub use factors::{ContextFactors, WordFactors};
 pub use gradient::hidden_gradient;
 pub use product::hidden_product;
+pub(crate) use scaled::LaneProducts;
 pub use sparse::{InputFactors, sparse_hidden_gradient};
 pub use stable::hidden_gain;
 
@@ -35,7 +36,7 @@ const SATURATED_DRIVE: f32 = INPUT_LIMIT + 24.0;
 
 /// y = exp(−u).
 #[inline(always)]
-fn context_factor<V: Vector>(drive: V) -> V {
+pub(crate) fn context_factor<V: Vector>(drive: V) -> V {
     exp_bounded(drive.max(V::splat(-SATURATED_DRIVE)).min(V::splat(SATURATED_DRIVE)).neg())
 }
 

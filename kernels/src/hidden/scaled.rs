@@ -16,22 +16,28 @@ pub(super) fn move_exponent<V: Vector>(product: V, fields: &mut V::Ints, start: 
 
 /// A product for each lane.
 #[derive(Clone, Copy)]
-pub(super) struct LaneProducts<V: Vector> {
+pub(crate) struct LaneProducts<V: Vector> {
     mantissa: V,
     exponent: V::Ints,
 }
 
 impl<V: Vector> LaneProducts<V> {
     #[inline(always)]
-    pub(super) fn one() -> Self {
+    pub(crate) fn one() -> Self {
         Self { mantissa: V::splat(1.0), exponent: V::Ints::splat(0) }
     }
 
     /// Multiplies by a positive, normal factor under 2¹²⁶.
     #[inline(always)]
-    pub(super) fn multiply(&mut self, factor: V) {
+    pub(crate) fn multiply(&mut self, factor: V) {
         self.mantissa = move_exponent(self.mantissa * factor, &mut self.exponent, V::splat(1.0));
         self.exponent = self.exponent - V::Ints::splat(EXPONENT_BIAS);
+    }
+
+    /// The log of each lane.
+    #[inline(always)]
+    pub(crate) fn ln(self) -> V {
+        ln_scaled(self.mantissa, self.exponent)
     }
 
     /// ln(lane / `divisor`).

@@ -4,7 +4,7 @@
 
 use super::{
     factors::LONGEST_RUN,
-    scaled::{LaneProducts, Product},
+    scaled::LaneProducts,
 };
 use crate::{Isa, MatMut, MatRef, isa::dispatch, math::exp_of_minus_abs, simd::Vector, tile::for_vectors};
 
@@ -33,7 +33,7 @@ fn gain<V: Vector>(drive: &[f32], input: &[f32]) -> f32 {
         linear = linear + linear_part(u, g);
         ratios.multiply(curved_factor(u + g) / curved_factor(u))
     });
-    (linear + ratios.ln_over(Product { exponent: 0, ln_mantissa: 0.0 })).reduce_add()
+    (linear + ratios.ln()).reduce_add()
 }
 
 /// Scores a panel that holds g itself.

@@ -86,6 +86,7 @@ impl IntVector for Ints {
         };
         fn add_byte_products(self, unsigned: Self, signed: Self) -> Self =
             Self(_mm256_add_epi16(self.0, _mm256_maddubs_epi16(unsigned.0, signed.0)));
+        fn add_halves_saturating(self, other: Self) -> Self = Self(_mm256_adds_epi16(self.0, other.0));
         fn add_halves(self) -> Self = Self(_mm256_madd_epi16(self.0, _mm256_set1_epi16(1)));
     }
 }

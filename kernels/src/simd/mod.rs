@@ -159,6 +159,8 @@ pub(crate) trait IntVector:
     fn add_byte_products(self, unsigned: Self, signed: Self) -> Self;
     /// The sum of each lane's two signed 16-bit halves.
     fn add_halves(self) -> Self;
+    /// Adds each signed 16-bit half to the same half of `other`, and stops at the ends of the range.
+    fn add_halves_saturating(self, other: Self) -> Self;
 }
 
 /// A level's dot product of bytes. Only some of its CPUs have one, so only

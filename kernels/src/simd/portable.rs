@@ -85,6 +85,7 @@ impl IntVector for Ints {
             let low = (unsigned & Halves::splat(0xff)) * ((signed << 8) >> 8);
             cast(sums + low + (unsigned >> 8) * (signed >> 8))
         };
+        fn add_halves_saturating(self, other: Self) -> Self = cast(cast::<_, Halves>(self).saturating_add(cast(other)));
         fn add_halves(self) -> Self = ((self << 16) >> 16) + (self >> 16);
     }
 }

@@ -9,6 +9,7 @@ mod multiply;
 mod rows;
 mod sparse;
 mod sums;
+mod tabulated;
 
 use frbm_kernels::{MatRef, Rng};
 use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::SeedableRng};
