@@ -37,15 +37,15 @@ mod train;
 
 pub use error::{Divergence, Error, Result};
 pub use frbm_kernels::{self as kernels, Isa};
-pub use model::{Info, Kind, Model, Neighbor, Shape};
+pub use model::{CacheSettings, Info, Kind, Model, Neighbor, NormalizerError, Shape};
 pub use ngram::Ngram;
 pub use output::{Existing, check_output, write_atomically};
 pub use parallel::usable_threads;
 pub use score::{
-    Boundaries, Evaluation, Generation, LineScore, NbestFormat, Prediction, ScoreStream, Scored, Scorer,
-    Sentence, TokenScore, TraceStep, Unknown,
+    Boundaries, Evaluation, Features, Generation, LineScore, Meter, NbestFormat, Normalizer, Prediction,
+    ScoreStream, Scored, Scorer, Sentence, State, TokenScore, TraceStep, Unknown, Word,
 };
-pub use text::{Alphabet, Encoding, Layout, Rules, Text, TextSettings, Vocabulary};
+pub use text::{Alphabet, Encoding, Layout, Rules, Text, TextProgress, TextSettings, Vocabulary};
 pub use train::{
     CurvePoint, Diagnostics, Estimator, Event, Optimizer, Options, Plan, Preset, Progress, Report, Settings,
     Training, train,

@@ -26,6 +26,8 @@ pub const LINE_BYTES: usize = 1 << 28;
 pub const CORPUS_TOKENS: usize = 4_000_000_000;
 /// The order of an n-gram model.
 pub const NGRAM_ORDER: usize = 32;
+/// Tokens in a cache.
+pub const CACHE_TOKENS: usize = 100_000;
 /// Threads.
 pub const THREADS: usize = 1024;
 

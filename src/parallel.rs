@@ -24,6 +24,14 @@ impl<T: Send> Split for &mut [T] {
     }
 }
 
+impl<A: Split, B: Split> Split for (A, B) {
+    fn split(self, at: usize) -> (Self, Self) {
+        let (first_a, second_a) = self.0.split(at);
+        let (first_b, second_b) = self.1.split(at);
+        ((first_a, first_b), (second_a, second_b))
+    }
+}
+
 /// Runs `work` on each block of `size` items of `0..len`, with that block's part of `outputs`.
 pub(crate) fn for_blocks<T: Split>(
     len: usize,

@@ -17,6 +17,7 @@ pub(crate) enum Purpose {
     /// The root of a training step's streams.
     Step,
     Thinning,
+    Fit,
 }
 
 /// A node in a tree of streams.

@@ -38,6 +38,8 @@ const _: () = assert!(cfg!(target_endian = "little"), "tensors are written as th
 
 pub(crate) enum Tensor<'a> {
     Floats(Vec<usize>, MatRef<'a>),
+    /// Written as `I32`, which every reader of the format has.
+    Integers(Vec<usize>, &'a [u32]),
     Bytes(&'a [u8]),
 }
 
@@ -51,16 +53,27 @@ impl<'a> Tensor<'a> {
             Self::Floats(_, values) => {
                 (0..values.rows()).map(|row| bytemuck::cast_slice(values.row(row))).collect()
             }
+            Self::Integers(_, values) => vec![bytemuck::cast_slice(values)],
             Self::Bytes(bytes) => vec![bytes],
         }
     }
 
+    /// Its size in a file.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Floats(_, values) => size_of::<f32>() * values.rows() * values.cols(),
+            Self::Integers(_, values) => size_of_val(*values),
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
+
     fn describe(&self, start: usize) -> TensorInfo {
-        let (dtype, shape, len) = match self {
-            Self::Floats(shape, values) => (Dtype::F32, shape.clone(), 4 * values.rows() * values.cols()),
-            Self::Bytes(bytes) => (Dtype::U8, vec![bytes.len()], bytes.len()),
+        let (dtype, shape) = match self {
+            Self::Floats(shape, _) => (Dtype::F32, shape.clone()),
+            Self::Integers(shape, _) => (Dtype::I32, shape.clone()),
+            Self::Bytes(bytes) => (Dtype::U8, vec![bytes.len()]),
         };
-        TensorInfo { dtype, shape, data_offsets: (start, start + len) }
+        TensorInfo { dtype, shape, data_offsets: (start, start + self.bytes()) }
     }
 }
 
@@ -108,7 +121,7 @@ pub(crate) fn write(
     tensors.iter().for_each(|(name, tensor)| checksum.add(name, &tensor.pieces()));
     header.insert("checksum".into(), checksum.finish().into());
 
-    // Floats come first, which keeps them aligned.
+    // Bytes come last, which keeps the others aligned.
     let mut ordered: Vec<_> = tensors.iter().collect();
     ordered.sort_by_key(|(_, tensor)| matches!(tensor, Tensor::Bytes(_)));
     let mut infos: Vec<(String, TensorInfo)> = Vec::new();
@@ -338,6 +351,19 @@ impl<'a> TensorFile<'a> {
         bytes.resize(tensor.len(), 0);
         self.data(tensor)?.read_exact(&mut bytes).map_err(Error::io(&self.name))?;
         Ok(tensor.bytes.get_or_init(|| bytes))
+    }
+
+    /// An `I32` tensor's bits.
+    pub(crate) fn integers(&self, name: &str) -> Result<Vec<u32>> {
+        let tensor = self.tensor(name)?;
+        if tensor.info.dtype != Dtype::I32 {
+            return Err(self.error(format!("tensor `{name}` is {}, but should be I32", tensor.info.dtype)));
+        }
+        let mut values = vec![0; tensor.len() / size_of::<u32>()];
+        self.data(tensor)?
+            .read_exact(bytemuck::cast_slice_mut(&mut values))
+            .map_err(Error::io(&self.name))?;
+        Ok(values)
     }
 
     /// Fills `out` with a tensor of as many finite values.

@@ -53,7 +53,10 @@ mod sparse_softmax;
 mod tabulated;
 mod tile;
 
-pub use bytes::{ByteAffine, ByteColumns, ByteFractions, ByteLeft, ByteRows, PackedBytes, multiply_add_bytes, multiply_bytes};
+pub use bytes::{
+    ByteAffine, ByteColumns, ByteFractions, ByteLeft, ByteRows, PackedBytes, multiply_add_bytes,
+    multiply_bytes,
+};
 pub use dense::dense_product;
 pub use draw::{QuantizedWords, WordSampler};
 pub use elementwise::{add_scaled, blend, dot, scale, sigmoid_of_sum, through_sigmoid};

@@ -205,6 +205,7 @@ fn random_model(shape: Shape) -> Result<Model> {
         vocabulary,
         parameters,
         training: None,
+        fits: Default::default(),
     })
 }
 

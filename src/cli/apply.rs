@@ -8,12 +8,12 @@ use std::{
 
 use clap::Args;
 use frbm::{
-    Boundaries, Error, Existing, Generation, Model, NbestFormat, Ngram, Result, Scored, Scorer, TokenScore,
+    Boundaries, Error, Existing, Generation, Model, NbestFormat, Ngram, Normalizer, Result, Scored, Scorer,
     Unknown,
 };
 use serde_json::{Value, json};
 
-use crate::{Global, Out, note};
+use crate::{Global, Out, note, waiting::watch};
 
 /// A model, perhaps mixed with an n-gram model.
 #[derive(Args)]
@@ -32,9 +32,10 @@ struct Mixed {
 }
 
 impl Mixed {
-    fn load(&self, global: &Global, unknown: Unknown) -> Result<Scorer> {
+    /// `configure` comes before the mixture, whose weight is fitted to the scores that it leads to.
+    fn load(&self, global: &Global, configure: impl FnOnce(&mut Scorer) -> Result<()>) -> Result<Scorer> {
         let mut scorer = Scorer::try_with_isa(Model::load(&self.model)?, global.isa)?;
-        scorer.set_unknown(unknown);
+        configure(&mut scorer)?;
         if let Some(arpa) = &self.mix {
             scorer.mix(Ngram::read_arpa(global.open(arpa)?.field(""))?, self.mix_weight.unwrap_or(0.5))?;
         }
@@ -56,11 +57,26 @@ struct Scoring {
     /// What a word outside the vocabulary costs
     #[arg(long, value_name = "COST", default_value = "spelling")]
     unknown: Unknown,
+    /// How scores become probabilities
+    #[arg(long, alias = "normaliser", value_name = "KIND", default_value = "exact")]
+    normalizer: Normalizer,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+struct Cached {
+    /// Mix in a cache of the last tokens [default: as many as its weight was fitted for]
+    #[arg(long, value_name = "TOKENS")]
+    cache: Option<Option<usize>>,
 }
 
 impl Scoring {
-    fn load(&self, global: &Global) -> Result<Scorer> {
-        self.model.load(global, self.unknown)
+    fn load(&self, global: &Global, Cached { cache }: Cached) -> Result<Scorer> {
+        let of_model = |error| Error::Invalid(format!("{}: {error}", self.model.model.display()));
+        self.model.load(global, |scorer| {
+            scorer.set_unknown(self.unknown);
+            scorer.set_normalizer(self.normalizer).map_err(of_model)?;
+            scorer.set_cache(cache.map(|tokens| tokens.unwrap_or(scorer.model().cache_settings().tokens)))
+        })
     }
 }
 
@@ -122,6 +138,8 @@ pub struct Eval {
     text: PathBuf,
     #[command(flatten)]
     layout: frbm::Layout,
+    #[command(flatten)]
+    cached: Cached,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -130,9 +148,9 @@ pub struct Eval {
 impl Eval {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let text = global.open(&self.text)?.layout(self.layout);
-        let mut scorer = self.model.load(global)?;
+        let mut scorer = self.model.load(global, self.cached)?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
-        let evaluation = scorer.evaluate(text)?;
+        let evaluation = watch(&scorer, text.progress(), || scorer.evaluate(text))?;
         unknown_note.at_the_end(&scorer);
         print_object(out, &evaluation, self.json)
     }
@@ -145,7 +163,9 @@ pub struct Score {
     /// The text, or - for standard input
     #[arg(default_value = "-")]
     text: PathBuf,
-    /// Print JSON for each line, with each token's log10 probability
+    #[command(flatten)]
+    cached: Cached,
+    /// Print JSON for each line: its tokens with their log10 probabilities, its OOVs and its perplexity
     #[arg(long)]
     json: bool,
     /// Lines do not start sentences: the words before them are taken to be average ones
@@ -159,13 +179,13 @@ pub struct Score {
 impl Score {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let text = global.open(&self.text)?;
-        let mut scorer = self.model.load(global)?;
+        let mut scorer = self.model.load(global, self.cached)?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
         if !self.json && std::io::IsTerminal::is_terminal(&std::io::stdout()) {
             note("log10 probability of each line:");
         }
         let mut stream = scorer.stream(Boundaries { bos: !self.no_bos, eos: !self.no_eos });
-        text.for_batches(|_, lines| {
+        let score_batch = |_, lines: &[String]| {
             if self.json {
                 let mut json = JsonLines::default();
                 stream.score_each(lines, |scored| out.with(|out| json.write(out, scored)))?;
@@ -177,16 +197,26 @@ impl Score {
             }
             unknown_note.on_the_way(&scorer);
             out.flush()
-        })?;
+        };
+        watch(&scorer, text.progress(), || text.for_batches(score_batch))?;
         unknown_note.at_the_end(&scorer);
         Ok(())
     }
 }
 
-/// Writes each line as a [`frbm::Sentence`], a token at a time, so that a long line is never held whole.
+/// Writes each line as a [`frbm::Sentence`] with its OOVs and perplexity, a token at a time, so that a long line is never held whole.
 #[derive(Default)]
 struct JsonLines {
     is_inside_line: bool,
+    oovs: usize,
+}
+
+/// A [`frbm::TokenScore`] that borrows its word.
+#[derive(serde::Serialize)]
+struct JsonToken<'a> {
+    word: &'a str,
+    log10: f64,
+    oov: bool,
 }
 
 impl JsonLines {
@@ -200,11 +230,14 @@ impl JsonLines {
                 if !is_first {
                     out.write_all(b",")?;
                 }
-                Ok(serde_json::to_writer(out, &TokenScore { word: word.into(), log10, oov })?)
+                self.oovs += usize::from(oov);
+                Ok(serde_json::to_writer(out, &JsonToken { word, log10, oov })?)
             }
             Scored::Line(line) => {
-                self.is_inside_line = false;
-                writeln!(out, r#"],"log10":{}}}"#, json!(line.log10))
+                let oovs = std::mem::take(self).oovs;
+                let log10 = json!(line.log10);
+                let perplexity = json!(line.perplexity());
+                writeln!(out, r#"],"log10":{log10},"oovs":{oovs},"perplexity":{perplexity}}}"#)
             }
         }
     }
@@ -225,9 +258,9 @@ pub struct Rescore {
 impl Rescore {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let list = global.open(&self.list)?;
-        let mut scorer = self.model.load(global)?;
+        let mut scorer = self.model.load(global, Cached::default())?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, list.name());
-        scorer.rescore(list, self.format, &mut out.0)?;
+        watch(&scorer, list.progress(), || scorer.rescore(list, self.format, &mut out.0))?;
         unknown_note.at_the_end(&scorer);
         Ok(())
     }
@@ -266,7 +299,7 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let mut scorer = self.model.load(global, Unknown::default())?;
+        let mut scorer = self.model.load(global, |_| Ok(()))?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, "the context");
         let characters = !scorer.model().shape().kind.has_embeddings();
         let context = (!self.context.is_empty()).then(|| self.context.join(" "));

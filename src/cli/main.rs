@@ -3,9 +3,11 @@
 mod apply;
 mod bench;
 mod curve_files;
+mod derive;
 mod progress;
 mod tokenize;
 mod train;
+mod waiting;
 
 use std::{
     io::{self, BufWriter, Write},
@@ -64,7 +66,7 @@ enum Command {
     #[command(after_help = "Examples:\n  frbm train train.txt --valid valid.txt -o model.safetensors\n  \
         frbm train novel.txt --tokenize --lowercase --min-count 2 -o novel.safetensors")]
     Train(Box<train::Train>),
-    /// Measure a text's exact perplexity
+    /// Measure a text's perplexity
     #[command(after_help = "Example:\n  frbm eval model.safetensors test.txt --mix 3gram.arpa.gz")]
     Eval(apply::Eval),
     /// Print each line's log10 probability
@@ -94,6 +96,15 @@ enum Command {
     /// Write the embeddings as word2vec text
     #[command(after_help = "Example:\n  frbm export model.safetensors -o vectors.txt")]
     Export(apply::Export),
+    /// Write each token's hidden probabilities or free energy as a NumPy file
+    #[command(after_help = "Example:\n  frbm features model.safetensors text.txt -o hidden.npy")]
+    Features(derive::Features),
+    /// Add a fitted normaliser to a model that has none, or whose weights were edited
+    #[command(
+        visible_alias = "fit-normaliser",
+        after_help = "Example:\n  frbm fit-normalizer old.safetensors train.txt -o new.safetensors"
+    )]
+    FitNormalizer(derive::FitNormalizer),
     /// Describe a model and how it was trained
     #[command(after_help = "Example:\n  frbm info model.safetensors")]
     Info(apply::Info),
@@ -153,6 +164,8 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Generate(command) => command.run(&global, out),
         Command::Neighbors(command) => command.run(out),
         Command::Export(command) => command.run(out),
+        Command::Features(command) => command.run(&global),
+        Command::FitNormalizer(command) => command.run(&global, out),
         Command::Info(command) => command.run(out),
         Command::Bench(command) => command.run(&global, out),
         Command::Completions { shell } => {

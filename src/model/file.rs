@@ -9,7 +9,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dense, Kind, Model, Parameters, Shape, TensorName};
+use super::{
+    CacheSettings, Dense, Fits, FittedNormalizer, Kind, Model, NormalizerHeader, Parameters, Shape,
+    TensorName,
+};
 use crate::{
     Alphabet, Result, TextSettings, Vocabulary,
     error::require,
@@ -29,6 +32,10 @@ struct Header {
     stride: Option<usize>,
     #[serde(default)]
     training: Option<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    normalizer: Option<NormalizerHeader>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cache: Option<CacheSettings>,
 }
 
 /// A tensor of the file: some rows of one of the [`Parameters`].
@@ -88,7 +95,7 @@ impl Model {
                 file.error("is a checkpoint, not a model; carry on its run with `frbm train --resume`")
             );
         }
-        let Header { kind, continuous, mut text, stride, training } = file.header()?;
+        let Header { kind, continuous, mut text, stride, training, normalizer, cache } = file.header()?;
         let characters = !kind.has_embeddings();
         text.alphabet = characters.then_some(text.alphabet.unwrap_or(Alphabet::Text));
         let stored_words = StoredWords::read(file, characters)?;
@@ -109,7 +116,13 @@ impl Model {
             }
         }
         vocabulary.choose_unknown(|word| parameters.word_tensors().bias.row(0)[word as usize]);
-        Ok(Self { shape, continuous: continuous || characters, text, vocabulary, parameters, training })
+        let fits = Fits {
+            normalizer: normalizer
+                .filter(|_| !characters)
+                .and_then(|header| FittedNormalizer::read(file, header, shape)),
+            cache: cache.map(CacheSettings::check).transpose().map_err(|cause| file.error(cause))?,
+        };
+        Ok(Self { shape, continuous: continuous || characters, text, vocabulary, parameters, training, fits })
     }
 
     /// Writes the model file atomically, in place of any file at `path`.
@@ -140,12 +153,15 @@ impl Model {
         }
         let words = self.vocabulary.words().join(if characters { "" } else { "\n" });
         tensors.insert(vocabulary_tensor(characters).into(), Tensor::Bytes(words.as_bytes()));
+        self.fits.normalizer.iter().for_each(|fit| fit.add_tensors(&mut tensors));
         let header = Header {
             kind: self.shape.kind,
             continuous: self.continuous,
             text: self.text,
             stride: characters.then_some(self.shape.stride),
             training: self.training.clone(),
+            normalizer: self.fits.normalizer.as_ref().map(|fit| fit.header),
+            cache: self.fits.cache,
         };
         tensor_file::write(out, &header, &tensors)
     }

@@ -4,6 +4,7 @@
 mod distinct;
 mod embeddings;
 mod file;
+mod fits;
 mod forward;
 mod head;
 mod kind;
@@ -15,6 +16,8 @@ mod windows;
 
 pub(crate) use distinct::WordIndex;
 pub use embeddings::Neighbor;
+pub use fits::{CacheSettings, NormalizerError};
+pub(crate) use fits::{Fits, FittedNormalizer, NO_WORD, NormalizerHeader, SHORTLIST};
 pub(crate) use forward::{Dropout, Forward, Mode, Targets};
 pub(crate) use head::{ContextBlock, Head, SparseWords, WordBlock};
 pub use kind::Kind;
@@ -38,6 +41,7 @@ pub struct Model {
     pub(crate) parameters: Parameters,
     /// The settings that it was trained with. Only shown, so any release's may stand here.
     pub(crate) training: Option<serde_json::Value>,
+    pub(crate) fits: Fits,
 }
 
 /// What a model is, and how it was made.
@@ -54,6 +58,10 @@ pub struct Info {
     pub continuous: bool,
     /// How it reads text.
     pub text: TextSettings,
+    /// The error of its fitted normaliser, if it has one that suits its weights.
+    pub normalizer: Option<NormalizerError>,
+    /// The cache's settings, if training fitted them.
+    pub cache: Option<CacheSettings>,
     /// The [`Settings`](crate::Settings) that it was trained with, if its file has them.
     pub training: Option<serde_json::Value>,
 }
@@ -82,6 +90,8 @@ impl Model {
             parameters: self.shape.parameters(),
             continuous: self.continuous,
             text: self.text,
+            normalizer: self.current_normalizer().map(|fit| fit.header.error),
+            cache: self.fits.cache,
             training: self.training.clone(),
         }
     }

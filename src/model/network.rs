@@ -126,7 +126,7 @@ impl<'a> Network<'a> {
     }
 
     /// The features of `words` in a slot: a view of the table, or a copy in `buffer` if one is a stand-in.
-    pub(super) fn features_of<'b>(self, slot: usize, words: &'b [u32], buffer: &'b mut Matrix) -> MatRef<'b>
+    pub(crate) fn features_of<'b>(self, slot: usize, words: &'b [u32], buffer: &'b mut Matrix) -> MatRef<'b>
     where
         'a: 'b,
     {

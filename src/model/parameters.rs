@@ -196,6 +196,15 @@ impl Parameters {
         words.chain(Layer::all_tensors_mut(&mut self.layers))
     }
 
+    /// The CRC-32 of every value.
+    pub(crate) fn checksum(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        for (_, tensor) in self.tensors() {
+            (0..tensor.rows()).for_each(|row| hasher.update(bytemuck::cast_slice(tensor.row(row))));
+        }
+        hasher.finalize()
+    }
+
     pub(crate) fn is_finite(&self) -> bool {
         use rayon::prelude::*;
         self.tensors().all(|(_, tensor)| {

@@ -51,10 +51,15 @@ impl Windows {
 }
 
 impl Model {
+    /// Whether context and state start afresh after `word`.
+    pub(crate) fn restarts_after(&self, word: u32) -> bool {
+        !self.continuous && Some(word) == self.vocabulary.end()
+    }
+
     /// Moves a context past `word`. Returns false if that ends a sentence, after which context and state
     /// start afresh.
     pub(crate) fn shift(&self, context: &mut [u32], word: u32) -> bool {
-        if !self.continuous && Some(word) == self.vocabulary.end() {
+        if self.restarts_after(word) {
             context.fill(self.vocabulary.start());
             return false;
         }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use frbm_kernels::{Isa, MatMut, MatRef, Matrix};
 
 use super::{
+    Meter,
     histories::Histories,
-    normalize::{Normalizer, Requests},
+    normalize::{ExactNormalizer, Requests},
     start,
 };
 use crate::{
@@ -35,10 +36,11 @@ impl From<u32> for Token {
 }
 
 /// All that a model remembers of the tokens so far.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct History {
     pub context: Vec<u32>,
-    state: Vec<f32>,
+    /// Empty unless the model is recurrent.
+    pub state: Vec<f32>,
 }
 
 impl History {
@@ -50,7 +52,15 @@ impl History {
         let padding = Self::padding(model, sentence_start);
         let mut context = vec![0; model.shape.context];
         start::fill_context(model, &mut context, padding);
-        Self { context, state: vec![0.0; model.shape.hidden] }
+        Self { context, state: vec![0.0; Self::state_len(model)] }
+    }
+
+    fn given(&self) -> MatRef<'_> {
+        MatRef::new(&self.state, 1, self.state.len())
+    }
+
+    pub(super) fn state_len(model: &Model) -> usize {
+        if model.shape.kind.is_recurrent() { model.shape.hidden } else { 0 }
     }
 }
 
@@ -58,16 +68,21 @@ impl History {
 #[derive(Debug)]
 pub(crate) struct Engine {
     packed: PackedWeights,
-    normalizer: Normalizer,
+    normalizer: ExactNormalizer,
+    pub(super) meter: Meter,
 }
 
 impl Engine {
     /// An engine that builds the V×H table a panel at a time.
     pub(crate) fn new(isa: Isa, model: &Model) -> Self {
-        Self { packed: PackedWeights::for_scoring(isa, model), normalizer: Normalizer::default() }
+        Self {
+            packed: PackedWeights::for_scoring(isa, model),
+            normalizer: ExactNormalizer::default(),
+            meter: Meter::default(),
+        }
     }
 
-    pub(super) fn network<'a>(&'a self, model: &'a Model) -> Network<'a> {
+    pub(crate) fn network<'a>(&'a self, model: &'a Model) -> Network<'a> {
         self.packed.with(model)
     }
 
@@ -87,25 +102,28 @@ impl Engine {
 
     /// Each token's natural log probability. Moves `history` past them.
     pub(crate) fn score(&self, model: &Model, history: &mut History, tokens: &[Token]) -> Result<Vec<f64>> {
+        self.score_with_drives(model, history, tokens, None)
+    }
+
+    /// [`score`](Self::score), which also sets each token's row of `drives`.
+    pub(super) fn score_with_drives(
+        &self,
+        model: &Model,
+        history: &mut History,
+        tokens: &[Token],
+        drives: Option<MatMut<'_>>,
+    ) -> Result<Vec<f64>> {
         Self::check(model.shape)?;
         let mut scores = vec![0.0; tokens.len()];
-        let pass = pass_size(model);
-        // A recurrent model's drives depend on each other, so a run must fit one pass.
-        let run = if model.shape.kind.is_recurrent() { pass } else { SHARED_TOKENS };
-        let network = self.network(model);
-        let mut reader = Reader::new(network);
-        let mut buffers = Vec::new();
-        for (tokens, scores) in tokens.chunks(run).zip(scores.chunks_mut(run)) {
-            let histories = self.histories(model, &mut history.context, tokens);
-            let requests = Requests::new(&histories, tokens);
-            let passes = histories.len().div_ceil(pass);
-            for range in blocks(histories.len(), histories.len().div_ceil(passes)) {
-                let drives = reader.drives(&histories, range.clone(), &history.state);
-                self.normalizer.score(network, drives, (&requests, range), &mut buffers, scores);
-            }
-            reader.carry_state(&histories, &mut history.state);
-        }
-        finite(scores)
+        self.run(model, history, tokens, Some(&mut scores), drives);
+        check_finite(&scores).map(|()| scores)
+    }
+
+    /// Each token's drive. Moves `history` past them.
+    pub(crate) fn drives(&self, model: &Model, history: &mut History, tokens: &[Token]) -> Matrix {
+        let mut drives = Matrix::zeros(tokens.len(), model.shape.hidden);
+        self.run(model, history, tokens, None, Some(drives.view_mut()));
+        drives
     }
 
     /// Moves `history` past `words` without scoring them.
@@ -113,34 +131,81 @@ impl Engine {
         if !model.shape.kind.is_recurrent() {
             return words.iter().for_each(|&word| _ = model.shift(&mut history.context, word));
         }
-        let mut reader = Reader::new(self.network(model));
-        for words in words.chunks(pass_size(model)) {
-            let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();
-            let histories = self.histories(model, &mut history.context, &tokens);
-            reader.drives(&histories, 0..histories.len(), &history.state);
-            reader.carry_state(&histories, &mut history.state);
+        let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();
+        self.run(model, history, &tokens, None, None);
+    }
+
+    fn run(
+        &self,
+        model: &Model,
+        history: &mut History,
+        tokens: &[Token],
+        mut scores: Option<&mut [f64]>,
+        mut token_drives: Option<MatMut<'_>>,
+    ) {
+        start::prepare_stand_ins_of(self, model, &history.context, tokens);
+        let pass = pass_size(model.shape);
+        // A recurrent model's drives depend on each other, so a run must fit one pass.
+        let run_length = if model.shape.kind.is_recurrent() { pass } else { SHARED_TOKENS };
+        let network = self.network(model);
+        let mut reader = Reader::new(network);
+        let mut buffers = Vec::new();
+        for run in blocks(tokens.len(), run_length) {
+            let histories = Histories::new(model, &mut history.context, &tokens[run.clone()]);
+            let requests = scores.is_some().then(|| Requests::new(&histories, &tokens[run.clone()]));
+            let passes = histories.len().div_ceil(pass);
+            for range in blocks(histories.len(), histories.len().div_ceil(passes)) {
+                let drives = reader.drives(&histories, range.clone(), history.given());
+                if let Some(out) = &mut token_drives {
+                    let rows = histories.of_token.iter().map(|&row| row as usize);
+                    for (token, row) in run.clone().zip(rows).filter(|(_, row)| range.contains(row)) {
+                        out.row(token).copy_from_slice(drives.row(row - range.start));
+                    }
+                }
+                if let (Some(scores), Some(requests)) = (&mut scores, &requests) {
+                    let scores = &mut scores[run.clone()];
+                    self.normalizer.score(network, drives, (requests, range.clone()), &mut buffers, scores);
+                    self.meter.add_scored(requests.count(range));
+                }
+            }
+            reader.carry_state(histories.next_origin, &mut history.state);
         }
+    }
+
+    /// The natural log probability of each word after its own history, which it moves past that word.
+    pub(super) fn score_apart(&self, model: &Model, steps: &mut [(History, u32)]) -> Result<Vec<f64>> {
+        let network = self.network(model);
+        let mut reader = Reader::new(network);
+        let mut scores = vec![0.0; steps.len()];
+        let pass = pass_size(model.shape);
+        for (steps, scores) in steps.chunks_mut(pass).zip(scores.chunks_mut(pass)) {
+            let (histories, given) = Histories::apart(steps.iter().map(|(history, _)| history));
+            let states =
+                Matrix::from_fn(given.len(), History::state_len(model), |row, unit| given[row].state[unit]);
+            let tokens: Vec<Token> = steps.iter().map(|&(_, word)| word.into()).collect();
+            let requests = Requests::new(&histories, &tokens);
+            let drives = reader.drives(&histories, 0..histories.len(), states.view());
+            self.normalizer.score(network, drives, (&requests, 0..histories.len()), &mut Vec::new(), scores);
+            for ((history, word), &row) in steps.iter_mut().zip(&histories.of_token) {
+                let continues = model.shift(&mut history.context, *word);
+                reader
+                    .carry_state(continues.then_some(Origin::After { row, word: *word }), &mut history.state);
+            }
+        }
+        check_finite(&scores).map(|()| scores)
     }
 
     /// The drive for the token after `history`, as one row.
     pub(crate) fn next_drive(&self, model: &Model, history: &History) -> Result<Matrix> {
         Self::check(model.shape)?;
-        let histories = self.histories(model, &mut history.context.clone(), &[0.into()]);
-        let mut reader = Reader::new(self.network(model));
-        reader.drives(&histories, 0..1, &history.state);
-        Ok(reader.forward.drives)
+        Ok(self.drives(model, &mut history.clone(), &[0.into()]))
     }
 
     /// Every word's natural log probability after `history`.
     pub(crate) fn distribution(&self, model: &Model, history: &History) -> Result<Vec<f64>> {
-        finite(self.normalizer.distribution(self.network(model), self.next_drive(model, history)?.view()))
-    }
-
-    /// [`Histories::new`], with all that the forward pass will need for them.
-    fn histories(&self, model: &Model, context: &mut [u32], tokens: &[Token]) -> Histories {
-        let histories = Histories::new(model, context, tokens);
-        start::prepare_stand_ins(self, model, &histories);
-        histories
+        let scores =
+            self.normalizer.distribution(self.network(model), self.next_drive(model, history)?.view());
+        check_finite(&scores).map(|()| scores)
     }
 
     /// A word's g_w.
@@ -169,17 +234,17 @@ impl<'a> Reader<'a> {
         Self { network, windows: Windows::default(), forward: Forward::new(network.shape) }
     }
 
-    /// The drives of a range of `histories`, which follow on from `state`.
-    fn drives(&mut self, histories: &Histories, range: Range<usize>, state: &[f32]) -> MatRef<'_> {
+    /// The drives of a range of `histories`, which follow on from the `given` states.
+    fn drives(&mut self, histories: &Histories, range: Range<usize>, given: MatRef<'_>) -> MatRef<'_> {
         histories.fill(range, &mut self.windows);
         self.forward.targets.clear();
-        self.forward.run(self.network, Mode::Scoring, &self.windows, MatRef::new(state, 1, state.len()));
+        self.forward.run(self.network, Mode::Scoring, &self.windows, given);
         self.forward.drives.view()
     }
 
-    /// Sets `state` to what follows the last token, once [`drives`](Self::drives) has had its history.
-    fn carry_state(&mut self, histories: &Histories, state: &mut [f32]) {
-        match histories.next_origin {
+    /// Sets `state` to the one that comes from `origin`, a row of the last [`drives`](Self::drives).
+    fn carry_state(&mut self, origin: Option<Origin>, state: &mut [f32]) {
+        match origin {
             Some(Origin::After { row, word }) if self.network.shape.kind.is_recurrent() => {
                 let mut target = Vec::new();
                 self.forward.targets.add(self.network, Mode::Scoring, &[word], &mut target);
@@ -190,15 +255,15 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn finite(scores: Vec<f64>) -> Result<Vec<f64>> {
+pub(crate) fn check_finite(scores: &[f64]) -> Result<()> {
     require!(
         scores.iter().all(|score| score.is_finite()),
         "the model's weights are so large that scores overflow"
     );
-    Ok(scores)
+    Ok(())
 }
 
 /// The histories in one pass over the vocabulary.
-fn pass_size(model: &Model) -> usize {
-    (PASS_VALUES / model.shape.hidden).clamp(512, 8192)
+pub(crate) fn pass_size(shape: crate::Shape) -> usize {
+    (PASS_VALUES / shape.hidden).clamp(512, 8192)
 }

@@ -4,8 +4,16 @@ use std::f64::consts::{LN_2, LN_10};
 
 use serde::Serialize;
 
-use super::{Engine, Parts, Queue, Scorer, stream::perplexity};
-use crate::{Error, Result, Text};
+use super::{
+    Engine, Parts, Scorer,
+    passage::{PART_BYTES, Part, Passage, wave_bytes},
+    piece::{Piece, PieceReader},
+    stream::perplexity,
+};
+use crate::{
+    CacheSettings, Error, Result, Text, TextSettings,
+    text::{Chunk, Chunks},
+};
 
 /// How well a model predicts a text.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -26,47 +34,94 @@ pub struct Evaluation {
     /// Under a mixture, the n-gram model's share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mix_weight: Option<f64>,
+    /// The cache's settings, if there was one. Such a figure is not comparable with those without.
+    #[serde(flatten)]
+    pub cache: Option<CacheSettings>,
 }
 
 impl Scorer {
-    /// The exact perplexity of a text, whose blank lines are skipped.
+    /// The perplexity of a text, whose blank lines are skipped.
     pub fn evaluate(&self, text: Text) -> Result<Evaluation> {
-        // For the known tokens and then the unknown: their count and their log probability.
-        let mut totals = [(0, 0.0); 2];
+        let mut tokens = 0;
+        let mut oovs = 0;
+        let mut known_ln = 0.0;
+        let mut oov_ln = 0.0;
         self.for_each_token(text, |parts| {
-            let (count, ln) = &mut totals[usize::from(parts.oov)];
-            *count += 1;
-            *ln += self.mixed(parts);
+            tokens += 1;
+            if parts.oov {
+                oovs += 1;
+                oov_ln += self.mixed(parts);
+            } else {
+                known_ln += self.mixed(parts);
+            }
         })?;
-        let [(known, known_ln), (oovs, oov_ln)] = totals;
-        let (tokens, ln): (u64, f64) = (known + oovs, known_ln + oov_ln);
+        let ln = known_ln + oov_ln;
         Ok(Evaluation {
             tokens,
             oovs,
             log10: ln / LN_10,
             perplexity: perplexity(ln, tokens),
-            perplexity_excluding_oovs: perplexity(known_ln, known),
+            perplexity_excluding_oovs: perplexity(known_ln, tokens - oovs),
             bits_per_character: (!self.model.shape.kind.has_embeddings()).then(|| -ln / LN_2 / tokens as f64),
             mix_weight: self.mix_weight(),
+            cache: self.cache(),
         })
     }
 
-    pub(super) fn for_each_token(&self, mut text: Text, mut visit: impl FnMut(Parts)) -> Result<()> {
+    pub(super) fn for_each_token(&self, mut text: Text, mut visit: impl FnMut(Parts) + Send) -> Result<()> {
         Engine::check(self.model.shape)?;
-        let mut queue = Queue::new(self, true);
-        let mut empty = true;
-        self.model.text.read(&mut text, |word| {
-            empty = false;
-            queue.push(word);
-            if queue.is_full() {
-                queue.flush().map_err(|error| error.to_string())?.into_iter().for_each(&mut visit);
+        let name = text.name().to_string();
+        let progress = text.progress();
+        let settings = self.model.text;
+        let mut chunks = Chunks::new(&mut text, settings, PART_BYTES);
+        let mut next_wave = || {
+            let mut wave = Vec::new();
+            let mut bytes = 0;
+            while bytes < wave_bytes()
+                && let Some(chunk) = chunks.next()
+            {
+                bytes += chunk.as_ref().map_or(0, Chunk::bytes);
+                wave.push(chunk.map(|chunk| ChunkPart { chunk, name: &name, settings }));
             }
+            (wave, chunks.share_read())
+        };
+
+        let mut passage = Passage::new(self, true, false);
+        let mut is_empty = true;
+        let mut visit_piece = |piece: &Piece| {
+            is_empty &= piece.parts.is_empty();
+            piece.parts.iter().copied().for_each(&mut visit);
             Ok(())
-        })?;
-        if empty {
-            return Err(Error::content(text.name(), "is empty: it has no words"));
+        };
+        let (mut wave, mut share_read) = next_wave();
+        while !wave.is_empty() {
+            progress.set(share_read);
+            let parts = wave.into_iter().collect::<Result<Vec<_>>>()?;
+            // One thread fetches the next lines while the others score these.
+            let outcome;
+            (outcome, (wave, share_read)) =
+                rayon::join(|| passage.score(&parts, &mut visit_piece), &mut next_wave);
+            outcome?;
         }
-        queue.flush()?.into_iter().for_each(visit);
-        Ok(())
+        if is_empty { Err(Error::content(name, "is empty: it has no words")) } else { Ok(()) }
+    }
+}
+
+struct ChunkPart<'a> {
+    chunk: Chunk,
+    name: &'a str,
+    settings: TextSettings,
+}
+
+impl Part for ChunkPart<'_> {
+    fn bytes(&self) -> usize {
+        self.chunk.bytes()
+    }
+
+    fn read(&self, reader: &mut PieceReader<'_>) -> Result<()> {
+        self.chunk.read(self.name, self.settings, |word| {
+            reader.push(word);
+            Ok(())
+        })
     }
 }

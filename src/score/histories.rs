@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::{Token, start};
+use super::{History, Token, start};
 use crate::{
     Model,
     model::{Origin, Windows},
@@ -66,8 +66,24 @@ impl Histories {
         self.distinct.len()
     }
 
-    pub(super) fn has_context_word(&self, word: u32) -> bool {
-        self.contexts.contains(&word)
+    /// For tokens that do not follow each other. It also lists the distinct histories, whose states the
+    /// forward pass must be given in that order.
+    pub(super) fn apart<'a>(of_tokens: impl Iterator<Item = &'a History>) -> (Self, Vec<&'a History>) {
+        let mut histories = Self::default();
+        let mut given = Vec::new();
+        let mut known = HashMap::default();
+        for (token, history) in (0..).zip(of_tokens) {
+            histories.contexts.extend_from_slice(&history.context);
+            let state_bits: &[u32] = bytemuck::cast_slice(&history.state);
+            let row = *known.entry((&history.context, state_bits)).or_insert(given.len() as u32);
+            if row as usize == given.len() {
+                histories.distinct.push((token, Origin::Given(row)));
+                given.push(history);
+            }
+            histories.of_token.push(row);
+        }
+        histories.levels.push(0..given.len());
+        (histories, given)
     }
 
     /// Sets `windows` to a range of the histories. A recurrent model's depend on each other, so it must

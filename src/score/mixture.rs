@@ -4,7 +4,7 @@
 //! probability to `<unk>`, and the n-gram's own `<unk>` probability is shared evenly by `<unk>` and the
 //! words that the n-gram lacks. Where unknown words are told apart, each takes its own part of `<unk>`.
 
-use super::{Parts, Scorer};
+use super::{Parts, Scorer, state::Owner};
 use crate::{
     Error, Model, Ngram, Result, Text,
     error::require,
@@ -34,12 +34,13 @@ impl Mixture {
         vec![self.ngram.id(START)]
     }
 
+    /// The history keeps only the words that matter, so that more [`State`](super::State)s are equal.
     pub(super) fn advance(&self, history: &mut Vec<u32>, word: &str) {
         if word == END {
             *history = self.start();
         } else {
             history.push(self.ngram.id(word));
-            history.drain(..history.len().saturating_sub(self.ngram.order()));
+            history.drain(..history.len().saturating_sub(self.ngram.order() - 1));
         }
     }
 
@@ -64,6 +65,23 @@ impl Mixture {
             self.ngram.probability(history, id)
         }
     }
+}
+
+/// The share of the second model that makes a text likeliest, given each token's probability under two.
+pub(crate) fn best_weight(pairs: &[(f64, f64)]) -> f64 {
+    // The log likelihood is concave in the weight, so bisect on its slope.
+    let mut low = 0.0;
+    let mut high = 1.0;
+    for _ in 0..30 {
+        let weight = f64::midpoint(low, high);
+        let slope = |&(first, second): &(f64, f64)| (second - first) / (first + weight * (second - first));
+        if pairs.iter().map(slope).sum::<f64>() > 0.0 {
+            low = weight;
+        } else {
+            high = weight;
+        }
+    }
+    f64::midpoint(low, high)
 }
 
 /// Back-offs that stand for zero, or are not normalised, can multiply out of range.
@@ -116,6 +134,7 @@ impl Scorer {
         let outside = ClassMass::new(&ngram, |word| word != START && vocabulary.id(word).is_none());
         self.mixture =
             Some(Mixture { ngram, weight, ids, unknown: vocabulary.unknown(), unknown_share, outside });
+        self.owner = Owner::new();
         Ok(())
     }
 
@@ -133,14 +152,7 @@ impl Scorer {
             let larger = own.max(ngram);
             pairs.push(((own - larger).exp(), (ngram - larger).exp()));
         })?;
-        // The log likelihood is concave in the weight, so bisect on its slope.
-        let (mut low, mut high) = (0.0, 1.0);
-        for _ in 0..30 {
-            let weight = f64::midpoint(low, high);
-            let slope = |&(own, ngram): &(f64, f64)| (ngram - own) / (own + weight * (ngram - own));
-            *(if pairs.iter().map(slope).sum::<f64>() > 0.0 { &mut low } else { &mut high }) = weight;
-        }
-        let weight = f64::midpoint(low, high);
+        let weight = best_weight(&pairs);
         self.mixture.iter_mut().for_each(|mixture| mixture.weight = weight);
         Ok(weight)
     }
@@ -151,6 +163,7 @@ impl Scorer {
     }
 
     /// A token's natural log probability.
+    #[inline]
     pub(super) fn mixed(&self, parts: Parts) -> f64 {
         let Some(weight) = self.mix_weight() else { return parts.own };
         let own = parts.own + (-weight).ln_1p();

@@ -1,46 +1,66 @@
-//! Putting a model to use: exact probabilities, and what is built on them.
+//! Putting a model to use: probabilities, and what is built on them.
 
+mod cache;
 mod engine;
 mod evaluate;
+mod features;
+mod fitted;
 mod generate;
 mod histories;
+mod meter;
 mod mixture;
 mod nbest;
 mod normalize;
+mod passage;
+mod piece;
 mod predict;
 mod start;
+mod state;
 mod stream;
 mod unknown;
 mod up_down;
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-pub(crate) use engine::{Engine, History, Token};
+use cache::CacheSetup;
+pub(crate) use cache::{Keys, Recall};
+pub(crate) use engine::{Engine, History, Token, check_finite, pass_size};
 pub use evaluate::Evaluation;
-use frbm_kernels::Isa;
+pub use features::Features;
+pub(crate) use fitted::{ContextScorer, Fitted, MOST_WORDS, Outputs, ScoredWords, Tables};
+use frbm_kernels::{Isa, MatMut};
 pub use generate::Generation;
+pub use meter::Meter;
 use mixture::Mixture;
+pub(crate) use mixture::best_weight;
 pub use nbest::NbestFormat;
+use piece::Parts;
 pub use predict::Prediction;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use state::Owner;
+pub use state::{State, Word};
 pub use stream::{LineScore, ScoreStream, Scored};
-use stream::{Parts, Queue};
 pub use unknown::Unknown;
 pub use up_down::TraceStep;
 
 use crate::{
     Model, Result,
+    error::require,
     text::{Spelling, UnknownWords},
 };
 
 /// Scores text under a model, alone or mixed with an n-gram model.
 ///
-/// Probabilities are exact: each is normalised over the whole vocabulary. A token's score does not
+/// Probabilities are exact unless the [`Normalizer`] is changed. A token's score does not
 /// depend on what it is batched with, or on the thread count.
 #[derive(Debug)]
 pub struct Scorer {
     model: Model,
     engine: Engine,
+    /// Set under [`Normalizer::Fitted`].
+    fitted: Option<Fitted>,
+    cache: Option<Arc<CacheSetup>>,
+    owner: Owner,
     mixture: Option<Mixture>,
     unknown: Unknown,
     /// Built when the first unknown word is met.
@@ -49,6 +69,17 @@ pub struct Scorer {
     unknown_words: Option<Mutex<UnknownWords>>,
     /// g_w of each word that has been scored without the normaliser.
     inputs: OnceLock<Vec<OnceLock<Box<[f32]>>>>,
+}
+
+/// How the scores of a context's words become probabilities.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Normalizer {
+    /// By their sum over the whole vocabulary
+    #[default]
+    Exact,
+    /// By a small function that was fitted to that sum: hundreds of times as fast, and about 0.1 nats off
+    Fitted,
 }
 
 /// Whether lines are whole sentences or fragments.
@@ -104,6 +135,9 @@ impl Scorer {
         Self {
             engine: Engine::new(isa, &model).keeping_table(),
             model,
+            fitted: None,
+            cache: None,
+            owner: Owner::new(),
             mixture: None,
             unknown: Unknown::default(),
             spelling: OnceLock::new(),
@@ -124,6 +158,54 @@ impl Scorer {
         &self.model
     }
 
+    /// Sets the normaliser of all that scores a text or a word. [`predict`](Self::predict) and
+    /// [`generate`](Self::generate) need every word's score, and so stay exact.
+    pub fn set_normalizer(&mut self, normalizer: Normalizer) -> Result<()> {
+        if normalizer == self.normalizer() {
+            return Ok(());
+        }
+        let model = &self.model;
+        if normalizer == Normalizer::Fitted {
+            require!(model.shape.kind.has_embeddings(), "only word models have a fitted normaliser");
+            let advice = "add one with `frbm fit-normalizer`";
+            require!(model.fits.normalizer.is_some(), "the model has no fitted normaliser; {advice}");
+            require!(
+                model.current_normalizer().is_some(),
+                "the model's weights have changed since its normaliser was fitted; {advice}"
+            );
+        }
+        self.fitted =
+            (normalizer == Normalizer::Fitted).then(|| Fitted::new(self.engine.network(model).isa, model));
+        self.owner = Owner::new();
+        Ok(())
+    }
+
+    /// The normaliser.
+    pub fn normalizer(&self) -> Normalizer {
+        if self.fitted.is_some() { Normalizer::Fitted } else { Normalizer::Exact }
+    }
+
+    /// A handle on how far exact scoring has come.
+    pub fn meter(&self) -> Meter {
+        self.engine.meter.clone()
+    }
+
+    /// Each token's natural log probability by the chosen normaliser, and its drive if `drives` is given.
+    /// Moves `history` past the tokens.
+    fn score_tokens(
+        &self,
+        history: &mut History,
+        tokens: &[Token],
+        drives: Option<MatMut<'_>>,
+    ) -> Result<Vec<f64>> {
+        let Some(fitted) = &self.fitted else {
+            return self.engine.score_with_drives(&self.model, history, tokens, drives);
+        };
+        let mut scores = vec![0.0; tokens.len()];
+        fitted.score(&self.engine, &self.model, history, tokens, Outputs { scores: &mut scores, drives });
+        check_finite(&scores).map(|()| scores)
+    }
+
     /// Scores one sentence.
     pub fn score(&self, sentence: &str) -> Result<Sentence> {
         Ok(self.score_batch(&[sentence], Boundaries::SENTENCE)?.remove(0))
@@ -137,7 +219,7 @@ impl Scorer {
 
     /// For the consecutive lines of one text: a continuous model carries its context across them.
     pub fn stream(&self, boundaries: Boundaries) -> ScoreStream<'_> {
-        ScoreStream::new(self, boundaries, !self.model.continuous)
+        ScoreStream::new(self, boundaries, false)
     }
 
     /// For lines that each stand on their own, as in [`score_batch`](Self::score_batch).

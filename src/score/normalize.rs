@@ -49,6 +49,11 @@ impl Requests {
         Self { sorted, starts }
     }
 
+    /// How many tokens follow `histories`.
+    pub(super) fn count(&self, histories: Range<usize>) -> usize {
+        self.starts[histories.end] - self.starts[histories.start]
+    }
+
     /// The word and the position of each token after `history` whose word is among `words`.
     fn among(&self, history: usize, words: &Range<usize>) -> impl Iterator<Item = (usize, usize)> {
         let all = &self.sorted[self.starts[history]..self.starts[history + 1]];
@@ -59,7 +64,7 @@ impl Requests {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Normalizer {
+pub(super) struct ExactNormalizer {
     pub may_keep_table: bool,
     /// Set by the one caller that builds the table.
     table_is_claimed: AtomicBool,
@@ -89,7 +94,7 @@ impl BlockBuilder {
     }
 }
 
-impl Normalizer {
+impl ExactNormalizer {
     /// The kept table, built now if this call is too small to build it in passing.
     ///
     /// While one caller builds it, the others do without and get the same scores. They must not wait: a

@@ -12,7 +12,7 @@
 
 use frbm_kernels::{Isa, add_scaled};
 
-use super::{Engine, History, Token, histories::Histories};
+use super::{Engine, History, Token};
 use crate::{
     Model,
     model::{ANY_WORD, LAST_WORD, StandIns},
@@ -41,16 +41,29 @@ pub(super) fn fill_context(model: &Model, context: &mut [u32], padding: u32) {
     }
 }
 
-/// Gives the stand-ins that `histories` hold their embeddings, unless they have them already.
-pub(super) fn prepare_stand_ins(engine: &Engine, model: &Model, histories: &Histories) {
+/// [`prepare_stand_ins`] for `context`, and for the starts of `tokens`.
+pub(super) fn prepare_stand_ins_of(engine: &Engine, model: &Model, context: &[u32], tokens: &[Token]) {
+    prepare_stand_ins(engine, model, context);
+    let mut prepared = model.vocabulary.start();
+    for padding in tokens.iter().filter_map(|token| token.padding) {
+        if padding != std::mem::replace(&mut prepared, padding) {
+            let mut context = context.to_vec();
+            fill_context(model, &mut context, padding);
+            prepare_stand_ins(engine, model, &context);
+        }
+    }
+}
+
+/// Gives the stand-ins among `words` their embeddings, unless they have them already.
+pub(super) fn prepare_stand_ins(engine: &Engine, model: &Model, words: &[u32]) {
     let network = engine.network(model);
     let StandIns { any_word, last_word } = network.stand_ins();
-    if any_word.get().is_none() && histories.has_context_word(ANY_WORD) {
+    if any_word.get().is_none() && words.contains(&ANY_WORD) {
         any_word.get_or_init(|| weighted_embedding(network.isa, model, model.word_frequencies()));
     }
     if let Some(end) = model.vocabulary.end()
         && last_word.get().is_none()
-        && histories.has_context_word(LAST_WORD)
+        && words.contains(&LAST_WORD)
     {
         // Not `get_or_init`: a thread that stole another caller's task in there would wait for itself.
         last_word.set(last_word_embedding(engine, model, end)).ok();

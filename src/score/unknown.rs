@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::Deserialize;
 
-use super::Scorer;
+use super::{Scorer, piece::Piece};
 use crate::text::{Spelling, UnknownWords};
 
 /// What a word outside the vocabulary costs. A literal `<unk>` gets the whole class's probability in both.
@@ -47,6 +47,16 @@ impl Scorer {
         if let Some(count) = &self.unknown_words {
             count.lock().unwrap_or_else(PoisonError::into_inner).add(&self.model.vocabulary, token, id);
         }
+    }
+
+    /// [`count`](Self::count) for each token of a piece.
+    pub(super) fn count_piece(&self, piece: &Piece) {
+        let Some(count) = &self.unknown_words else { return };
+        let vocabulary = &self.model.vocabulary;
+        let mut count = count.lock().unwrap_or_else(PoisonError::into_inner);
+        count.words += (piece.tokens.len() - piece.sentence_ends - piece.lacking.len()) as u64;
+        (0..piece.lacking.len())
+            .for_each(|at| count.add(vocabulary, piece.lacking.get(at), vocabulary.unknown()));
     }
 
     /// Whether a token has a probability of its own within the unknown class.

@@ -1,7 +1,7 @@
 //! Reading a text on a thread of its own, so that lines are handled in batches yet none has to wait.
 
 use std::{
-    sync::mpsc::{self, Receiver, SyncSender},
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     thread,
     time::Duration,
 };
@@ -9,16 +9,112 @@ use std::{
 use super::Text;
 use crate::{Error, Result};
 
-/// A batch ends with the line that takes it to this size.
-const BATCH_BYTES: usize = 1 << 19;
-/// Reading waits while this much is still to be handled, so that huge lines are in memory one at a time.
-const READ_AHEAD_BYTES: usize = 2 * BATCH_BYTES;
+/// A batch ends with the line that takes it to this size for each thread, or for four if there are fewer.
+const BATCH_BYTES_A_THREAD: usize = 1 << 17;
 /// A batch also ends when no line has come for this long.
 const PAUSE: Duration = Duration::from_micros(200);
+/// A line's buffer is used again unless it has grown past this.
+const REUSED_BYTES: usize = 1 << 10;
 
-/// What a line counts for, which is something even if it is empty.
-fn size(line: &str) -> usize {
-    line.len() + 8
+#[derive(Default)]
+struct Batch {
+    /// The first `len` are its lines, and the rest are buffers from earlier batches.
+    lines: Vec<String>,
+    len: usize,
+    bytes: usize,
+    /// The share of the file that had been read at its last line.
+    share_read: Option<f64>,
+}
+
+impl Batch {
+    /// Takes `line`, and leaves a spare buffer in its place.
+    fn push(&mut self, line: &mut String) {
+        // A line counts for something even if it is empty.
+        self.bytes += line.len() + 8;
+        if self.len == self.lines.len() {
+            self.lines.push(String::new());
+        }
+        std::mem::swap(&mut self.lines[self.len], line);
+        self.len += 1;
+    }
+
+    fn clear(&mut self) {
+        self.lines.retain(|line| line.capacity() <= REUSED_BYTES);
+        self.len = 0;
+        self.bytes = 0;
+    }
+}
+
+/// Where the reader leaves lines for the handler.
+#[derive(Default)]
+struct Tray {
+    batch: Batch,
+    /// Whether the handler has a batch so large that reading must wait: huge lines are held one at a time.
+    is_held_up: bool,
+    /// Whether either side has stopped.
+    is_closed: bool,
+}
+
+struct Exchange {
+    tray: Mutex<Tray>,
+    changed: Condvar,
+    batch_bytes: usize,
+}
+
+/// Closes the exchange when its side stops, even by a panic.
+struct Closer(Arc<Exchange>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.lock().is_closed = true;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Exchange {
+    fn lock(&self) -> MutexGuard<'_, Tray> {
+        self.tray.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Reads each line into the tray, until the text ends or nobody listens.
+    fn fill(&self, mut text: Text) -> Result<()> {
+        let mut line = String::new();
+        while text.read_line(&mut line)? {
+            let mut tray = self.lock();
+            tray.batch.push(&mut line);
+            tray.batch.share_read = text.share_read();
+            if tray.batch.len == 1 || tray.batch.bytes >= self.batch_bytes {
+                self.changed.notify_all();
+            }
+            let must_wait = |tray: &mut Tray| {
+                !tray.is_closed && (tray.is_held_up || tray.batch.bytes >= self.batch_bytes)
+            };
+            if self.changed.wait_while(tray, must_wait).unwrap_or_else(PoisonError::into_inner).is_closed {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Swaps the handled `batch` for the next. False at the end of the text.
+    fn next_batch(&self, batch: &mut Batch) -> bool {
+        batch.clear();
+        let mut tray = self.lock();
+        if std::mem::take(&mut tray.is_held_up) {
+            self.changed.notify_all();
+        }
+        let is_empty = |tray: &mut Tray| tray.batch.len == 0 && !tray.is_closed;
+        tray = self.changed.wait_while(tray, is_empty).unwrap_or_else(PoisonError::into_inner);
+        let mut seen = 0;
+        while tray.batch.len > seen && tray.batch.bytes < self.batch_bytes && !tray.is_closed {
+            seen = tray.batch.len;
+            tray = self.changed.wait_timeout(tray, PAUSE).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        std::mem::swap(&mut tray.batch, batch);
+        tray.is_held_up = batch.bytes > 2 * self.batch_bytes;
+        self.changed.notify_all();
+        batch.len > 0
+    }
 }
 
 impl Text {
@@ -26,51 +122,26 @@ impl Text {
     /// when the input pauses, so a program that writes a line and waits gets its answer.
     pub fn for_batches(self, mut handle: impl FnMut(u64, &[String]) -> Result<()>) -> Result<()> {
         let name = self.name().to_string();
-        let (line_sender, lines) = mpsc::sync_channel(1024);
-        let (handled_sender, handled) = mpsc::channel();
-        let reader = thread::Builder::new().spawn(move || self.send_lines(&line_sender, &handled));
+        let progress = self.progress();
+        let batch_bytes = BATCH_BYTES_A_THREAD * rayon::current_num_threads().max(4);
+        let exchange =
+            Closer(Arc::new(Exchange { tray: Mutex::default(), changed: Condvar::new(), batch_bytes }));
+        let readers_side = Closer(Arc::clone(&exchange.0));
+        let reader = thread::Builder::new().spawn(move || {
+            let closer = readers_side;
+            closer.0.fill(self)
+        });
         let reader = reader.map_err(Error::io(&name))?;
 
         let mut number = 1;
-        while let Ok(first) = lines.recv() {
-            let (batch, bytes) = gather(first, &lines);
+        let mut batch = Batch::default();
+        while exchange.0.next_batch(&mut batch) {
+            progress.set(batch.share_read);
             // The reader is not joined after this error: it may be waiting on a pipe that never closes.
-            handle(number, &batch)?;
-            number += batch.len() as u64;
-            drop(batch);
-            handled_sender.send(bytes).ok();
+            handle(number, &batch.lines[..batch.len])?;
+            number += batch.len as u64;
         }
         let panicked = |_| Err(Error::content(name, "could not be read to its end, as its reader panicked"));
         reader.join().unwrap_or_else(panicked)
     }
-
-    /// Sends each line, until the text ends or nobody listens. `handled` brings the size of each batch.
-    fn send_lines(mut self, lines: &SyncSender<String>, handled: &Receiver<usize>) -> Result<()> {
-        let mut ahead = 0;
-        let mut line = String::new();
-        while self.read_line(&mut line)? {
-            ahead += size(&line);
-            if lines.send(std::mem::take(&mut line)).is_err() {
-                break;
-            }
-            while ahead > READ_AHEAD_BYTES {
-                let Ok(bytes) = handled.recv() else { return Ok(()) };
-                ahead -= bytes;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The batch that starts with `first`, and its size.
-fn gather(first: String, lines: &Receiver<String>) -> (Vec<String>, usize) {
-    let mut bytes = size(&first);
-    let mut batch = vec![first];
-    while bytes < BATCH_BYTES
-        && let Ok(line) = lines.recv_timeout(PAUSE)
-    {
-        bytes += size(&line);
-        batch.push(line);
-    }
-    (batch, bytes)
 }

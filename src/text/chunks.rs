@@ -48,7 +48,7 @@ impl Chunk {
     }
 
     /// Its size in the file, where each line has an ending.
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.text.len() + self.lines.len()
     }
 
@@ -83,6 +83,11 @@ impl<'a> Chunks<'a> {
         let layout = text.chosen_layout();
         let open = Some(Chunk { layout, ..Chunk::default() });
         Self { text, settings: settings.with_layout(layout), chunk_bytes, open, failure: None }
+    }
+
+    /// As [`Text::share_read`].
+    pub(crate) fn share_read(&self) -> Option<f64> {
+        self.text.share_read()
     }
 
     /// Enough chunks to keep every thread busy. It is empty at the end.

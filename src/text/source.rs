@@ -11,6 +11,7 @@ use super::{
     Encoding, Layout,
     decoder::{Decoder, Fault},
     lines::{Ending, Lines},
+    progress::{Counted, FilePosition, TextProgress},
     records,
 };
 use crate::{Error, Result};
@@ -34,6 +35,9 @@ pub struct Text {
     /// A line that has been looked at, and is still to be returned.
     ahead: Option<String>,
     follows_first_rules: bool,
+    /// In a file of known length.
+    position: Option<FilePosition>,
+    progress: TextProgress,
 }
 
 impl From<String> for Text {
@@ -55,7 +59,11 @@ impl Text {
         let text = if path == Path::new("-") {
             Self::from_reader("<stdin>", io::stdin())
         } else {
-            Self::from_reader(path.display(), open_file(path)?)
+            let file = open_file(path)?;
+            let len = file.metadata().map_or(0, |metadata| metadata.len());
+            let position = FilePosition::new(len);
+            let text = Self::from_reader(path.display(), Counted(file, position.clone()));
+            Self { position: (len > 0).then_some(position), ..text }
         };
         Ok(Self { path: Some(path.to_path_buf()), ..text })
     }
@@ -75,6 +83,8 @@ impl Text {
             layout: Layout::default(),
             ahead: None,
             follows_first_rules: false,
+            position: None,
+            progress: TextProgress::default(),
         }
     }
 
@@ -115,6 +125,16 @@ impl Text {
     /// The number of the line last read, counted from one.
     pub(crate) fn line_number(&self) -> u64 {
         self.lines.number
+    }
+
+    /// A handle that tells how much of it has been handed on for scoring.
+    pub fn progress(&self) -> TextProgress {
+        self.progress.clone()
+    }
+
+    /// The share of the file that has been read, if its length is known.
+    pub(super) fn share_read(&self) -> Option<f64> {
+        self.position.as_ref().map(FilePosition::share)
     }
 
     /// What errors call it.

@@ -96,7 +96,7 @@ impl TokenizedText {
 }
 
 /// How often each number below `words` is among `tokens`.
-pub(super) fn count(tokens: &[u32], words: usize) -> Vec<u64> {
+pub(crate) fn count(tokens: &[u32], words: usize) -> Vec<u64> {
     // A task's own counts must cost less, in time and memory, than the tokens that it counts.
     let task_tokens = tokens.len().div_ceil(rayon::current_num_threads()).max(16 * words);
     let count_part = |tokens: &[u32]| {

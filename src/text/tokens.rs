@@ -6,7 +6,7 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::{
     Alphabet, END, Rules, START, Text, TextSettings, UNKNOWN, UNKNOWN_IN_CAPITALS,
-    line_reader::{Checked, LineReader},
+    line_reader::LineReader,
     prose::{self, Paragraph},
     spaces,
 };
@@ -111,9 +111,10 @@ impl TextSettings {
     }
 
     /// Passes every token of `text` to `emit`, which may refuse one with a cause.
+    #[cfg(test)]
     pub(crate) fn read(self, text: &mut Text, emit: impl FnMut(&str) -> Result<(), String>) -> Result<()> {
         let mut reader = LineReader::new(self.with_layout(text.chosen_layout()));
-        let mut checked = Checked::new(emit);
+        let mut checked = super::line_reader::Checked::new(emit);
         let mut line = String::new();
         while text.read_line(&mut line)? {
             reader.push(&line, text.has_records(), &mut |token| checked.take(token));

@@ -7,14 +7,16 @@
 //! | [`step`] | cuts a step into shards, and takes each from its words to its gradients |
 //! | [`estimator`] | within a shard, turns each drive into its gradient |
 //! | [`update`] | sums the shards' gradients and applies them |
+//! | [`fit`] | fits a normaliser and the cache's settings to the final weights |
 //!
-//! The last three share the [`order`] of the examples, the [`gradient`], the [`diagnostics`], and the
+//! `step`, `estimator` and `update` share the [`order`] of the examples, the [`gradient`], the [`diagnostics`], and the
 //! [`phase`]s that run tasks.
 //!
 //! No result depends on the clock or on the number of threads.
 
 mod diagnostics;
 mod estimator;
+mod fit;
 mod gradient;
 mod initialize;
 mod order;

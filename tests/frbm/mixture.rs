@@ -81,7 +81,8 @@ fn each_command_takes_the_mixture() {
         Folder::with_model(&Weights::tiny("frbm")).with("lm.gz", gzip(ARPA.as_bytes())).with("text", "b a\n");
     let expected = mixed("frbm", 0.5).score("b a").unwrap();
     assert_close(number(&folder.json("eval model text --mix lm.gz")["log10"]), expected.log10, 1e-9);
-    assert_eq!(folder.json("score model text --mix lm.gz"), serde_json::json!(expected));
+    let line = serde_json::json!({ "tokens": expected.tokens, "log10": expected.log10, "oovs": 0, "perplexity": expected.perplexity() });
+    assert_eq!(folder.json("score model text --mix lm.gz"), line);
     assert_eq!(
         folder.feed("rescore model --mix lm.gz", "u b a"),
         format!("u {:.6}\n", -expected.log10 * LN_10)

@@ -111,7 +111,12 @@ fn multiply_block(isa: Isa, left: impl LeftBlock, right: &PackedBytes, mut out: 
 }
 
 #[inline(always)]
-pub(super) fn multiply_panel<B: ByteElement>(left: impl LeftBlock, panel: &BytePanel, mut out: MatMut<'_>, add: bool) {
+pub(super) fn multiply_panel<B: ByteElement>(
+    left: impl LeftBlock,
+    panel: &BytePanel,
+    mut out: MatMut<'_>,
+    add: bool,
+) {
     let rows = out.rows();
     for cols in blocks(out.cols(), B::Vector::PANEL) {
         let out = out.reborrow().slice_cols(cols.clone());

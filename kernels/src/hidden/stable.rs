@@ -2,10 +2,7 @@
 //!
 //! The second part's factors lie between one and two, so they too are multiplied, not logged one by one.
 
-use super::{
-    factors::LONGEST_RUN,
-    scaled::LaneProducts,
-};
+use super::{factors::LONGEST_RUN, scaled::LaneProducts};
 use crate::{Isa, MatMut, MatRef, isa::dispatch, math::exp_of_minus_abs, simd::Vector, tile::for_vectors};
 
 /// One word's gain in one context, `Σ_j softplus(u_j + g_j) − softplus(u_j)`, with nothing prepared.

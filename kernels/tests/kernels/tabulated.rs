@@ -53,7 +53,8 @@ fn gains_and_probabilities_are_within_the_tables_rounding() {
             sizes().flat_map(|hidden| [(hidden, (6.0, 2.0)), (hidden, (200.0, 20.0))])
         {
             let drive = random.values(hidden, drive_size);
-            let inputs: Vec<_> = (0..1 + random.below(11)).map(|_| random.values(hidden, input_size)).collect();
+            let inputs: Vec<_> =
+                (0..1 + random.below(11)).map(|_| random.values(hidden, input_size)).collect();
             let rows: Vec<_> = inputs.iter().map(|input| row(isa, tabulate_input, input)).collect();
             let rows: Vec<&[TableLine]> = rows.iter().map(Vec::as_slice).collect();
             units.set(isa, &drive);
@@ -107,7 +108,8 @@ fn an_affine_map_of_fractions_is_within_its_rounding_and_needs_no_dot_product() 
         for (case, [rows, depth, outputs]) in shapes(&mut random).into_iter().enumerate() {
             // All ones times equal weights is the sum that 16 bits could not hold.
             let is_extreme = case % 4 == 0;
-            let mut value = |low: f32| if is_extreme { 1.0 } else { low + (1.0 - low) * random.unit() as f32 };
+            let mut value =
+                |low: f32| if is_extreme { 1.0 } else { low + (1.0 - low) * random.unit() as f32 };
             let inputs = Matrix::from_fn(rows, depth, |_, _| value(0.0));
             let weights = Matrix::from_fn(outputs, depth, |_, _| value(-1.0));
             let biases = random.values(outputs, 3.0);

@@ -2,7 +2,7 @@
 
 /// Words laid end to end, each as long as its weight.
 #[derive(Debug)]
-pub(super) struct Proposal {
+pub(in crate::train) struct Proposal {
     weights: Vec<f32>,
     /// Where each word ends.
     ends: Vec<f64>,
@@ -24,12 +24,12 @@ impl Proposal {
     }
 
     /// For independent draws.
-    pub(super) fn unigram(counts: &[u64]) -> Self {
+    pub(in crate::train) fn unigram(counts: &[u64]) -> Self {
         Self::new(smoothed(counts).into_iter())
     }
 
     /// For `count` distinct words: the weights are probabilities of inclusion, capped at one.
-    pub(super) fn inclusion(counts: &[u64], count: usize) -> Self {
+    pub(in crate::train) fn inclusion(counts: &[u64], count: usize) -> Self {
         if count >= counts.len() {
             return Self::new(counts.iter().map(|_| 1.0));
         }
@@ -47,7 +47,7 @@ impl Proposal {
         Self::new(weights.into_iter().map(|weight| (weight * places / rest).min(1.0)))
     }
 
-    pub(super) fn ln_weight(&self, word: u32) -> f32 {
+    pub(in crate::train) fn ln_weight(&self, word: u32) -> f32 {
         self.weights[word as usize].ln()
     }
 
@@ -59,12 +59,12 @@ impl Proposal {
         self.ends[..self.ends.len() - 1].partition_point(|&end| end <= position) as u32
     }
 
-    pub(super) fn draw(&self, uniform: f64) -> u32 {
+    pub(in crate::train) fn draw(&self, uniform: f64) -> u32 {
         self.word_at(uniform * self.total())
     }
 
     /// Systematic sampling: the words at one random offset and every whole step from it, ascending.
-    pub(super) fn distinct(&self, uniform: f64, words: &mut Vec<u32>) {
+    pub(in crate::train) fn distinct(&self, uniform: f64, words: &mut Vec<u32>) {
         words.clear();
         let last = self.ends.len() - 1;
         let mut word = 0;

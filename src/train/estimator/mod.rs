@@ -9,6 +9,7 @@ mod sampled;
 mod whole_layer;
 pub(super) mod word_step;
 
+pub(super) use candidates::Proposal;
 use frbm_kernels::{Isa, Matrix};
 pub(crate) use sampled::THINNING_FLOOR;
 pub(super) use whole_layer::WholeLayerCd;

@@ -53,11 +53,7 @@ pub(super) fn stage(
 
 /// The bytes of the tensors in a checkpoint that has a best model.
 pub(super) fn size(trainer: &Trainer) -> u64 {
-    let bytes = |tensor: &Tensor<'_>| match tensor {
-        Tensor::Floats(_, values) => 4 * values.rows() * values.cols(),
-        Tensor::Bytes(bytes) => bytes.len(),
-    };
-    tensors(trainer, Some(&trainer.model.parameters)).values().map(bytes).sum::<usize>() as u64
+    tensors(trainer, Some(&trainer.model.parameters)).values().map(Tensor::bytes).sum::<usize>() as u64
 }
 
 /// A checkpoint whose header has been read, and migrated if it is old.

@@ -4,7 +4,7 @@ use super::{Training, start::Start};
 use crate::{
     Estimator, Result, Settings, Shape,
     model::Precision,
-    train::{Trainer, estimator::precision, order::Order},
+    train::{Trainer, estimator::precision, fit::FitPlan, order::Order},
 };
 
 /// V, D, H and n. A character model's projections are gathers, as if D were one.
@@ -48,11 +48,19 @@ pub(super) fn training_work(shape: Shape, settings: &Settings, order: &Order) ->
 }
 
 /// The work of scoring, for each token and for each call.
-pub(super) fn scoring_work(shape: Shape) -> (f64, f64) {
+pub(in crate::train) fn scoring_work(shape: Shape) -> (f64, f64) {
     let [v, d, h, n] = sizes(shape);
     // One state at a time is bound by the cache, on one thread.
     let recurrence = if shape.kind.is_recurrent() { 12.0 * h * h } else { 0.0 };
     (1.15 * v * (h + 20.0) + n * d * h + recurrence, v * h * (d + 40.0))
+}
+
+/// The fit at the end of a run that trains on `tokens` in all. A character model has none.
+pub(super) fn fit_plan(shape: Shape, settings: &Settings, order: &Order, tokens: u64) -> Option<FitPlan> {
+    /// The share of training's work that it may add.
+    const SHARE: f64 = 0.07;
+    let work = SHARE * tokens as f64 * training_work(shape, settings, order);
+    shape.kind.has_embeddings().then(|| FitPlan::new(shape, work))
 }
 
 impl Training {

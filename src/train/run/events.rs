@@ -108,12 +108,14 @@ pub struct CurvePoint {
 pub struct Report {
     /// The tokens trained on, over all epochs. Zero if a run was to be resumed, but had finished.
     pub tokens: u64,
-    /// The time of training, validation and saving.
+    /// The time of training, validation, fitting and saving.
     pub seconds: f64,
     /// `tokens` over `seconds`.
     pub tokens_per_second: f64,
     /// The part of `seconds` that validation took.
     pub validation_seconds: f64,
+    /// The part that fitting the normaliser and the cache took.
+    pub fitting_seconds: f64,
     /// The validation perplexity of the model that was kept, which is the best.
     pub validation_perplexity: Option<f64>,
     /// Whether it wound down because validation had stalled.
@@ -130,6 +132,7 @@ impl Report {
             seconds: 0.0,
             tokens_per_second: 0.0,
             validation_seconds: 0.0,
+            fitting_seconds: 0.0,
             validation_perplexity,
             stopped_early: false,
             curve: Vec::new(),

@@ -44,18 +44,11 @@ pub(super) struct Checksums {
 
 impl Checksums {
     pub(super) fn new(training: &Corpus, valid: Option<&Corpus>, init: Option<&Parameters>) -> Self {
-        let of_parameters = |parameters: &Parameters| {
-            let mut hasher = crc32fast::Hasher::new();
-            for (_, tensor) in parameters.tensors() {
-                (0..tensor.rows()).for_each(|row| hasher.update(bytemuck::cast_slice(tensor.row(row))));
-            }
-            hasher.finalize()
-        };
         Self {
             training_text_crc: token_checksum(&training.tokens),
             validation_text_crc: valid.map(|valid| token_checksum(&valid.tokens)),
             vocabulary_crc: crc32fast::hash(training.vocabulary.words().join("\n").as_bytes()),
-            init_model_crc: init.map(of_parameters),
+            init_model_crc: init.map(Parameters::checksum),
         }
     }
 

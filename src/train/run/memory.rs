@@ -258,7 +258,7 @@ impl Run<'_> {
             return 0;
         }
         let Shape { kind, words, hidden, .. } = self.shape;
-        let rows = tokens.min(((1 << 21) / hidden).clamp(512, 8192));
+        let rows = tokens.min(crate::score::pass_size(self.shape));
         let slot_words = self.distinct(rows);
         // The drives and their copy for scoring, with their factors if there are hidden units.
         let copies = if kind.has_hidden_units() { 3 } else { 2 };

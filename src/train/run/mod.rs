@@ -4,7 +4,7 @@
 //! run's [`identity`] is the same. [`rounds`] then takes steps, with [`validation`] and saving between them.
 
 mod checkpoint;
-mod cost;
+pub(super) mod cost;
 mod curve;
 mod events;
 mod files;

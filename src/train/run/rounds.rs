@@ -8,14 +8,21 @@ use std::{
 use frbm_kernels::Isa;
 
 use super::{
-    CurvePoint, Event, Plan, Progress, Report, checkpoint,
+    CurvePoint, Event, Plan, Progress, Report, checkpoint, cost,
     curve::Results,
     files::Files,
     hold_out::HeldOut,
     identity::Identity,
     validation::{Probe, Sample},
 };
-use crate::{Divergence, Error, Model, Result, output::StagedFile, train::Trainer};
+use crate::{
+    Divergence, Error, Model, Result,
+    output::StagedFile,
+    train::{
+        Trainer,
+        fit::{FitText, fit_all},
+    },
+};
 
 /// Within a long round, the most work that a crash can lose.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
@@ -31,6 +38,8 @@ pub(super) struct Run {
     pub trainer: Trainer,
     pub round_steps: u64,
     pub validation: Option<Sample>,
+    /// The whole validation text.
+    pub held_out: Option<Vec<u32>>,
     pub probe: Option<Probe>,
     pub files: Files,
     pub identity: Identity,
@@ -234,9 +243,24 @@ impl Run {
         let Results { curve, best_parameters } = self.results;
         let tokens = self.trainer.order.seen(self.trainer.state.step);
         let stopped_early = self.trainer.state.schedule.stops_early();
-        let mut model = self.trainer.model;
+        let fit_plan =
+            cost::fit_plan(self.trainer.model.shape, &self.trainer.settings, &self.trainer.order, tokens);
+        let (mut model, text) = self.trainer.into_model_and_text();
         model.parameters = best_parameters.unwrap_or(model.parameters);
         self.identity.sign(&mut model);
+
+        let fitting = Instant::now();
+        if let Some(plan) = fit_plan {
+            // It fails only if scores overflow, and then the weights are still worth saving.
+            fit_all(
+                self.isa,
+                &mut model,
+                &FitText { training: &text, held_out: self.held_out.as_deref() },
+                &plan,
+            )
+            .ok();
+        }
+        let fitting_seconds = fitting.elapsed().as_secs_f64();
 
         let saving = Instant::now();
         // The finished model makes up for a checkpoint that could not be committed.
@@ -245,12 +269,13 @@ impl Run {
             model.save(path)?;
         }
         self.files.remove_checkpoint()?;
-        let seconds = seconds + saving.elapsed().as_secs_f64();
+        let seconds = seconds + fitting_seconds + saving.elapsed().as_secs_f64();
         let report = Report {
             tokens,
             seconds,
             tokens_per_second: tokens as f64 / seconds,
             validation_seconds: curve.validation_seconds,
+            fitting_seconds,
             validation_perplexity: curve.best.and_then(|best| best.validation_perplexity),
             stopped_early,
             curve: curve.points,
@@ -269,6 +294,7 @@ impl Run {
                 vocabulary: vocabulary.clone(),
                 parameters,
                 training: training.clone(),
+                fits: Default::default(),
             }
         });
         let best_step = self.results.curve.best.map_or(0, |best| best.step);

@@ -243,7 +243,11 @@ fn assemble(
         steps: trainer.state.schedule.end(),
         earlier_curve: results.curve.points.clone(),
     };
-    Ok(Start::Ready(Run { isa, trainer, round_steps, validation, probe, files, identity, results }, plan))
+    let held_out = text.validation.map(|valid| valid.corpus.tokens);
+    Ok(Start::Ready(
+        Run { isa, trainer, round_steps, validation, held_out, probe, files, identity, results },
+        plan,
+    ))
 }
 
 /// A trainer at step 0, with `init`'s parameters or random ones.
@@ -267,7 +271,7 @@ fn new_trainer(isa: Isa, identity: &Identity, corpus: Corpus, init: Option<Param
         None => initialize::random_parameters(shape, &settings, &counts),
     };
     let training = serde_json::to_value(&settings).ok();
-    let model = Model { shape, continuous, text, vocabulary, parameters, training };
+    let model = Model { shape, continuous, text, vocabulary, parameters, training, fits: Default::default() };
     Trainer::new(isa, model, settings, Tokens { ids: tokens, singletons }, &counts)
 }
 

@@ -316,7 +316,7 @@ impl Recipe {
     }
 }
 
-/// To four decimals, so that a derived default reads well and is the same on every machine.
-fn rounded(value: f64) -> f64 {
+/// To four decimals, so that a derived value reads well and is the same on every machine.
+pub(in crate::train) fn rounded(value: f64) -> f64 {
     (value * 1e4).round() / 1e4
 }

@@ -16,5 +16,6 @@ mod rules;
 
 pub(super) use batching::{SMALLEST_SHARD, shards_for};
 pub use choices::{Estimator, Optimizer, Preset};
+pub(super) use defaults::rounded;
 pub use options::{Options, Settings};
 pub(super) use resolve::{Setup, TextFacts};

@@ -61,6 +61,11 @@ pub(crate) struct Trainer {
 }
 
 impl Trainer {
+    /// Frees all else.
+    pub(super) fn into_model_and_text(self) -> (Model, Vec<u32>) {
+        (self.model, self.tokens.ids)
+    }
+
     /// `counts` are how often each word is a target, with the singletons that stand in for unknown words.
     pub(super) fn new(isa: Isa, model: Model, settings: Settings, tokens: Tokens, counts: &[u64]) -> Self {
         let shape = model.shape;

@@ -1,0 +1,84 @@
+//! The commands that write a file from a model and a text.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use frbm::{Error, Existing, Model, Result, Scorer, check_output, write_atomically};
+
+use crate::{Global, Out, apply::print_object};
+
+fn check(output: &Path, overwrite: bool, inputs: &[&Path]) -> Result<()> {
+    check_output(output, if overwrite { Existing::Overwrite } else { Existing::Refuse }, inputs)
+}
+
+#[derive(Args)]
+pub struct FitNormalizer {
+    /// The model file
+    model: PathBuf,
+    /// The training text, or much text like it, or - for standard input
+    text: PathBuf,
+    /// The model file to write
+    #[arg(short, long, value_name = "NEW")]
+    output: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    overwrite: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl FitNormalizer {
+    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
+        check(&self.output, self.overwrite, &[&self.model, &self.text])?;
+        let text = global.open(&self.text)?;
+        let mut model = Model::load(&self.model)?;
+        let error = model.fit_normalizer(text, global.isa)?;
+        model.save(&self.output)?;
+        print_object(out, &error, self.json)
+    }
+}
+
+#[derive(Args)]
+pub struct Features {
+    /// The model file
+    model: PathBuf,
+    /// The text, or - for standard input
+    text: PathBuf,
+    #[command(flatten)]
+    layout: frbm::Layout,
+    /// The .npy file for the hidden probabilities: a row for each token, with each </s>
+    #[arg(short, long, value_name = "FILE", required_unless_present = "free_energies")]
+    output: Option<PathBuf>,
+    /// The .npy file for each token's free energy
+    #[arg(long, value_name = "FILE")]
+    free_energies: Option<PathBuf>,
+    /// Replace the files if they exist
+    #[arg(long)]
+    overwrite: bool,
+}
+
+impl Features {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let outputs = [&self.output, &self.free_energies];
+        for output in outputs.into_iter().flatten() {
+            check(output, self.overwrite, &[&self.model, &self.text])?;
+        }
+        let [hidden, energies] =
+            outputs.map(|output| output.as_ref().and_then(|path| std::path::absolute(path).ok()));
+        if hidden == energies {
+            return Err(Error::Invalid("--output and --free-energies name the same file".into()));
+        }
+
+        let text = global.open(&self.text)?.layout(self.layout);
+        let scorer = Scorer::try_with_isa(Model::load(&self.model)?, global.isa)?;
+        let features = scorer.features(text)?;
+        if let Some(path) = &self.output {
+            write_atomically(path, |out| features.write_hidden(out))?;
+        }
+        if let Some(path) = &self.free_energies {
+            write_atomically(path, |out| features.write_free_energies(out))?;
+        }
+        Ok(())
+    }
+}

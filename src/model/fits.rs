@@ -1,0 +1,166 @@
+//! What is fitted to a trained model's weights and stored beside them: a normaliser, and the cache's settings.
+
+use std::collections::BTreeMap;
+
+use frbm_kernels::Matrix;
+use serde::{Deserialize, Serialize};
+
+use super::{Model, Shape};
+use crate::{
+    Result,
+    tensor_file::{Tensor, TensorFile},
+};
+
+const SHIFT: &str = "normalizer.shift";
+const CENTER: &str = "normalizer.center";
+const WEIGHTS: &str = "normalizer.weights";
+const BIASES: &str = "normalizer.biases";
+const SHORTLISTS: &str = "normalizer.shortlists";
+
+/// The words in a shortlist.
+pub(crate) const SHORTLIST: usize = 4;
+/// Fills the places that a shortlist does not use. A file has it as −1.
+pub(crate) const NO_WORD: u32 = u32::MAX;
+
+/// How far a model's fitted scores were from its exact ones, on text that the fit had not seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NormalizerError {
+    /// The root mean square of a token's error, in nats.
+    #[serde(rename = "normalizer_error")]
+    pub rms: f64,
+    /// The tokens that it was measured on.
+    #[serde(rename = "normalizer_error_tokens")]
+    pub tokens: usize,
+}
+
+/// The settings of the continuous cache.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CacheSettings {
+    /// How many tokens it remembers.
+    #[serde(rename = "cache_tokens")]
+    pub tokens: usize,
+    /// Its share of the mixture.
+    #[serde(rename = "cache_weight")]
+    pub weight: f64,
+    /// What the cosine of two contexts is multiplied by.
+    #[serde(rename = "cache_sharpness")]
+    pub sharpness: f64,
+}
+
+/// The part of a fitted normaliser that lies in the file's metadata.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NormalizerHeader {
+    /// The checksum of the weights that it was fitted to.
+    pub weights_crc: u32,
+    /// Added to ln Z, so that the mean error is zero.
+    pub offset: f64,
+    #[serde(flatten)]
+    pub error: NormalizerError,
+}
+
+/// A small function of a context that stands in for the sum over the vocabulary:
+///
+/// ```text
+/// Z ≈ exp(offset) · ( Σ_k exp(W_k·x + b_k) + Σ_{w in the last word's shortlist} exp(score(w)) )
+/// ```
+///
+/// x is σ(u + shift), or a log-bilinear model's drive. Smooth terms cannot follow the few words that take
+/// nearly all the probability after one particular word, as *street* does after *wall*. So those are scored.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct FittedNormalizer {
+    pub header: NormalizerHeader,
+    /// The mean input g of running text. It is added to each drive and taken from each input, which changes
+    /// no probability, but leaves scores that are closer to linear in x.
+    pub shift: Matrix,
+    /// The mean of x.
+    pub center: Matrix,
+    /// A row for each term.
+    pub weights: Matrix,
+    pub biases: Matrix,
+    /// For each word and then `<s>`, the words that follow it most often.
+    pub shortlists: Vec<[u32; SHORTLIST]>,
+}
+
+impl FittedNormalizer {
+    /// The words that are scored after `last`, which may be a stand-in.
+    pub(crate) fn shortlist(&self, last: u32) -> &[u32] {
+        let Some(words) = self.shortlists.get(last as usize) else { return &[] };
+        &words[..words.iter().filter(|&&word| word != NO_WORD).count()]
+    }
+
+    /// `None` if its tensors do not suit `shape`, as when a user has edited the model and left them in.
+    pub(super) fn read(file: &TensorFile<'_>, header: NormalizerHeader, shape: Shape) -> Option<Self> {
+        let terms = *file.shape(WEIGHTS).ok()?.first().filter(|&&terms| terms > 0)?;
+        let floats = |name: &str, dims: &[usize]| -> Result<Matrix> {
+            file.check_shape(name, dims)?;
+            let (cols, rows) = dims.split_last().expect("each has a dimension");
+            let mut matrix = Matrix::zeros(rows.iter().product(), *cols);
+            file.read(name, matrix.view_mut())?;
+            Ok(matrix)
+        };
+        file.check_shape(SHORTLISTS, &[shape.words + 1, SHORTLIST]).ok()?;
+        let shortlists = file.integers(SHORTLISTS).ok()?.as_chunks().0.to_vec();
+        let is_sound = |words: &[u32; SHORTLIST]| {
+            let unused = words.iter().skip_while(|&&word| (word as usize) < shape.words);
+            unused.into_iter().all(|&word| word == NO_WORD)
+        };
+        shortlists.iter().all(is_sound).then_some(())?;
+        Some(Self {
+            header,
+            shift: floats(SHIFT, &[shape.hidden]).ok()?,
+            center: floats(CENTER, &[shape.hidden]).ok()?,
+            weights: floats(WEIGHTS, &[terms, shape.hidden]).ok()?,
+            biases: floats(BIASES, &[terms]).ok()?,
+            shortlists,
+        })
+    }
+
+    pub(super) fn add_tensors<'a>(&'a self, tensors: &mut BTreeMap<String, Tensor<'a>>) {
+        for (name, row) in [(SHIFT, &self.shift), (CENTER, &self.center), (BIASES, &self.biases)] {
+            tensors.insert(name.into(), Tensor::Floats(vec![row.cols()], row.view()));
+        }
+        tensors.insert(WEIGHTS.into(), Tensor::matrix(self.weights.view()));
+        let dims = vec![self.shortlists.len(), SHORTLIST];
+        tensors.insert(SHORTLISTS.into(), Tensor::Integers(dims, self.shortlists.as_flattened()));
+    }
+}
+
+/// A model that has just been trained, or was written by hand, has neither.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Fits {
+    /// It may be stale: see [`Model::current_normalizer`].
+    pub normalizer: Option<FittedNormalizer>,
+    pub cache: Option<CacheSettings>,
+}
+
+impl CacheSettings {
+    /// The sharpest cache whose exps stay far inside `f32`.
+    const SHARPEST: f64 = 50.0;
+
+    /// For a model that has none fitted. A larger vocabulary has more rare words to remember, and its exact
+    /// scores cost enough to hide a longer cache.
+    pub(crate) fn usual(shape: Shape) -> Self {
+        Self { tokens: (shape.words / 1000 * 100).clamp(500, 2000), weight: 0.1, sharpness: 9.0 }
+    }
+
+    pub(crate) fn check(self) -> Result<Self, String> {
+        let most = crate::limits::CACHE_TOKENS;
+        if !(1..=most).contains(&self.tokens) {
+            return Err(format!("the cache must hold between 1 and {most} tokens, not {}", self.tokens));
+        }
+        if !(0.0..1.0).contains(&self.weight) || !(0.0..=Self::SHARPEST).contains(&self.sharpness) {
+            return Err(format!(
+                "the cache's weight must be from 0 to below 1, and its sharpness from 0 to {}",
+                Self::SHARPEST
+            ));
+        }
+        Ok(self)
+    }
+}
+
+impl Model {
+    /// Its fitted normaliser, unless the weights have been edited since the fit.
+    pub(crate) fn current_normalizer(&self) -> Option<&FittedNormalizer> {
+        self.fits.normalizer.as_ref().filter(|fit| fit.header.weights_crc == self.parameters.checksum())
+    }
+}

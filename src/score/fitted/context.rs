@@ -1,0 +1,71 @@
+//! One context, from its drive to the scores of a few words.
+
+use frbm_kernels::{HiddenUnits, TableLine, dot};
+
+use super::Tables;
+use crate::model::{Network, SHORTLIST};
+
+/// A token's own word and its shortlist.
+pub(crate) const MOST_WORDS: usize = 1 + SHORTLIST;
+
+#[derive(Debug, Default)]
+pub(crate) struct ContextScorer {
+    pub(super) units: HiddenUnits,
+}
+
+impl ContextScorer {
+    /// Takes a drive that has the normaliser's shift in it. Sets the unnormalised score of each of `words`,
+    /// which must be in the tables, and returns x, the input of the normaliser's terms.
+    #[inline]
+    pub(crate) fn score<'a>(
+        &'a mut self,
+        network: Network<'_>,
+        tables: &Tables,
+        drive: &'a [f32],
+        words: &[u32],
+        scores: &mut [f32],
+    ) -> &'a [f32] {
+        let isa = network.isa;
+        let scores = &mut scores[..words.len()];
+        if !network.shape.kind.has_hidden_units() {
+            let embeddings = network.features(network.shape.target());
+            for (score, &word) in scores.iter_mut().zip(words) {
+                *score = tables.target(word).term + dot(isa, drive, embeddings.row(word as usize));
+            }
+            return drive;
+        }
+
+        let mut inputs: [&[TableLine]; MOST_WORDS] = [&[]; MOST_WORDS];
+        let mut terms = [0.0; MOST_WORDS];
+        for (index, &word) in words.iter().enumerate() {
+            let target = tables.target(word);
+            inputs[index] = &target.input;
+            terms[index] = target.term;
+        }
+        self.units.set(isa, drive);
+        self.units.gains(isa, &inputs[..words.len()], scores);
+        scores.iter_mut().zip(terms).for_each(|(score, term)| *score += term);
+        self.units.probabilities()
+    }
+}
+
+/// The words that are scored for a token: its own, and then its context's shortlist.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ScoredWords {
+    words: [u32; MOST_WORDS],
+    len: usize,
+}
+
+impl ScoredWords {
+    #[inline]
+    pub(crate) fn new(word: u32, shortlist: &[u32]) -> Self {
+        let mut words = [word; MOST_WORDS];
+        words[1..].iter_mut().zip(shortlist).for_each(|(slot, &listed)| *slot = listed);
+        Self { words, len: 1 + shortlist.len() }
+    }
+
+    #[inline]
+    pub(crate) fn as_slice(&self) -> &[u32] {
+        &self.words[..self.len]
+    }
+}

@@ -1,0 +1,190 @@
+//! From a stretch of tokens to their log probabilities, on one core.
+//!
+//! Tokens go a tile at a time, so that the normaliser's terms are one matrix product:
+//!
+//! 1. Look up each token's rows. These loads do not depend on each other, so their cache misses overlap.
+//! 2. For each token, sum its drive and score its word and its shortlist, while later rows are prefetched.
+//! 3. Multiply the tile's x by the terms, and take each row's log-sum-exp with its shortlist's scores.
+
+use std::cell::RefCell;
+
+use frbm_kernels::{
+    ByteFractions, MatMut, Matrix, TableLine, add_scaled, log_sum_exp_rows, multiply_add, prefetch,
+    sum_drives,
+};
+
+use super::{ContextScorer, MOST_WORDS, Outputs, ScoredWords, Shared, Terms};
+use crate::{
+    model::SHORTLIST,
+    score::{History, Token, start},
+};
+
+/// Eight register tiles, whose bytes stay in L1.
+const TILE_TOKENS: usize = 48;
+/// How many tokens before their use rows are asked for.
+const PREFETCH_TOKENS: usize = 1;
+
+thread_local! {
+    static BUFFERS: RefCell<Buffers> = RefCell::default();
+}
+
+#[derive(Default)]
+struct Buffers {
+    context: ContextScorer,
+    steps: Vec<Step>,
+    /// u + shift, and in a second row A·p.
+    drive: Matrix,
+    state: ByteFractions,
+    /// Each token's x, in the form that the terms take.
+    fractions: ByteFractions,
+    floats: Matrix,
+    /// Each token's terms, and then its shortlist's scores.
+    summands: Matrix,
+    ln_sums: Vec<f32>,
+}
+
+/// A token of the tile.
+#[derive(Clone, Copy)]
+struct Step {
+    words: ScoredWords,
+    /// Whether a recurrent state is zero before it, and after it.
+    starts_afresh: bool,
+    ends_sentence: bool,
+    score: f32,
+}
+
+pub(super) fn score_stretch(
+    shared: Shared<'_>,
+    history: &mut History,
+    tokens: &[Token],
+    outputs: Outputs<'_>,
+) {
+    let Shared { network, fit, fitted } = shared;
+    let words = history.context.iter().copied().chain(tokens.iter().map(|token| token.word));
+    fitted.tables.fill(network, fit, words);
+
+    let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * network.shape.context);
+    let mut rest = outputs;
+    BUFFERS.with_borrow_mut(|buffers| {
+        for tokens in tokens.chunks(TILE_TOKENS) {
+            let outputs;
+            (outputs, rest) = rest.split(tokens.len());
+            buffers.look_up(shared, &mut history.context, tokens, &mut rows);
+            buffers.score_words(shared, &rows, &mut history.state, outputs.drives);
+            buffers.normalize(shared, outputs.scores);
+        }
+    });
+}
+
+impl Buffers {
+    /// Lists each token's words to score, and in `rows` its context's rows.
+    fn look_up<'a>(
+        &mut self,
+        Shared { network, fit, fitted }: Shared<'a>,
+        context: &mut [u32],
+        tokens: &[Token],
+        rows: &mut Vec<&'a [TableLine]>,
+    ) {
+        self.steps.clear();
+        rows.clear();
+        for token in tokens {
+            if let Some(padding) = token.padding {
+                start::fill_context(network.model, context, padding);
+                fitted.tables.fill(network, fit, context.iter().copied());
+            }
+            rows.extend(context.iter().enumerate().map(|(slot, &word)| fitted.tables.context(word, slot)));
+            let words = ScoredWords::new(token.word, fit.shortlist(context[context.len() - 1]));
+            let ends_sentence = !network.model.shift(context, token.word);
+            if ends_sentence {
+                fitted.tables.fill(network, fit, context[..1].iter().copied());
+            }
+            self.steps.push(Step {
+                words,
+                starts_afresh: token.padding.is_some(),
+                ends_sentence,
+                score: 0.0,
+            });
+        }
+    }
+
+    fn score_words(
+        &mut self,
+        Shared { network, fit, fitted }: Shared<'_>,
+        rows: &[&[TableLine]],
+        state: &mut [f32],
+        mut drives: Option<MatMut<'_>>,
+    ) {
+        let isa = network.isa;
+        let hidden = network.shape.hidden;
+        let order = network.shape.context;
+        let terms = fit.weights.rows();
+        let tokens = self.steps.len();
+        self.drive.reshape(2, hidden);
+        self.summands.reshape(tokens, terms + SHORTLIST);
+        match fitted.terms {
+            Terms::Bytes(_) => self.fractions.reshape(tokens, hidden),
+            Terms::Floats(_) => self.floats.reshape(tokens, hidden),
+        }
+
+        for index in 0..tokens {
+            let later = index + PREFETCH_TOKENS;
+            if let Some(step) = self.steps.get(later) {
+                rows[later * order..][..order].iter().for_each(|row| prefetch(row));
+                step.words.as_slice().iter().for_each(|&word| prefetch(&fitted.tables.target(word).input));
+            }
+
+            let step = &mut self.steps[index];
+            let (mut drive, mut carried) = self.drive.view_mut().split_rows(1);
+            let drive = drive.row(0);
+            sum_drives(isa, &rows[index * order..][..order], drive);
+            if let Some(recurrence) = &fitted.recurrence {
+                if step.starts_afresh {
+                    state.fill(0.0);
+                }
+                self.state.reshape(1, hidden);
+                self.state.set_row(isa, 0, state);
+                recurrence.apply(isa, &self.state, carried.reborrow());
+                add_scaled(isa, drive, 1.0, carried.row(0));
+            }
+            if let Some(drives) = &mut drives {
+                drives.row(index).copy_from_slice(drive);
+                add_scaled(isa, drives.row(index), -1.0, fit.shift.row(0));
+            }
+
+            let mut scores = [f32::NEG_INFINITY; MOST_WORDS];
+            let x = self.context.score(network, &fitted.tables, drive, step.words.as_slice(), &mut scores);
+            step.score = scores[0];
+            self.summands.row_mut(index)[terms..].copy_from_slice(&scores[1..]);
+            match fitted.terms {
+                Terms::Bytes(_) => self.fractions.set_row(isa, index, x),
+                Terms::Floats(_) => self.floats.row_mut(index).copy_from_slice(x),
+            }
+
+            if fitted.recurrence.is_some() && step.ends_sentence {
+                state.fill(0.0);
+            } else if fitted.recurrence.is_some() {
+                let word = step.words.as_slice()[0];
+                self.context.units.after_word(isa, &fitted.tables.target(word).input, state);
+            }
+        }
+    }
+
+    fn normalize(&mut self, Shared { network, fit, fitted }: Shared<'_>, scores: &mut [f64]) {
+        let isa = network.isa;
+        let mut terms = self.summands.view_mut().slice_cols(0..fit.weights.rows());
+        match &fitted.terms {
+            Terms::Bytes(map) => map.apply(isa, &self.fractions, terms),
+            Terms::Floats(weights) => {
+                (0..terms.rows()).for_each(|row| terms.row(row).copy_from_slice(fit.biases.row(0)));
+                multiply_add(isa, self.floats.view(), weights, terms);
+            }
+        }
+        self.ln_sums.resize(scores.len(), 0.0);
+        log_sum_exp_rows(isa, self.summands.view(), &mut self.ln_sums);
+        for ((out, step), ln_sum) in scores.iter_mut().zip(&self.steps).zip(&self.ln_sums) {
+            let ln = step.score - ln_sum - fit.header.offset as f32;
+            // No probability is above one, whatever the fit says. Unlike `min`, this keeps a NaN.
+            *out = if ln > 0.0 { 0.0 } else { ln.into() };
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Scoring a word at a time, as a decoder does.
+
+use std::{
+    borrow::Cow,
+    cell::RefCell,
+    f64::consts::LN_10,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use super::{Engine, History, Scorer, Token, engine::check_finite, fitted::Outputs, start};
+use crate::{Result, error::require, text::END};
+
+/// All that a scorer remembers of the words so far.
+///
+/// It never changes, and a copy shares its values. Equal states give equal scores to whatever follows, so a
+/// beam search can merge their hypotheses. Only the scorer that made a state takes it, and only until that
+/// scorer's normaliser or mixture is changed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct State {
+    owner: Owner,
+    /// The context's ids, the bits of a recurrent state, and the n-gram model's history.
+    values: Arc<[u32]>,
+}
+
+/// Tells a scorer's states from those of any other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Owner(u64);
+
+impl Owner {
+    pub(super) fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(MADE.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// What a [`State`] is advanced by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Word<'a> {
+    /// As in [`Scorer::advance`].
+    Text(&'a str),
+    /// A position in the model's [vocabulary](crate::Vocabulary::words).
+    Id(u32),
+}
+
+/// A state, opened so that it can be moved on.
+#[derive(Default)]
+struct Position {
+    history: History,
+    ngram_history: Vec<u32>,
+}
+
+thread_local! {
+    /// Spares a single `advance` its allocations.
+    static POSITION: RefCell<Position> = RefCell::default();
+}
+
+impl Scorer {
+    /// The state before a sentence's first word. Without `bos`, the words before it are taken to be average
+    /// ones.
+    ///
+    /// With the fitted normaliser, the first call tabulates the commonest words, in a fraction of a second.
+    pub fn start(&self, bos: bool) -> Result<State> {
+        Engine::check(self.model.shape)?;
+        let history = History::new(&self.model, bos);
+        start::prepare_stand_ins(&self.engine, &self.model, &history.context);
+        if let Some(fitted) = &self.fitted {
+            fitted.fill_commonest(&self.engine, &self.model);
+        }
+        Ok(self.close(&Position { history, ngram_history: self.ngram_start(bos) }))
+    }
+
+    /// The log10 probability of `word` after `state`, and the state after it. Over a sentence and then
+    /// `</s>`, these add up to exactly what [`score`](Self::score) gives.
+    ///
+    /// `word` is read as the model reads text. If that makes several tokens of it, or none, it gets their total.
+    pub fn advance(&self, state: &State, word: &str) -> Result<(f64, State)> {
+        self.advance_one(state, Word::Text(word))
+    }
+
+    /// [`advance`](Self::advance), by a position in the model's [vocabulary](crate::Vocabulary::words).
+    pub fn advance_id(&self, state: &State, id: u32) -> Result<(f64, State)> {
+        self.advance_one(state, Word::Id(id))
+    }
+
+    /// [`advance`](Self::advance) for each pair. The exact normaliser takes one pass over the vocabulary for
+    /// them all, and normalises equal states once.
+    pub fn advance_batch(&self, steps: &[(&State, Word<'_>)]) -> Result<Vec<(f64, State)>> {
+        if self.fitted.is_some() {
+            return steps.iter().map(|&(state, word)| self.advance_one(state, word)).collect();
+        }
+        let mut histories = Vec::with_capacity(steps.len());
+        let mut ngram_histories = Vec::with_capacity(steps.len());
+        let mut tokens = Vec::with_capacity(steps.len());
+        for &(state, word) in steps {
+            let mut position = Position::default();
+            self.open(state, &mut position)?;
+            histories.push(position.history);
+            ngram_histories.push(position.ngram_history);
+            tokens.push(self.tokens_of(word)?);
+        }
+
+        // Nearly every word is one token, and so there is nearly always one round.
+        let mut totals = vec![0.0; steps.len()];
+        for round in 0..tokens.iter().map(Vec::len).max().unwrap_or(0) {
+            let unfinished: Vec<usize> =
+                (0..steps.len()).filter(|&step| round < tokens[step].len()).collect();
+            let take = |&step: &usize| (std::mem::take(&mut histories[step]), tokens[step][round].1);
+            let mut moving: Vec<(History, u32)> = unfinished.iter().map(take).collect();
+            let scores = self.engine.score_apart(&self.model, &mut moving)?;
+            for ((step, (history, id)), score) in unfinished.into_iter().zip(moving).zip(scores) {
+                histories[step] = history;
+                totals[step] += self.log10_of(&tokens[step][round].0, id, score, &mut ngram_histories[step]);
+            }
+        }
+        let close = |(history, ngram_history)| self.close(&Position { history, ngram_history });
+        Ok(totals.into_iter().zip(histories.into_iter().zip(ngram_histories).map(close)).collect())
+    }
+
+    fn advance_one(&self, state: &State, word: Word<'_>) -> Result<(f64, State)> {
+        let Some(fitted) = &self.fitted else {
+            return Ok(self.advance_batch(&[(state, word)])?.remove(0));
+        };
+        POSITION.with_borrow_mut(|position| {
+            self.open(state, position)?;
+            let mut step = |token: &str, id: u32| {
+                let mut score = [0.0];
+                let outputs = Outputs { scores: &mut score, drives: None };
+                fitted.score(&self.engine, &self.model, &mut position.history, &[Token::from(id)], outputs);
+                check_finite(&score).map(|()| self.log10_of(token, id, score[0], &mut position.ngram_history))
+            };
+            let total = match self.known_token(word) {
+                Some((token, id)) => step(token, id)?,
+                None => self
+                    .tokens_of(word)?
+                    .iter()
+                    .try_fold(0.0, |sum, (token, id)| step(token, *id).map(|log10| sum + log10))?,
+            };
+            Ok((total, self.close(position)))
+        })
+    }
+
+    /// The token and its id, if `word` is in the vocabulary as it stands.
+    fn known_token<'a>(&'a self, word: Word<'a>) -> Option<(&'a str, u32)> {
+        let vocabulary = &self.model.vocabulary;
+        match word {
+            Word::Id(id) => Some((vocabulary.words().get(id as usize)?, id)),
+            Word::Text(text) => {
+                let id = vocabulary.id_or_unknown(text);
+                (id != vocabulary.unknown()).then_some((text, id))
+            }
+        }
+    }
+
+    fn tokens_of<'a>(&'a self, word: Word<'a>) -> Result<Vec<(Cow<'a, str>, u32)>> {
+        if let Some((token, id)) = self.known_token(word) {
+            return Ok(vec![(token.into(), id)]);
+        }
+        let vocabulary = &self.model.vocabulary;
+        let text = match word {
+            Word::Text(text) => text,
+            Word::Id(id) => {
+                let words = vocabulary.words().len();
+                return Err(crate::Error::Invalid(format!(
+                    "no word has the id {id}: the vocabulary has {words}"
+                )));
+            }
+        };
+        let mut tokens = Vec::new();
+        let mut add = |token: &str| tokens.push((token.to_string().into(), vocabulary.id_or_unknown(token)));
+        if self.model.text.split(text, &mut add) {
+            add(END);
+        }
+        Ok(tokens)
+    }
+
+    /// A token's log10 probability, from the engine's `score` for it.
+    fn log10_of(&self, token: &str, id: u32, score: f64, ngram_history: &mut Vec<u32>) -> f64 {
+        let mut parts = self.parts_of(token, id, ngram_history);
+        parts.own += score;
+        self.mixed(parts) / LN_10
+    }
+
+    fn open(&self, state: &State, position: &mut Position) -> Result<()> {
+        require!(state.owner == self.owner, "the state is from another model, or one with other settings");
+        require!(self.cache.is_none(), "a state does not hold a cache; score whole texts, or do without it");
+        let (context, rest) = state.values.split_at(self.model.shape.context);
+        let (recurrent, ngram_history) = rest.split_at(History::state_len(&self.model));
+        context.clone_into(&mut position.history.context);
+        bytemuck::cast_slice::<u32, f32>(recurrent).clone_into(&mut position.history.state);
+        ngram_history.clone_into(&mut position.ngram_history);
+        Ok(())
+    }
+
+    fn close(&self, Position { history, ngram_history }: &Position) -> State {
+        let values = history.context.iter().chain(bytemuck::cast_slice(&history.state)).chain(ngram_history);
+        State { owner: self.owner, values: values.copied().collect() }
+    }
+}

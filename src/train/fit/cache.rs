@@ -1,0 +1,42 @@
+//! Chooses the cache's weight and sharpness on held-out text.
+
+use frbm_kernels::Matrix;
+use rayon::prelude::*;
+
+use crate::{
+    CacheSettings, Model,
+    score::{Engine, Fitted, History, Keys, Outputs, Recall, Token, best_weight},
+    train::settings::rounded,
+};
+
+/// The likelihood is so flat around the best sharpness that a finer choice gains nothing.
+const SHARPNESSES: [f32; 6] = [3.0, 5.0, 7.0, 9.0, 12.0, 16.0];
+/// A short text may say that the cache is all that is needed, which no other text would bear out.
+const HEAVIEST: f64 = 0.5;
+
+/// The model's own probabilities come from its fitted normaliser, which is close enough for two numbers.
+pub(super) fn fit(engine: &Engine, fitted: &Fitted, model: &Model, words: &[u32]) -> CacheSettings {
+    let usual = CacheSettings::usual(model.shape);
+    let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();
+    let mut scores = vec![0.0; tokens.len()];
+    let mut keys = Matrix::zeros(tokens.len(), model.shape.hidden);
+    let outputs = Outputs { scores: &mut scores, drives: Some(keys.view_mut()) };
+    fitted.score(engine, model, &mut History::new(model, true), &tokens, outputs);
+    Keys::new(engine, model).of_drives(keys.view_mut());
+
+    // The first token sees no other.
+    let windows: Vec<_> = (1..words.len()).map(|at| at.saturating_sub(usual.tokens)..at).collect();
+    let recall = Recall { isa: engine.network(model).isa, keys: keys.view(), words, windows: &windows };
+    let cached = recall.probabilities(SHARPNESSES);
+    let own: Vec<f64> = scores.iter().skip(1).map(|ln| ln.exp().max(f64::MIN_POSITIVE)).collect();
+
+    let at_sharpness = |index: usize| {
+        let pairs: Vec<(f64, f64)> =
+            own.iter().zip(&cached).map(|(&own, all)| (own, all[index].into())).collect();
+        let weight = rounded(best_weight(&pairs).min(HEAVIEST));
+        let ln: f64 = pairs.iter().map(|(own, cached)| (own + weight * (cached - own)).ln()).sum();
+        (ln, CacheSettings { weight, sharpness: SHARPNESSES[index].into(), ..usual })
+    };
+    let fits: Vec<_> = (0..SHARPNESSES.len()).into_par_iter().map(at_sharpness).collect();
+    fits.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map_or(usual, |(_, settings)| settings)
+}

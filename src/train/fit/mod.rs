@@ -1,0 +1,181 @@
+//! What is fitted once the weights are final: the [normaliser](FittedNormalizer) and the cache's settings.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | [`plan`] | divides the work that may be spent |
+//! | [`sample`] | chooses the text that is learnt from, and the shortlists |
+//! | [`examples`] | gives each context its x and an estimate of its ln Z |
+//! | [`regression`] | learns the terms from those |
+//! | [`cache`] | chooses the cache's weight and sharpness |
+//!
+//! As in training, no result depends on the clock or on the number of threads.
+
+mod cache;
+mod examples;
+mod plan;
+mod regression;
+mod sample;
+
+use frbm_kernels::{Isa, Matrix, sum_rows};
+pub(super) use plan::FitPlan;
+
+use self::{examples::ExampleMaker, regression::Regression, sample::Sampler};
+use crate::{
+    Model, NormalizerError, Result, Text,
+    error::require,
+    limits,
+    model::{FittedNormalizer, NormalizerHeader},
+    parallel::on_usable_threads,
+    random::{Key, Purpose},
+    score::{Engine, Fitted, History, Outputs, Token, check_finite},
+    text::{Corpus, VocabularyRule},
+    train::settings::rounded,
+};
+
+pub(super) fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(format!("F_{name}")).map_or(default, |value| value.parse().unwrap())
+}
+
+/// The texts of a fit, as ids.
+pub(super) struct FitText<'a> {
+    pub training: &'a [u32],
+    /// Text that the model was not trained on. Without it, the fit is measured on `training`.
+    pub held_out: Option<&'a [u32]>,
+}
+
+impl Model {
+    /// Fits a normaliser to this word model's weights, in place of any that it has, so that it can score
+    /// with [`Normalizer::Fitted`](crate::Normalizer::Fitted). Training does this itself.
+    ///
+    /// `text` should be the training text, or much text like it. Its last twentieth is kept for measuring
+    /// the error.
+    pub fn fit_normalizer(&mut self, text: Text, isa: Isa) -> Result<NormalizerError> {
+        require!(
+            self.shape.kind.has_embeddings(),
+            "only word models have a fitted normaliser; a character model's exact one is as fast"
+        );
+        on_usable_threads(|| {
+            let rule = VocabularyRule::Given(self.vocabulary.clone());
+            let tokens = Corpus::read(&mut [text], self.text, rule)?.tokens;
+            let (training, held_out) = tokens.split_at(tokens.len() - tokens.len() / 20);
+            let text = FitText { training, held_out: Some(held_out).filter(|tokens| !tokens.is_empty()) };
+            let plan = FitPlan::on_its_own(self.shape, training.len());
+            limits::check_memory_if_large("the fit", plan.bytes(self.shape))?;
+            let engine = Engine::new(isa, self);
+            fit_normalizer(&engine, self, &text, &plan).map(|(error, _)| error)
+        })
+    }
+}
+
+/// Gives a word model that has just been trained its normaliser, and with held-out text its cache's settings.
+pub(super) fn fit_all(isa: Isa, model: &mut Model, text: &FitText<'_>, plan: &FitPlan) -> Result<()> {
+    let engine = Engine::new(isa, model);
+    let (_, fitted) = fit_normalizer(&engine, model, text, plan)?;
+    let clock = std::time::Instant::now();
+    if let Some(held_out) = text.held_out {
+        let held_out = &held_out[..held_out.len().min(plan.cache_tokens)];
+        model.fits.cache = Some(cache::fit(&engine, &fitted, model, held_out));
+    }
+    if knob("LOG", 0.0) > 0.0 {
+        eprintln!("cache {:?}", clock.elapsed());
+    }
+    Ok(())
+}
+
+/// After an error, the model has no normaliser.
+fn fit_normalizer(
+    engine: &Engine,
+    model: &mut Model,
+    text: &FitText<'_>,
+    plan: &FitPlan,
+) -> Result<(NormalizerError, Fitted)> {
+    let key = Key::new(0).purpose(Purpose::Fit);
+    let fit = learn(engine, model, text.training, plan, key);
+    model.fits.normalizer = Some(fit);
+
+    let clock = std::time::Instant::now();
+    let tokens = Sampler::new(model, text.held_out.unwrap_or(text.training), key).plain(plan.measured_tokens);
+    let fitted = Fitted::new(engine.network(model).isa, model);
+    let error = calibrate(engine, &fitted, model, &tokens).inspect_err(|_| model.fits.normalizer = None)?;
+    if knob("LOG", 0.0) > 0.0 {
+        eprintln!("measure {:?}", clock.elapsed());
+    }
+    Ok((error, fitted))
+}
+
+fn learn(engine: &Engine, model: &Model, text: &[u32], plan: &FitPlan, key: Key) -> FittedNormalizer {
+    let clock = std::time::Instant::now();
+    let sampler = Sampler::new(model, text, key);
+    let mut fit = FittedNormalizer {
+        header: NormalizerHeader { weights_crc: model.parameters.checksum(), ..NormalizerHeader::default() },
+        shift: mean_input(engine, model, &sampler),
+        center: Matrix::default(),
+        weights: Matrix::default(),
+        biases: Matrix::default(),
+        shortlists: sampler.shortlists(plan.counted_tokens),
+    };
+
+    let maker = ExampleMaker::new(engine.network(model), engine, &fit, &sampler, plan);
+    let mut regression: Option<Regression> = None;
+    if knob("LOG", 0.0) > 0.0 {
+        eprintln!("{plan:?}\nsetup {:?}", clock.elapsed());
+    }
+    for round in 0..plan.rounds {
+        let clock = std::time::Instant::now();
+        let examples = maker.make(round);
+        let made = clock.elapsed();
+        let start = || Regression::new(maker.first_terms(), &examples, plan, key);
+        regression.get_or_insert_with(start).learn(&examples);
+        if knob("LOG", 0.0) > 0.0 {
+            eprintln!("examples {made:?} steps {:?}", clock.elapsed() - made);
+        }
+    }
+    regression.expect("a plan has a round").finish(&mut fit);
+    fit
+}
+
+/// The mean g_w of running text, or zeros in a model without hidden units.
+fn mean_input(engine: &Engine, model: &Model, sampler: &Sampler<'_>) -> Matrix {
+    const TOKENS: usize = 8192;
+    let network = engine.network(model);
+    let mut input = Matrix::zeros(1, model.shape.hidden);
+    if model.shape.kind.has_hidden_units() {
+        let slot = model.shape.target();
+        let words: Vec<u32> = sampler.plain(TOKENS).iter().map(|token| token.word).collect();
+        let mut embedding = Matrix::zeros(1, model.shape.features);
+        let share = knob("GM", 1.0) as f32 / words.len() as f32;
+        sum_rows(network.isa, embedding.row_mut(0), share, network.features(slot).gather(&words));
+        network.project(slot, embedding.view(), input.view_mut());
+    }
+    input
+}
+
+/// Sets the offset that makes the mean error on `tokens` zero, and records the error that is left.
+fn calibrate(
+    engine: &Engine,
+    fitted: &Fitted,
+    model: &mut Model,
+    tokens: &[Token],
+) -> Result<NormalizerError> {
+    /// The fit's own mean error is already about that of a sample of this size, so a smaller one counts for less.
+    const TRUSTED_TOKENS: usize = 300;
+    let exact = engine.score(model, &mut History::new(model, true), tokens)?;
+    let errors = |model: &Model| -> Result<Vec<f64>> {
+        let mut scores = vec![0.0; tokens.len()];
+        let outputs = Outputs { scores: &mut scores, drives: None };
+        fitted.score(engine, model, &mut History::new(model, true), tokens, outputs);
+        check_finite(&scores)?;
+        Ok(scores.iter().zip(&exact).map(|(fitted, exact)| fitted - exact).collect())
+    };
+    fn header(model: &mut Model) -> &mut NormalizerHeader {
+        &mut model.fits.normalizer.as_mut().expect("it has just been fitted").header
+    }
+
+    let offset = errors(model)?.iter().sum::<f64>() / (tokens.len() + TRUSTED_TOKENS) as f64;
+    header(model).offset = rounded(offset);
+    let squares: f64 = errors(model)?.iter().map(|error| error * error).sum();
+    let error =
+        NormalizerError { rms: rounded((squares / tokens.len() as f64).sqrt()), tokens: tokens.len() };
+    header(model).error = error;
+    Ok(error)
+}

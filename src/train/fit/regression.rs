@@ -1,0 +1,214 @@
+//! Learns the normaliser's terms by least squares, with Adam.
+//!
+//! It works on inputs that are centred and scaled, with one more input that is constant and so stands for
+//! the biases. A step's examples are cut into shards, whose gradients are added in order.
+
+use frbm_kernels::{AdamStep, Isa, Matrix, Packed, add_rows, dot, multiply, scale, softmax};
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use rayon::prelude::*;
+
+use super::{
+    FitPlan,
+    examples::{FirstTerms, Group},
+    knob,
+    plan::SHARD_EXAMPLES,
+};
+use crate::{model::FittedNormalizer, random::Key};
+
+const WARM_UP_STEPS: f32 = 20.0;
+/// The examples from which the inputs' mean and spread are taken.
+const MEASURED_EXAMPLES: usize = 8192;
+
+/// How x becomes an input of the regression.
+struct Scaling {
+    center: Vec<f32>,
+    /// One over the spread of x, averaged over its units.
+    factor: f32,
+    /// The last input. Above one, it lets the biases move faster than the weights.
+    constant: f32,
+}
+
+pub(super) struct Regression {
+    isa: Isa,
+    scaling: Scaling,
+    /// A row for each term, whose last value times the constant input is its bias.
+    weights: Matrix,
+    packed: Packed,
+    first_moments: Matrix,
+    second_moments: Matrix,
+    shards: Vec<Shard>,
+    step: usize,
+    plan: FitPlan,
+    key: Key,
+}
+
+#[derive(Default)]
+struct Shard {
+    inputs: Matrix,
+    /// Each example's terms and then its shortlist, which become their gradients.
+    summands: Matrix,
+    targets: Vec<f32>,
+    gradient: Matrix,
+}
+
+impl Regression {
+    pub(super) fn new(first: FirstTerms, examples: &[Group], plan: &FitPlan, key: Key) -> Self {
+        let isa = first.isa;
+        let (terms, hidden) = (first.weights.rows(), first.weights.cols());
+        let scaling = Scaling::of(examples, hidden);
+        let mean_total = examples[0].ln_totals.iter().sum::<f32>() / examples[0].ln_totals.len() as f32;
+
+        // The other terms start small and at random, with half of the sum. They learn the rarer words.
+        let from_words = (terms as f64 * knob("WORDS", 0.5)) as usize;
+        let mut random = key.child(2).stream(0);
+        let mut weights = Matrix::zeros(terms, hidden + 1);
+        let spread = knob("INIT", 0.03) as f32;
+        for term in 0..terms {
+            let (bias, row) = weights.row_mut(term).split_last_mut().expect("it has the constant input");
+            if term < from_words {
+                row.copy_from_slice(first.weights.row(term));
+                *bias = first.biases[term] + dot(isa, row, &scaling.center);
+                scale(isa, row, scaling.factor.recip());
+            } else {
+                row.fill_with(|| spread * random.sample::<f32, _>(StandardNormal));
+                *bias = mean_total - (terms as f32).ln();
+            }
+            *bias /= scaling.constant;
+        }
+        Self {
+            isa,
+            scaling,
+            packed: Packed::default(),
+            first_moments: Matrix::zeros(terms, hidden + 1),
+            second_moments: Matrix::zeros(terms, hidden + 1),
+            weights,
+            shards: (0..plan.shards).map(|_| Shard::default()).collect(),
+            step: 0,
+            plan: *plan,
+            key: key.child(3),
+        }
+    }
+
+    /// Takes one round's steps.
+    pub(super) fn learn(&mut self, examples: &[Group]) {
+        let rate = knob("LR", 0.003) as f32;
+        let huber = knob("HUBER", 1.0) as f32;
+        for _ in 0..self.plan.round_steps {
+            let Self { isa, scaling, packed, .. } = self;
+            packed.set(*isa, self.weights.view().t());
+            let key = self.key.child(self.step as u64);
+            self.shards.par_iter_mut().enumerate().for_each(|(index, shard)| {
+                shard.draw(examples, scaling, packed.shape().1, key, index);
+                shard.find_gradient(*isa, packed, huber);
+            });
+            self.update(rate);
+        }
+    }
+
+    fn update(&mut self, rate: f32) {
+        const BETA_1: f32 = 0.9;
+        const BETA_2: f32 = 0.99;
+        let (total, others) = self.shards.split_first_mut().expect("there is a shard");
+        others
+            .iter()
+            .for_each(|shard| add_rows(self.isa, total.gradient.view_mut(), 1.0, shard.gradient.view()));
+
+        let left = 1.0 - self.step as f32 / (self.plan.rounds * self.plan.round_steps) as f32;
+        self.step += 1;
+        let schedule = left.min(self.step as f32 / WARM_UP_STEPS);
+        let correction = (1.0 - BETA_2.powi(self.step as i32)).sqrt() / (1.0 - BETA_1.powi(self.step as i32));
+        let rate = rate * schedule * correction;
+        let step = AdamStep { rate, beta1: BETA_1, beta2: BETA_2, epsilon: 1e-8, keep: 1.0 };
+        for term in 0..self.weights.rows() {
+            step.apply(
+                self.isa,
+                self.weights.row_mut(term),
+                total.gradient.row_mut(term),
+                self.first_moments.row_mut(term),
+                self.second_moments.row_mut(term),
+            );
+        }
+    }
+
+    /// Gives `fit` the terms, as they apply to x itself.
+    pub(super) fn finish(self, fit: &mut FittedNormalizer) {
+        let Scaling { center, factor, constant } = self.scaling;
+        let terms = self.weights.rows();
+        let hidden = center.len();
+        fit.weights = Matrix::from_fn(terms, hidden, |term, unit| factor * self.weights.row(term)[unit]);
+        fit.biases = Matrix::from_fn(1, terms, |_, term| {
+            constant * self.weights.row(term)[hidden] - dot(self.isa, fit.weights.row(term), &center)
+        });
+        fit.center = Matrix::from_fn(1, hidden, |_, unit| center[unit]);
+    }
+}
+
+impl Scaling {
+    fn of(examples: &[Group], hidden: usize) -> Self {
+        let mut sums = vec![0.0; hidden];
+        let mut squares = 0.0;
+        let mut count = 0.0;
+        let rows = examples.iter().flat_map(|group| group.inputs.chunks(hidden).map(|row| (row, group.step)));
+        for (row, step) in rows.take(MEASURED_EXAMPLES) {
+            for (sum, &byte) in sums.iter_mut().zip(row) {
+                let x = f64::from(step * f32::from(byte));
+                *sum += x;
+                squares += x * x;
+            }
+            count += 1.0;
+        }
+        let variance =
+            (squares - sums.iter().map(|sum| sum * sum).sum::<f64>() / count) / count / hidden as f64;
+        Self {
+            center: sums.iter().map(|sum| (sum / count) as f32).collect(),
+            // An untrained model's x hardly varies, and must not be blown up into noise.
+            factor: variance.max(1e-4).sqrt().recip() as f32,
+            constant: knob("CONST", 6.0) as f32,
+        }
+    }
+}
+
+impl Shard {
+    fn draw(&mut self, examples: &[Group], scaling: &Scaling, terms: usize, key: Key, index: usize) {
+        let hidden = scaling.center.len();
+        let mut random = key.stream(index);
+        self.inputs.reshape(SHARD_EXAMPLES, hidden + 1);
+        self.summands.reshape(SHARD_EXAMPLES, terms + 1);
+        self.targets.clear();
+        let picks: [(&Group, usize); SHARD_EXAMPLES] = std::array::from_fn(|_| {
+            let group = &examples[random.random_range(0..examples.len())];
+            (group, random.random_range(0..group.ln_totals.len()))
+        });
+        for (row, &(group, example)) in picks.iter().enumerate() {
+            self.summands.row_mut(row)[terms] = group.ln_shortlists[example];
+            self.targets.push(group.ln_totals[example]);
+        }
+        for (row, &(group, example)) in picks.iter().enumerate() {
+            if let Some((later, example)) = picks.get(row + 4) {
+                frbm_kernels::prefetch(&later.inputs[example * hidden..][..hidden]);
+            }
+            let bytes = &group.inputs[example * hidden..][..hidden];
+            let inputs = self.inputs.row_mut(row);
+            for ((input, &byte), center) in inputs.iter_mut().zip(bytes).zip(&scaling.center) {
+                *input = (f32::from(byte) * group.step - center) * scaling.factor;
+            }
+            inputs[hidden] = scaling.constant;
+        }
+    }
+
+    /// The direction in which the squared error falls.
+    fn find_gradient(&mut self, isa: Isa, weights: &Packed, largest: f32) {
+        let terms = weights.shape().1;
+        multiply(isa, self.inputs.view(), weights, self.summands.view_mut().slice_cols(0..terms));
+        for (row, target) in self.targets.iter().enumerate() {
+            // The gradient of a log-sum-exp is the softmax.
+            let summands = self.summands.row_mut(row);
+            let error = target - softmax(isa, summands) as f32;
+            scale(isa, summands, error.clamp(-largest, largest));
+        }
+        self.gradient.reshape(terms, self.inputs.cols());
+        let of_terms = self.summands.view().slice_cols(0..terms);
+        multiply(isa, of_terms.t(), self.inputs.view(), self.gradient.view_mut());
+    }
+}
