@@ -20,7 +20,8 @@ def test_compressed_json_lines_give_the_same_model_and_scores(
         assert model.evaluate(path, field="body") == model.evaluate(lines)
         with pytest.raises(ValueError, match='no field "text"'):
             model.evaluate(path)
-    assert model.rescore([json.dumps({"line": "u-1 the cat"})], field="line") == model.rescore(["u-1 the cat"])
+    record = json.dumps({"line": "u-1 the cat"})
+    assert model.rescore([record], field="line") == model.rescore(["u-1 the cat"])
 
 
 def test_the_text_options_are_keywords(model: frbm.Model, tiny: dict) -> None:

@@ -12,6 +12,7 @@ mod progress;
 mod prose;
 mod records;
 mod repeats;
+mod search;
 mod settings;
 mod signature;
 mod source;

@@ -1,5 +1,7 @@
 //! Cutting a line at its white space, which for most texts is all the tokenising that there is.
 
+use super::search::has_character;
+
 /// The bytes that are searched at once: one for each bit of a mask.
 const BLOCK: usize = 64;
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
@@ -18,7 +20,8 @@ pub(super) fn is_space(character: char) -> bool {
 /// a whole block without a branch, and then walks over them.
 #[inline]
 pub(super) fn for_each_word(line: &str, mut visit: impl FnMut(&str)) {
-    if has_wide_space(line) {
+    let may_start_space = |byte| matches!(byte, 0xc2 | 0xe1..=0xe3);
+    if has_character(line, may_start_space, is_space) {
         return line.split(is_space).filter(|word| !word.is_empty()).for_each(visit);
     }
     let bytes = line.as_bytes();
@@ -40,11 +43,6 @@ pub(super) fn for_each_word(line: &str, mut visit: impl FnMut(&str)) {
     if word_start < line.len() {
         visit(&line[word_start..]);
     }
-}
-
-/// Whether `line` has a space from beyond ASCII.
-fn has_wide_space(line: &str) -> bool {
-    !line.is_ascii() && line.chars().any(|character| !character.is_ascii() && is_space(character))
 }
 
 /// A bit for each byte of `block`, which is set if the byte is at most the space.

@@ -1,13 +1,16 @@
 //! From lines to tokens: words with `</s>` after each sentence, or characters.
 
-use std::{borrow::Cow, io::Write};
+use std::{borrow::Cow, io::Write, iter};
 
-use unicode_normalization::{UnicodeNormalization, is_nfc};
+use unicode_normalization::{
+    IsNormalized, UnicodeNormalization, char::canonical_combining_class, is_nfc, is_nfc_quick,
+};
 
 use super::{
     Alphabet, END, Rules, START, Text, TextSettings, UNKNOWN, UNKNOWN_IN_CAPITALS,
     line_reader::LineReader,
     prose::{self, Paragraph},
+    search::has_character,
     spaces,
 };
 use crate::{Error, Result};
@@ -28,7 +31,7 @@ impl TextSettings {
                 text = text.replace(DOTTED_I, "i").into();
             }
         }
-        if text.is_ascii() || is_nfc(&text) { text } else { Cow::Owned(text.nfc().collect()) }
+        if is_composed(&text) { text } else { Cow::Owned(text.nfc().collect()) }
     }
 
     /// One word as text would give it: [normalised](Self::normalize), and with `<UNK>` as `<unk>`.
@@ -195,6 +198,20 @@ impl<Emit: FnMut(&str)> Words<Emit> {
         self.after_written_end = false;
         (self.emit)(word);
     }
+}
+
+fn is_composed(text: &str) -> bool {
+    // Latin letters come before these bytes, and the gaps are the common Cyrillic and Chinese characters.
+    let may_start = |byte| matches!(byte, 0xcc..=0xcf | 0xd2..=0xe3 | 0xea..);
+    let may_change = |character| match character {
+        // Greek, kana and Hangul syllables are common enough to be worth sparing the tables.
+        'Α'..='ώ' | 'ぁ'..='ゖ' | 'ァ'..='ヿ' | '가'..='힣' => false,
+        _ => {
+            canonical_combining_class(character) != 0
+                || is_nfc_quick(iter::once(character)) != IsNormalized::Yes
+        }
+    };
+    !has_character(text, may_start, may_change) || is_nfc(text)
 }
 
 fn may_have_capitals(text: &str) -> bool {

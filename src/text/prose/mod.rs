@@ -1,9 +1,10 @@
 //! Raw prose: its [`typography`], its [`sentences`] and its [`words`].
 //!
-//! Unicode's rules (UAX #29) find the boundaries, and [`abbreviations`] overrule some. A model must read
+//! Unicode's rules (UAX #29) find the [`boundaries`], and [`abbreviations`] overrule some. A model must read
 //! text as it did in training, so a change to what any of this gives needs new [`Rules`](super::Rules).
 
 mod abbreviations;
+mod boundaries;
 mod sentences;
 mod typography;
 mod words;

@@ -1,15 +1,10 @@
 //! Finding the sentences of a paragraph.
 
-use unicode_normalization::char::is_combining_mark;
-use unicode_segmentation::UnicodeSegmentation;
-
-use super::{abbreviations::sentence_goes_on, is_in_word, simplify};
+use super::{abbreviations::sentence_goes_on, boundaries, is_in_word, simplify};
 use crate::text::{Rules, spaces};
 
 /// Lines that run on for longer than this without the end of a sentence are not one sentence.
 const LONGEST_WRAPPED_SENTENCE_BYTES: usize = 4096;
-/// What Unicode's splitter gets to see of each end of a long run of symbols.
-const RUN_END_BYTES: usize = 64;
 const OPENING: [char; 6] = ['"', '\'', '(', '[', '«', '‹'];
 const CLOSING: [char; 7] = ['"', '\'', ')', ']', '>', '»', '›'];
 
@@ -85,7 +80,7 @@ impl Paragraph {
     }
 
     fn sentence_ends(&self) -> Vec<usize> {
-        let mut ends = unicode_sentence_ends(&self.text);
+        let mut ends = boundaries::sentence_ends(&self.text);
         if self.rules != Rules::First {
             let mut start = 0;
             ends.retain(|&end| {
@@ -135,46 +130,4 @@ fn split_unwrapped_lines(sentence: &str, starts_line: bool, visit: &mut impl FnM
 
 fn without_closing(text: &str) -> &str {
     text.trim_end_matches(|character: char| character.is_whitespace() || CLOSING.contains(&character))
-}
-
-/// Where each sentence of `text` ends by Unicode's rules, to which a line break is here a space.
-///
-/// After a full stop the library looks ahead from each closing bracket anew, which takes quadratic time.
-/// So it is not shown the middle of a long run of symbols.
-fn unicode_sentence_ends(text: &str) -> Vec<usize> {
-    let mut shown = String::with_capacity(text.len());
-    // For each gap, its place in `shown` and the bytes that are left out up to its end.
-    let mut gaps = Vec::new();
-    let mut copied = 0;
-    let mut run_start = 0;
-    let run_ends = text.char_indices().filter(|&(_, character)| ends_run(character));
-    for (at, character) in run_ends.chain([(text.len(), '.')]) {
-        if at - run_start > 4 * RUN_END_BYTES {
-            shown.push_str(&text[copied..text.floor_char_boundary(run_start + RUN_END_BYTES)]);
-            copied = text.floor_char_boundary(at - RUN_END_BYTES);
-            gaps.push((shown.len(), copied - shown.len()));
-        }
-        run_start = at + character.len_utf8();
-    }
-    shown.push_str(&text[copied..]);
-
-    let in_text = |at: usize| {
-        let gaps_before = &gaps[..gaps.partition_point(|&(place, _)| place < at)];
-        at + gaps_before.last().map_or(0, |&(_, left_out)| left_out)
-    };
-    let unwrapped = shown.replace('\n', " ");
-    unwrapped
-        .split_sentence_bound_indices()
-        .map(|(start, sentence)| in_text(start + sentence.len()))
-        .collect()
-}
-
-/// Whether `character` is more than a symbol or an accent, as far as sentences go.
-fn ends_run(character: char) -> bool {
-    if character.is_ascii() {
-        return character.is_ascii_alphanumeric() || matches!(character, '.' | '!' | '?');
-    }
-    // Two marks of half-width kana count as letters elsewhere.
-    let is_accent = is_combining_mark(character) || matches!(character, '\u{ff9e}' | '\u{ff9f}');
-    character.is_alphanumeric() && !is_accent
 }

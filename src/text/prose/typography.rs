@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 
 use super::is_in_word;
+use crate::text::search::has_character;
 
 /// `text` with straight quotes, and without invisible characters or the underscores of `_emphasis_`.
 pub(in crate::text) fn simplify(text: &str) -> Cow<'_, str> {
-    let is_changed = |character: char| !character.is_ascii() && plain_form(character) != Some(character);
-    let text: Cow<'_, str> = match !text.is_ascii() && text.contains(is_changed) {
+    let may_start_changed = |byte| matches!(byte, 0xc2 | 0xca | 0xe2 | 0xef);
+    let is_changed = |character: char| plain_form(character) != Some(character);
+    let text: Cow<'_, str> = match has_character(text, may_start_changed, is_changed) {
         true => text.chars().filter_map(plain_form).collect(),
         false => text.into(),
     };

@@ -8,7 +8,7 @@ use crate::text::{MARKERS, Rules, TextSettings};
 /// Splits `chunk`, which has no spaces, at Unicode's word boundaries, but not inside `<s>`, `</s>`, `<unk>`
 /// or `<UNK>`, nor before the full stop of an abbreviation.
 pub(in crate::text) fn split_words(chunk: &str, settings: TextSettings, emit: &mut impl FnMut(&str)) {
-    if chunk.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+    if chunk.chars().all(is_common_letter) {
         return emit(chunk);
     }
     let mut resume = 0;
@@ -34,5 +34,22 @@ pub(in crate::text) fn split_words(chunk: &str, settings: TextSettings, emit: &m
         };
         emit(token);
         resume = at + token.len();
+    }
+}
+
+/// Whether it is an ASCII digit, or a Latin, Greek or Cyrillic letter. Unicode's rules never part two of these.
+fn is_common_letter(character: char) -> bool {
+    character.is_ascii_alphanumeric()
+        || matches!(character, 'À'..='Ö' | 'Ø'..='ö' | 'ø'..='ɏ' | 'Α'..='Ρ' | 'Σ'..='ώ' | 'Ѐ'..='ҁ')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn common_letters_are_one_word_by_unicodes_rules() {
+        let letters: String = ('\0'..='\u{500}').filter(|&character| is_common_letter(character)).collect();
+        assert_eq!(letters.split_word_bounds().count(), 1);
     }
 }

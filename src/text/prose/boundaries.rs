@@ -1,0 +1,137 @@
+//! Unicode's sentence boundaries, in linear time.
+//!
+//! The library spends as long on every character, and after a full stop it looks ahead from each closing
+//! bracket anew. So it is shown the text without the stretches that decide nothing.
+
+use std::ops::Range;
+
+use unicode_normalization::char::is_combining_mark;
+use unicode_segmentation::UnicodeSegmentation;
+
+/// What is shown of each end of a long run of symbols.
+const RUN_END_BYTES: usize = 64;
+/// The characters of Unicode's class ATerm.
+const FULL_STOPS: [char; 4] = ['.', '\u{2024}', '\u{fe52}', '\u{ff0e}'];
+
+/// Where each sentence of `text` ends. A line break counts as a space.
+pub(super) fn sentence_ends(text: &str) -> Vec<usize> {
+    let without_words = Abridged::new(text, inner_words(text));
+    let shown = Abridged::new(&without_words.text, inner_symbols(&without_words.text));
+    let unwrapped = shown.text.replace('\n', " ");
+    let ends = unwrapped.split_sentence_bound_indices().map(|(start, sentence)| start + sentence.len());
+    ends.map(|end| without_words.original_place(shown.original_place(end))).collect()
+}
+
+/// A text with some stretches left out.
+struct Abridged {
+    text: String,
+    /// For each stretch, its place in `text` and the bytes that are left out up to its end.
+    gaps: Vec<(usize, usize)>,
+}
+
+impl Abridged {
+    /// The stretches to leave out must be in order.
+    fn new(original: &str, left_out: Vec<Range<usize>>) -> Self {
+        let mut text = String::new();
+        let mut gaps = Vec::with_capacity(left_out.len());
+        let mut copied = 0;
+        for stretch in left_out {
+            text.push_str(&original[copied..stretch.start]);
+            copied = stretch.end;
+            gaps.push((text.len(), copied - text.len()));
+        }
+        text.push_str(&original[copied..]);
+        Self { text, gaps }
+    }
+
+    fn original_place(&self, at: usize) -> usize {
+        let gaps_before = &self.gaps[..self.gaps.partition_point(|&(place, _)| place < at)];
+        at + gaps_before.last().map_or(0, |&(_, left_out)| left_out)
+    }
+}
+
+fn is_terminator(byte: u8) -> bool {
+    matches!(byte, b'.' | b'!' | b'?')
+}
+
+/// In ASCII without a terminator, no rule looks past the first letter or back beyond the last. These are the
+/// stretches between the two.
+fn inner_words(text: &str) -> Vec<Range<usize>> {
+    /// A shorter stretch costs more to leave out than to show.
+    const SHORTEST_BYTES: usize = 8;
+    let mut stretches = Vec::new();
+    let mut start = 0;
+    for part in text.as_bytes().split(|&byte| is_terminator(byte) || !byte.is_ascii()) {
+        if let Some(first) = part.iter().position(u8::is_ascii_alphabetic)
+            && let Some(last) = part.iter().rposition(u8::is_ascii_alphabetic)
+            && last - first > SHORTEST_BYTES
+        {
+            stretches.push(start + first + 1..start + last);
+        }
+        start += part.len() + 1;
+    }
+    stretches
+}
+
+/// The middle of each long run of symbols, spaces and accents that follows a full stop.
+fn inner_symbols(text: &str) -> Vec<Range<usize>> {
+    let mut stretches = Vec::new();
+    for (at, full_stop) in text.match_indices(FULL_STOPS) {
+        let start = at + full_stop.len();
+        let end = text[start..].find(ends_run).map_or(text.len(), |length| start + length);
+        if end - start > 4 * RUN_END_BYTES {
+            let middle_start = text.floor_char_boundary(start + RUN_END_BYTES);
+            stretches.push(middle_start..text.floor_char_boundary(end - RUN_END_BYTES));
+        }
+    }
+    stretches
+}
+
+fn ends_run(character: char) -> bool {
+    if character.is_ascii() {
+        return character.is_ascii_alphanumeric() || is_terminator(character as u8);
+    }
+    // Two marks of half-width kana count as letters elsewhere.
+    let is_accent = || is_combining_mark(character) || matches!(character, '\u{ff9e}' | '\u{ff9f}');
+    FULL_STOPS.contains(&character) || (character.is_alphanumeric() && !is_accent())
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn what_is_left_out_moves_no_boundary() {
+        let brackets = ")".repeat(300);
+        let pieces = [
+            "words, words",
+            "Word",
+            "A",
+            "b",
+            " ",
+            " ",
+            ".",
+            ".",
+            "?",
+            "\"",
+            "5",
+            "É",
+            "é",
+            "。",
+            "語",
+            "\u{301}",
+        ];
+        let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);
+        for round in 0..3000 {
+            let mut piece = |_| pieces[rng.random_range(0..pieces.len())];
+            let mut text: String = (0..20).map(&mut piece).collect();
+            if round % 20 == 0 {
+                text = format!("{text}A.{brackets} {}{text}", piece(0));
+            }
+            let ends = text.split_sentence_bound_indices().map(|(start, sentence)| start + sentence.len());
+            assert_eq!(sentence_ends(&text), ends.collect::<Vec<_>>(), "{text}");
+        }
+    }
+}
