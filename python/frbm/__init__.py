@@ -3,17 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ._kenlm import Config, LoadMethod
 from ._model import Model
 from ._native import VERSION as __version__
+from ._native import FullScoreReturn, State
 from ._train import train
 
-__all__ = ["Model", "__version__", "kernels", "train"]
+LanguageModel = Model
+"""The name in KenLM's example."""
+
+# `decoders` is left out, since importing it needs pyctcdecode.
+__all__ = [
+    "Config",
+    "FullScoreReturn",
+    "LanguageModel",
+    "LoadMethod",
+    "Model",
+    "State",
+    "__version__",
+    "kernels",
+    "train",
+]
 
 if TYPE_CHECKING:
+    from . import decoders as decoders
     from . import kernels
 else:
     # Scoring a sentence should not wait for NumPy to be imported.
     def __getattr__(name: str) -> object:
-        if name == "kernels":
-            return import_module(".kernels", __name__)
+        if name in ("decoders", "kernels"):
+            return import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

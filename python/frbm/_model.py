@@ -6,16 +6,18 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
+from ._kenlm import Config
 from ._keywords import to_json
-from ._native import Scorer
-from ._text import Sentence, StrPath, Text, batches, file_source, line, source
+from ._native import Scorer, Stepper
+from ._text import Sentence, Source, StrPath, Text, file_source, line, source
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+    from ._native import _Setup
 
     Format = Literal["moses", "kaldi"] | None
 
@@ -26,42 +28,65 @@ class _Mix(NamedTuple):
     weight: float
 
 
-class Model:
+class Model(Stepper):
     """A model file, loaded. With `mix`, an ARPA file, probabilities are averaged with that n-gram
     model's, whose share is `mix_weight`, or a half. `encoding` is the ARPA file's.
 
     A word outside the vocabulary gets the probability of `<unk>` times that of its spelling. With
-    `unknown="class"` it gets the whole of `<unk>`'s, as in KenLM."""
+    `unknown="class"` it gets the whole of `<unk>`'s, as in KenLM.
+
+    `normalizer="fitted"` scores hundreds of times as fast as `"exact"`, and a little off. `cache` mixes
+    in a cache of so many recent tokens, or with `True`, of the size that training fitted it for."""
+
+    path: bytes | None = None
+    """The absolute path of the file that it came from, in bytes as KenLM has it."""
 
     report: dict[str, Any] | None = None
     """How training went, if this model came from `train`."""
 
     _mix: _Mix | None = None
     _unknown: Literal["spelling", "class"] = "spelling"
+    _normalizer: Literal["exact", "fitted"] = "exact"
+    _cache: int | None = None
 
     def __init__(
         self,
         path: StrPath,
+        config: Config | None = None,
         *,
         threads: int | None = None,
         isa: str = "auto",
         unknown: Literal["spelling", "class"] = "spelling",
+        normalizer: Literal["exact", "fitted"] = "exact",
+        cache: int | None = None,
         mix: StrPath | None = None,
         mix_weight: float | None = None,
         encoding: str = "utf-8",
     ) -> None:
+        if config is not None and not isinstance(config, Config):
+            raise TypeError(f"config must be a frbm.Config, not a {type(config).__name__}")
         if mix is not None:
             self._mix = _Mix(os.path.abspath(mix), encoding, 0.5 if mix_weight is None else mix_weight)
         elif mix_weight is not None:
             raise ValueError("mix_weight needs mix")
         self._threads, self._isa = threads, isa
         self._unknown = unknown
+        self._normalizer = normalizer
+        self._cache = cache
         self._load(os.fsdecode(path))
+        self.path = os.fsencode(os.path.abspath(path))
 
     def _load(self, file: str | bytes) -> None:
+        self._scorer = Scorer.load(file, self._threads, self._isa, self._setup())
+
+    def _setup(self) -> _Setup:
         mix = self._mix
         arpa = (file_source(mix.path, mix.encoding), mix.weight) if mix else None
-        self._scorer = Scorer.load(file, self._threads, self._isa, json.dumps(self._unknown), arpa)
+        return json.dumps(self._unknown), json.dumps(self._normalizer), self._cache, arpa
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle's oldest protocols would try to store the native base class by itself.
+        return _unloaded, (type(self),), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         cached = ("embeddings", "vocabulary")
@@ -69,7 +94,7 @@ class Model:
         return state | {"_scorer": self._scorer.to_bytes()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({name: value for name, value in state.items() if name != "_scorer"})
         self._load(state["_scorer"])
 
     def __repr__(self) -> str:
@@ -98,6 +123,16 @@ class Model:
         return table
 
     @property
+    def unknown(self) -> Literal["spelling", "class"]:
+        """What a word outside the vocabulary costs."""
+        return self._unknown
+
+    @property
+    def normalizer(self) -> Literal["exact", "fitted"]:
+        """The normaliser that it scores with."""
+        return self._normalizer
+
+    @property
     def mix_weight(self) -> float | None:
         """The n-gram model's share, if there is one."""
         return self._mix.weight if self._mix else None
@@ -109,7 +144,7 @@ class Model:
     def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
         """The log10 probability. Without `bos`, the words before the sentence are taken to be average
         ones. Without `eos`, `</s>` is scored only where it is written."""
-        return self._scorer.score([line(sentence, strip=eos)], bos, eos)[0]
+        return self._scorer.score(line(sentence, strip=eos), bos, eos)
 
     def full_scores(
         self, sentence: Sentence, bos: bool = True, eos: bool = True
@@ -127,12 +162,9 @@ class Model:
         self, sentences: Iterable[Sentence], bos: bool = True, eos: bool = True
     ) -> NDArray[np.float64]:
         """`score` for each sentence, but faster. The iterable is read a batch at a time."""
-        import numpy as np
-
         if isinstance(sentences, str | bytes | os.PathLike):
             raise TypeError("score_batch takes an iterable of sentences, such as a list or an open file")
-        scores = (self._scorer.score(batch, bos, eos) for batch in batches(sentences, strip=eos))
-        return np.fromiter(chain.from_iterable(scores), np.float64)
+        return self._scorer.score_batch(sentences, bos, eos)
 
     def evaluate(
         self,
@@ -145,9 +177,32 @@ class Model:
     ) -> dict[str, Any]:
         """The perplexity, with the counts behind it, of a file or an iterable of sentences. The
         keywords are the flags of `frbm eval`."""
-        lines = source(text, encoding, field)
-        lines = lines._replace(keep_blank_lines=keep_blank_lines, sentence_per_line=sentence_per_line)
-        return self._scorer.evaluate(lines)
+        return self._scorer.evaluate(_laid_out(text, encoding, field, keep_blank_lines, sentence_per_line))
+
+    def features(
+        self,
+        text: Text,
+        *,
+        encoding: str = "utf-8",
+        field: str | None = None,
+        keep_blank_lines: bool = False,
+        sentence_per_line: bool = False,
+    ) -> NDArray[np.float32]:
+        """A row of the H hidden probabilities for each token that `evaluate` would score, `</s>` too."""
+        return self._scorer.features(_laid_out(text, encoding, field, keep_blank_lines, sentence_per_line))
+
+    def free_energies(
+        self,
+        text: Text,
+        *,
+        encoding: str = "utf-8",
+        field: str | None = None,
+        keep_blank_lines: bool = False,
+        sentence_per_line: bool = False,
+    ) -> NDArray[np.float64]:
+        """The free energy of each of the tokens of `features`, in its context."""
+        lines = _laid_out(text, encoding, field, keep_blank_lines, sentence_per_line)
+        return self._scorer.free_energies(lines)
 
     def predict(self, context: Sentence = "", k: int = 10) -> list[tuple[str, float]]:
         """The `k` likeliest words after the start of a sentence, with their probabilities."""
@@ -216,10 +271,18 @@ class Model:
         """Sets the n-gram model's share to the one that best predicts `held_out`, and returns it."""
         if self._mix is None:
             raise ValueError("there is no n-gram model to fit a weight for; load the model with mix")
-        arpa = file_source(self._mix.path, self._mix.encoding)
-        self._scorer, weight = self._scorer.fitted(arpa, source(held_out, encoding, field))
+        lines = source(held_out, encoding, field)
+        self._scorer, weight = self._scorer.with_fitted_mix_weight(self._setup(), lines)
         self._mix = self._mix._replace(weight=weight)
         return weight
+
+    def fit_normalizer(
+        self, text: Text, *, encoding: str = "utf-8", field: str | None = None
+    ) -> dict[str, Any]:
+        """Fits the normaliser of `normalizer="fitted"`, which training does itself, and returns its
+        measured error. `text` is the training text, or much like it. `save` keeps the fit."""
+        self._scorer = self._scorer.with_fitted_normalizer(self._setup(), source(text, encoding, field))
+        return dict(self.info()["normalizer"])
 
     def save(self, path: StrPath) -> None:
         """Writes the model file, atomically replacing any at `path`. A mixture is not part of it."""
@@ -228,6 +291,17 @@ class Model:
     def export(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Writes the embeddings in word2vec's text format."""
         self._scorer.export(path, overwrite)
+
+
+def _unloaded(kind: type[Model]) -> Model:
+    return kind.__new__(kind)
+
+
+def _laid_out(
+    text: Text, encoding: str, field: str | None, keep_blank_lines: bool, sentence_per_line: bool
+) -> Source:
+    lines = source(text, encoding, field)
+    return lines._replace(keep_blank_lines=keep_blank_lines, sentence_per_line=sentence_per_line)
 
 
 def _count(k: int) -> int:

@@ -1,5 +1,6 @@
 """Training."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -52,4 +53,6 @@ def train(
         vars(outcome)["model"] = model
         raise outcome
     model.report = outcome
+    if output is not None:
+        model.path = os.fsencode(os.path.abspath(output))
     return model

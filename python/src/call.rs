@@ -49,6 +49,11 @@ impl Caller {
         self.stopped.load(Ordering::Relaxed)
     }
 
+    /// [`has_stopped`](Self::has_stopped), as an error that ends the job.
+    pub fn check(&self) -> frbm::Result<()> {
+        if self.has_stopped() { Err(frbm::Error::Interrupted("the call has stopped".into())) } else { Ok(()) }
+    }
+
     /// Runs Python code on the calling thread, to which iterators and callbacks may be tied. `None` if
     /// the call has stopped, or does so now because `request` raised.
     pub fn ask<T: Send + 'static>(

@@ -3,6 +3,7 @@
 use std::{fmt::Display, io, str::FromStr};
 
 use frbm::Error;
+use numpy::{Element, PyArray1};
 use pyo3::{
     exceptions::{PyFileExistsError, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError},
     prelude::*,
@@ -31,6 +32,12 @@ pub fn from_json<T: DeserializeOwned>(json: &str) -> PyResult<T> {
             value_error(error)
         }
     })
+}
+
+pub fn array<T: Element>(py: Python<'_>, values: Vec<T>) -> PyResult<Bound<'_, PyArray1<T>>> {
+    // Left to rust-numpy, an import that fails or is interrupted would panic.
+    py.import("numpy")?;
+    Ok(PyArray1::from_vec(py, values))
 }
 
 fn value_error(error: impl Display) -> PyErr {

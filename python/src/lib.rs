@@ -3,9 +3,13 @@
 mod call;
 mod convert;
 mod kernels;
+mod lines;
 mod pool;
 mod scorer;
+mod setup;
 mod source;
+mod state;
+mod stepper;
 mod train;
 
 #[pyo3::pymodule(gil_used = true)]
@@ -14,6 +18,8 @@ mod _native {
     use crate::{
         kernels::{hidden_product, log_sum_exp, project},
         scorer::Scorer,
+        state::{FullScoreReturn, State},
+        stepper::Stepper,
         train::train,
     };
 

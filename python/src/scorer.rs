@@ -1,24 +1,45 @@
 //! A loaded model. It never changes, so threads and forked processes share it without a lock.
 
-use std::{io, ops::ControlFlow, path::PathBuf, sync::Arc};
+use std::{
+    io,
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use frbm::{Boundaries, Existing, Isa, Model, Ngram, Scored, check_output, write_atomically};
+use frbm::{Boundaries, Existing, Isa, Model, Normalizer, Scored, check_output, write_atomically};
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::{prelude::*, pybacked::PyBackedBytes, types::PyBytes};
 use pythonize::pythonize;
 
 use crate::{
     call::{self, Caller, OnStop},
-    convert::{Named, exception, from_json},
+    convert::{Named, array, exception, from_json},
+    lines::Lines,
     pool::Threads,
+    setup::Setup,
     source::Source,
 };
+
+/// The text that `score_batch` reads at a time. After Ctrl-C a batch still has to finish, so the slow
+/// normaliser's is smaller.
+const EXACT_BATCH_BYTES: usize = 1 << 19;
+const FITTED_BATCH_BYTES: usize = 1 << 22;
+/// The longest line that is scored on the caller's thread. The library keeps twice as much on one core.
+const SHORT_LINE_BYTES: usize = 2048;
 
 #[pyclass(frozen, module = "frbm._native")]
 pub struct Scorer {
     inner: Arc<frbm::Scorer>,
     threads: Threads,
     isa: Isa,
+    /// Whether a sentence has been scored on a pool.
+    is_warm: AtomicBool,
+    /// The first states, without and with `<s>`.
+    starts: [OnceLock<frbm::State>; 2],
 }
 
 #[derive(FromPyObject)]
@@ -29,20 +50,66 @@ enum ModelFile {
 
 impl Scorer {
     pub fn wrap(scorer: frbm::Scorer, threads: Threads, isa: Isa) -> Self {
-        Self { inner: Arc::new(scorer), threads, isa }
+        Self {
+            inner: Arc::new(scorer),
+            threads,
+            isa,
+            is_warm: AtomicBool::new(false),
+            starts: Default::default(),
+        }
     }
 
     pub fn model(&self) -> &Model {
         self.inner.model()
     }
 
-    fn run<T: Send + 'static>(
+    pub fn run<T: Send + 'static>(
         &self,
         py: Python<'_>,
         job: impl FnOnce(&frbm::Scorer, &Caller) -> frbm::Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let scorer = Arc::clone(&self.inner);
         call::run(py, self.threads, OnStop::Leave, move |caller| job(&scorer, caller))
+    }
+
+    /// The scorer, if its short calls may stay on this thread and keep the GIL. Going to a pool and back
+    /// takes as long as scoring dozens of words with the fitted normaliser.
+    ///
+    /// Such a call must not reach rayon, as it would start the global pool, which a fork breaks.
+    pub fn on_this_thread(&self, py: Python<'_>) -> PyResult<Option<&frbm::Scorer>> {
+        if self.inner.normalizer() == Normalizer::Exact || self.inner.cache().is_some() {
+            return Ok(None);
+        }
+        if !self.is_warm.load(Ordering::Acquire) {
+            // A continuous model's first sentence works out its start by exact scoring, on all cores.
+            self.run(py, |scorer, _| scorer.score(""))?;
+            self.is_warm.store(true, Ordering::Release);
+        }
+        Ok(Some(&self.inner))
+    }
+
+    fn run_on_line<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        line: &str,
+        job: impl FnOnce(&frbm::Scorer, &str) -> frbm::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        if line.len() <= SHORT_LINE_BYTES
+            && let Some(scorer) = self.on_this_thread(py)?
+        {
+            return job(scorer, line).map_err(exception);
+        }
+        let line = line.to_string();
+        self.run(py, move |scorer, _| job(scorer, &line))
+    }
+
+    pub fn start(&self, py: Python<'_>, bos: bool) -> PyResult<frbm::State> {
+        let kept = &self.starts[usize::from(bos)];
+        if let Some(state) = kept.get() {
+            return Ok(state.clone());
+        }
+        let state = self.run(py, move |scorer, _| scorer.start(bos))?;
+        Ok(kept.get_or_init(|| state).clone())
     }
 }
 
@@ -58,45 +125,77 @@ impl Scorer {
         file: ModelFile,
         threads: Threads,
         isa: Named<Isa>,
-        unknown: &str,
-        mix: Option<(Source, f64)>,
+        setup: Setup,
     ) -> PyResult<Self> {
-        let unknown = from_json(unknown)?;
         call::run(py, threads, OnStop::Leave, move |caller| {
             let model = match file {
                 ModelFile::Content(bytes) => Model::from_bytes("<pickle>", &bytes),
                 ModelFile::Path(path) => Model::load(path),
             };
-            let mut scorer = frbm::Scorer::try_with_isa(model?, isa.0)?;
-            scorer.set_unknown(unknown);
-            if let Some((arpa, weight)) = mix {
-                scorer.mix(Ngram::read_arpa(arpa.open(caller))?, weight)?;
-            }
-            Ok(Self::wrap(scorer, threads, isa.0))
+            Ok(Self::wrap(setup.scorer(model?, isa.0, caller)?, threads, isa.0))
         })
     }
 
-    /// A copy that is mixed with `arpa` at the weight that best predicts `held_out`, and that weight.
-    fn fitted(&self, py: Python<'_>, arpa: Source, held_out: Source) -> PyResult<(Self, f64)> {
+    /// A copy that is mixed at the weight that best predicts `held_out`, and that weight.
+    fn with_fitted_mix_weight(
+        &self,
+        py: Python<'_>,
+        setup: Setup,
+        held_out: Source,
+    ) -> PyResult<(Self, f64)> {
         let Self { threads, isa, .. } = *self;
         self.run(py, move |original, caller| {
-            let mut scorer = frbm::Scorer::with_isa(original.model().clone(), isa);
-            scorer.set_unknown(original.unknown());
-            scorer.mix(Ngram::read_arpa(arpa.open(caller))?, 0.5)?;
+            let mut scorer = setup.scorer(original.model().clone(), isa, caller)?;
             let weight = scorer.fit_mix_weight(held_out.open(caller))?;
             Ok((Self::wrap(scorer, threads, isa), weight))
         })
     }
 
-    fn score(&self, py: Python<'_>, lines: Vec<String>, bos: bool, eos: bool) -> PyResult<Vec<f64>> {
-        self.run(py, move |scorer, _| {
-            let totals = scorer.independent_stream(Boundaries { bos, eos }).totals(&lines)?;
-            Ok(totals.iter().map(|line| line.log10).collect())
+    /// A copy whose normaliser is fitted on `text`.
+    fn with_fitted_normalizer(&self, py: Python<'_>, setup: Setup, text: Source) -> PyResult<Self> {
+        let Self { threads, isa, .. } = *self;
+        self.run(py, move |original, caller| {
+            let mut model = original.model().clone();
+            model.fit_normalizer(text.open(caller), isa)?;
+            Ok(Self::wrap(setup.scorer(model, isa, caller)?, threads, isa))
         })
     }
 
-    fn token_scores(&self, py: Python<'_>, line: String, bos: bool, eos: bool) -> PyResult<Vec<(f64, bool)>> {
-        self.run(py, move |scorer, _| {
+    fn score(&self, py: Python<'_>, line: &str, bos: bool, eos: bool) -> PyResult<f64> {
+        self.run_on_line(py, line, move |scorer, line| {
+            Ok(scorer.independent_stream(Boundaries { bos, eos }).totals(&[line])?[0].log10)
+        })
+    }
+
+    fn score_batch<'py>(
+        &self,
+        sentences: &Bound<'py, PyAny>,
+        bos: bool,
+        eos: bool,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let py = sentences.py();
+        let batch_bytes = match self.inner.normalizer() {
+            Normalizer::Exact => EXACT_BATCH_BYTES,
+            Normalizer::Fitted => FITTED_BATCH_BYTES,
+        };
+        let mut sentences = sentences.try_iter()?;
+        let mut scores = Vec::new();
+        loop {
+            // A quick batch ends before `run` has looked for Ctrl-C.
+            py.check_signals()?;
+            let lines = Lines::take(&mut sentences, eos, batch_bytes)?;
+            if lines.is_empty() {
+                return array(py, scores);
+            }
+            let totals = self.run(py, move |scorer, _| {
+                scorer.independent_stream(Boundaries { bos, eos }).totals(&lines.to_vec())
+            })?;
+            scores.extend(totals.iter().map(|line| line.log10));
+        }
+    }
+
+    fn token_scores(&self, py: Python<'_>, line: &str, bos: bool, eos: bool) -> PyResult<Vec<(f64, bool)>> {
+        self.run_on_line(py, line, move |scorer, line| {
             let mut tokens = Vec::new();
             scorer.independent_stream(Boundaries { bos, eos }).score_each(&[line], |scored| {
                 if let Scored::Token { log10, oov, .. } = scored {
@@ -108,10 +207,41 @@ impl Scorer {
         })
     }
 
-    fn perplexity(&self, py: Python<'_>, line: String) -> PyResult<f64> {
-        self.run(py, move |scorer, _| {
+    fn perplexity(&self, py: Python<'_>, line: &str) -> PyResult<f64> {
+        self.run_on_line(py, line, |scorer, line| {
             Ok(scorer.independent_stream(Boundaries::SENTENCE).totals(&[line])?[0].perplexity())
         })
+    }
+
+    fn features<'py>(&self, py: Python<'py>, text: Source) -> PyResult<Bound<'py, PyArray2<f32>>> {
+        let hidden = self.model().shape().hidden;
+        let values = self.run(py, move |scorer, caller| {
+            let features = scorer.features(text.open(caller))?;
+            let tokens = features.tokens().len();
+            let mut values = Vec::new();
+            values.try_reserve_exact(tokens * hidden).map_err(|_| {
+                frbm::Error::Memory(format!("the features of {tokens} tokens do not fit in memory"))
+            })?;
+            features.for_each_block(|block, _| {
+                (0..block.rows()).for_each(|row| values.extend_from_slice(block.row(row)));
+                caller.check()
+            })?;
+            Ok(values)
+        })?;
+        let tokens = values.len() / hidden;
+        array(py, values)?.reshape([tokens, hidden])
+    }
+
+    fn free_energies<'py>(&self, py: Python<'py>, text: Source) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let energies = self.run(py, |scorer, caller| {
+            let mut energies = Vec::new();
+            scorer.features(text.open(caller))?.for_each_block(|_, block| {
+                energies.extend_from_slice(block);
+                caller.check()
+            })?;
+            Ok(energies)
+        })?;
+        array(py, energies)
     }
 
     fn evaluate<'py>(&self, py: Python<'py>, text: Source) -> PyResult<Bound<'py, PyAny>> {
@@ -190,8 +320,10 @@ impl Scorer {
         Ok(pythonize(py, &self.inner.model().info())?)
     }
 
-    fn knows(&self, word: &str) -> bool {
-        self.inner.model().knows(word)
+    /// As in KenLM, a word model knows `<s>`, though it never predicts it.
+    pub fn knows(&self, word: &str) -> bool {
+        let model = self.model();
+        model.knows(word) || (word == "<s>" && model.knows("</s>"))
     }
 
     fn vocabulary(&self) -> &[String] {
@@ -199,10 +331,8 @@ impl Scorer {
     }
 
     fn embeddings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f32>>> {
-        // Left to rust-numpy, an import that fails or is interrupted would panic.
-        py.import("numpy")?;
         let table = self.inner.model().embeddings().map_err(exception)?;
         let rows: Vec<&[f32]> = (0..table.rows()).map(|row| table.row(row)).collect();
-        PyArray1::from_vec(py, py.detach(|| rows.concat())).reshape([table.rows(), table.cols()])
+        array(py, py.detach(|| rows.concat()))?.reshape([table.rows(), table.cols()])
     }
 }

@@ -26,7 +26,8 @@ impl FromPyObject<'_, '_> for Source {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (name, path, Named(encoding), read, field, keep_blank_lines, sentence_per_line) = object.extract()?;
+        let (name, path, Named(encoding), read, field, keep_blank_lines, sentence_per_line) =
+            object.extract()?;
         Ok(Self { name, path, encoding, read, field, layout: Layout { keep_blank_lines, sentence_per_line } })
     }
 }

@@ -47,3 +47,8 @@ def mixed(data: Path, model: frbm.Model) -> frbm.Model:
 @pytest.fixture
 def lines(data: Path) -> list[str]:
     return (data / "test.txt").read_text().splitlines()
+
+
+@pytest.fixture
+def fitted(data: Path, model: frbm.Model) -> frbm.Model:
+    return frbm.Model(data / "model.safetensors", normalizer="fitted")

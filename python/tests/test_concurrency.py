@@ -27,6 +27,28 @@ def test_workers(method: str, model: frbm.Model, mixed: frbm.Model) -> None:
         assert pool.map_async(work, [[model, mixed]] * 2).get(timeout=60) == [expected] * 2
 
 
+def use_fitted(path: Path) -> list[float]:
+    """Every call that may stay on its caller's thread, on a model that has scored nothing."""
+    scores = []
+    for call in [
+        lambda model: model.score("the zebra sat"),
+        lambda model: model.score("a " * 1024),
+        lambda model: model.score("the cat " * 2000),
+        lambda model: model.perplexity("the cat"),
+        lambda model: model.advance(model.start(), "the")[0],
+        lambda model: model.advance_batch([model.start(False)] * 5000, ["cat"] * 5000)[-1][0],
+    ]:
+        scores.append(call(frbm.Model(path, normalizer="fitted")))
+    return scores
+
+
+def test_short_calls_survive_a_fork(data: Path, tiny: dict, tmp_path: Path) -> None:
+    frbm.train(data / "train.txt", model="temporal", continuous=True, output=tmp_path / "model", **tiny)
+    expected = use_fitted(tmp_path / "model")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(use_fitted, [tmp_path / "model"]).get(timeout=60) == expected
+
+
 def test_threads_share_a_model(model: frbm.Model, lines: list[str]) -> None:
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.score, lines * 10)) == model.score_batch(lines * 10).tolist()

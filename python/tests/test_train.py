@@ -143,7 +143,7 @@ def test_divergence_hands_over_the_best_model(data: Path, model: frbm.Model) -> 
         ({"resume": True}, ValueError, "output"),
         ({"valid": []}, ValueError, "empty"),
         ({"valid": "missing"}, FileNotFoundError, "missing"),
-        ({"valid": "."}, IsADirectoryError, "directory"),
+        ({"valid": "."}, IsADirectoryError, "folder"),
         ({"vocab": Path("missing")}, FileNotFoundError, "missing"),
         ({"output": "missing/model"}, FileNotFoundError, "missing"),
         ({"hidden": 65536, "features": 8192, "context": 64}, MemoryError, "max_vocab"),

@@ -1,0 +1,23 @@
+"""The settings that programs written for KenLM pass to a model."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class LoadMethod(IntEnum):
+    """KenLM's ways of loading a file."""
+
+    LAZY = 0
+    POPULATE_OR_LAZY = 1
+    POPULATE_OR_READ = 2
+    READ = 3
+    PARALLEL_READ = 4
+
+
+@dataclass
+class Config:
+    """KenLM's settings for loading. None changes a score, and `Model` needs none of them: it always
+    reads its file whole, and prints nothing."""
+
+    load_method: int = LoadMethod.POPULATE_OR_READ
+    show_progress: bool = True
