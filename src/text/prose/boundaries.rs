@@ -8,6 +8,8 @@ use std::ops::Range;
 use unicode_normalization::char::is_combining_mark;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::is_common_letter;
+
 /// What is shown of each end of a long run of symbols.
 const RUN_END_BYTES: usize = 64;
 /// The characters of Unicode's class ATerm.
@@ -50,25 +52,29 @@ impl Abridged {
     }
 }
 
-fn is_terminator(byte: u8) -> bool {
-    matches!(byte, b'.' | b'!' | b'?')
+fn is_ascii_terminator(character: char) -> bool {
+    matches!(character, '.' | '!' | '?')
 }
 
-/// In ASCII without a terminator, no rule looks past the first letter or back beyond the last. These are the
-/// stretches between the two.
+/// Among letters and ASCII without a terminator, no rule looks past the first letter or back beyond the
+/// last. These are the stretches between the two.
 fn inner_words(text: &str) -> Vec<Range<usize>> {
     /// A shorter stretch costs more to leave out than to show.
     const SHORTEST_BYTES: usize = 8;
+    let is_letter = |character| is_common_letter(character) || ('一'..='鿿').contains(&character);
+    let may_matter = |character: char| {
+        if character.is_ascii() { is_ascii_terminator(character) } else { !is_letter(character) }
+    };
     let mut stretches = Vec::new();
     let mut start = 0;
-    for part in text.as_bytes().split(|&byte| is_terminator(byte) || !byte.is_ascii()) {
-        if let Some(first) = part.iter().position(u8::is_ascii_alphabetic)
-            && let Some(last) = part.iter().rposition(u8::is_ascii_alphabetic)
+    for part in text.split_inclusive(may_matter) {
+        if let Some((first, letter)) = part.match_indices(is_letter).next()
+            && let Some(last) = part.rfind(is_letter)
             && last - first > SHORTEST_BYTES
         {
-            stretches.push(start + first + 1..start + last);
+            stretches.push(start + first + letter.len()..start + last);
         }
-        start += part.len() + 1;
+        start += part.len();
     }
     stretches
 }
@@ -89,7 +95,7 @@ fn inner_symbols(text: &str) -> Vec<Range<usize>> {
 
 fn ends_run(character: char) -> bool {
     if character.is_ascii() {
-        return character.is_ascii_alphanumeric() || is_terminator(character as u8);
+        return character.is_ascii_alphanumeric() || is_ascii_terminator(character);
     }
     // Two marks of half-width kana count as letters elsewhere.
     let is_accent = || is_combining_mark(character) || matches!(character, '\u{ff9e}' | '\u{ff9f}');
@@ -120,7 +126,9 @@ mod tests {
             "É",
             "é",
             "。",
-            "語",
+            "語語語語",
+            "Два слова",
+            "؟",
             "\u{301}",
         ];
         let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);

@@ -17,3 +17,9 @@ pub(super) use words::split_words;
 fn is_in_word(character: char) -> bool {
     character.is_alphanumeric() || unicode_normalization::char::is_combining_mark(character)
 }
+
+/// Whether it is an ordinary Latin, Greek or Cyrillic letter. Unicode's rules never part two of these.
+fn is_common_letter(character: char) -> bool {
+    character.is_ascii_alphabetic()
+        || matches!(character, 'À'..='Ö' | 'Ø'..='ö' | 'ø'..='ɏ' | 'Α'..='Ρ' | 'Σ'..='ώ' | 'Ѐ'..='ҁ')
+}

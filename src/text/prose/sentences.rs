@@ -98,9 +98,9 @@ fn goes_on(ending: &str, next: &str) -> bool {
         return sentence_goes_on(before, next.trim_start_matches(OPENING));
     }
     // As in `"Why?" she asked` and `Oh! dear`.
-    let last_word = ending.rsplit([' ', '\n']).next().unwrap_or_default();
-    let is_aside = ending.ends_with(CLOSING) || last_word.contains(char::is_uppercase);
-    is_aside && next.starts_with(char::is_lowercase)
+    let last_word = || ending.rsplit([' ', '\n']).next().unwrap_or_default();
+    next.starts_with(char::is_lowercase)
+        && (ending.ends_with(CLOSING) || last_word().contains(char::is_uppercase))
 }
 
 /// Passes on what seems one sentence, or its lines where those were not wrapped but are sentences themselves.

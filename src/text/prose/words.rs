@@ -2,13 +2,13 @@
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::abbreviations::is_abbreviation;
+use super::{abbreviations::is_abbreviation, is_common_letter};
 use crate::text::{MARKERS, Rules, TextSettings};
 
 /// Splits `chunk`, which has no spaces, at Unicode's word boundaries, but not inside `<s>`, `</s>`, `<unk>`
 /// or `<UNK>`, nor before the full stop of an abbreviation.
 pub(in crate::text) fn split_words(chunk: &str, settings: TextSettings, emit: &mut impl FnMut(&str)) {
-    if chunk.chars().all(is_common_letter) {
+    if chunk.chars().all(|character| character.is_ascii_digit() || is_common_letter(character)) {
         return emit(chunk);
     }
     let mut resume = 0;
@@ -35,12 +35,6 @@ pub(in crate::text) fn split_words(chunk: &str, settings: TextSettings, emit: &m
         emit(token);
         resume = at + token.len();
     }
-}
-
-/// Whether it is an ASCII digit, or a Latin, Greek or Cyrillic letter. Unicode's rules never part two of these.
-fn is_common_letter(character: char) -> bool {
-    character.is_ascii_alphanumeric()
-        || matches!(character, 'À'..='Ö' | 'Ø'..='ö' | 'ø'..='ɏ' | 'Α'..='Ρ' | 'Σ'..='ώ' | 'Ѐ'..='ҁ')
 }
 
 #[cfg(test)]
