@@ -125,19 +125,6 @@ impl<V: Vector> ByteElement for BytePairs<V> {
     }
 }
 
-/// [`BytePairs`] at half the speed, for operands whose 16-bit sums might not fit.
-pub(crate) struct WidenedPairs<V>(PhantomData<V>);
-
-impl<V: Vector> ByteElement for WidenedPairs<V> {
-    type Vector = V;
-    const WRAPS: bool = false;
-
-    #[inline(always)]
-    fn add_products(left: V::Ints, right: V::Ints, sum: V::Ints) -> V::Ints {
-        sum + V::Ints::splat(0).add_byte_products(left, right).add_halves()
-    }
-}
-
 /// VNNI or SDOT: one instruction sums all four.
 #[cfg_attr(feature = "portable-16-lanes", allow(dead_code))]
 pub(crate) struct ByteQuads<V>(PhantomData<V>);

@@ -182,12 +182,8 @@ macro_rules! dispatch {
 pub(crate) use dispatch;
 
 /// [`dispatch!`] for byte products: `$B` names the level's [`ByteElement`](crate::element::ByteElement).
-/// After `or` comes the one for a CPU without a dot-product instruction.
 macro_rules! dispatch_bytes {
     ($isa:expr, $B:ident => $body:expr) => {
-        dispatch_bytes!($isa, $B or BytePairs => $body)
-    };
-    ($isa:expr, $B:ident or $Pairs:ident => $body:expr) => {
         match ($crate::Isa::level($isa), $crate::Isa::has_byte_dot($isa)) {
             #[cfg(target_arch = "x86_64")]
             ($crate::isa::Level::Avx512, true) => {
@@ -200,7 +196,7 @@ macro_rules! dispatch_bytes {
             #[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
             (_, true) => dispatch_bytes!(@enable neon_sdot in portable "neon,dotprod", $B => $body),
             _ => $crate::isa::dispatch!($isa, V => {
-                type $B = $crate::element::$Pairs<V>;
+                type $B = $crate::element::BytePairs<V>;
                 $body
             }),
         }

@@ -9,7 +9,10 @@ use crate::{
     Error, Kind, Model, Result, Shape, TextSettings, Vocabulary,
     error::require,
     limits,
-    model::{Dense, Forward, Mode, Origin, PackedWeights, Parameters, Windows},
+    model::{
+        Dense, FittedNormalizer, Forward, Mode, NormalizerHeader, Origin, PackedWeights, Parameters,
+        SHORTLIST, Windows,
+    },
     random::{Key, Stream},
     text::{END, UNKNOWN},
 };
@@ -153,6 +156,23 @@ impl Subject {
         forward.drives
     }
 
+    /// The model with a made-up normaliser, which costs as much to use as a fitted one.
+    pub(super) fn fitted_model(&self) -> Model {
+        let mut model = self.model.clone();
+        let hidden = model.shape.hidden;
+        let mut followers = self.words(0);
+        let shortlist = |_| [(); SHORTLIST].map(|()| followers.next().expect("it never ends"));
+        model.fits.normalizer = Some(FittedNormalizer {
+            header: NormalizerHeader { weights_crc: model.parameters.checksum(), ..Default::default() },
+            shift: Matrix::zeros(1, hidden),
+            center: Matrix::zeros(1, hidden),
+            weights: normal(FITTED_TERMS, hidden, 0.0, 0.1),
+            biases: Matrix::zeros(1, FITTED_TERMS),
+            shortlists: (0..=model.shape.words).map(shortlist).collect(),
+        });
+        model
+    }
+
     /// R, with `<s>`.
     pub(super) fn embeddings(&self) -> MatRef<'_> {
         self.model.parameters.word_tensors().embeddings.view()
@@ -170,6 +190,9 @@ impl Subject {
         inputs
     }
 }
+
+/// The terms of a default model's normaliser.
+pub(super) const FITTED_TERMS: usize = 128 - SHORTLIST;
 
 pub(super) fn stream(seed: usize) -> Stream {
     Key::new(0).stream(seed)

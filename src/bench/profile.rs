@@ -149,7 +149,7 @@ impl Profiler {
             return Ok(profile);
         }
 
-        for workload in self.chosen_among(&["eval"]) {
+        for workload in self.chosen_among(&["eval", "eval-fitted"]) {
             for pool in &pools {
                 profile.thread_sweep.push(measure(workload, self.isa, pool, subject)?);
             }

@@ -1,4 +1,4 @@
-//! Whole jobs: a training step, evaluation, scoring a sentence and reading text.
+//! Whole jobs: a training step, evaluation, scoring a sentence or a word, and reading text.
 
 use std::hint::black_box;
 
@@ -6,7 +6,7 @@ use frbm_kernels::Isa;
 
 use super::{Sizes, Subject, workload::Task};
 use crate::{
-    Estimator, Kind, Options, Result, Scorer, Text, TextSettings,
+    Estimator, Kind, Normalizer, Options, Result, Scorer, Text, TextSettings,
     text::{Corpus, VocabularyRule},
     train::{Trainer, bare_trainer},
 };
@@ -55,9 +55,40 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
 }
 
 pub(super) fn eval(isa: Isa, subject: &Subject) -> Result<Task> {
-    let (scorer, text) = (Scorer::with_isa(subject.model.clone(), isa), subject.text(EVAL_TOKENS));
+    evaluation(Scorer::with_isa(subject.model.clone(), isa), subject.text(EVAL_TOKENS))
+}
+
+pub(super) fn eval_cached(isa: Isa, subject: &Subject) -> Result<Task> {
+    let mut scorer = Scorer::with_isa(subject.model.clone(), isa);
+    scorer.set_cache(Some(subject.model.cache_settings().tokens))?;
+    evaluation(scorer, subject.text(EVAL_TOKENS))
+}
+
+pub(super) fn eval_fitted(isa: Isa, subject: &Subject) -> Result<Task> {
+    evaluation(fitted_scorer(isa, subject)?, subject.text(TEXT_TOKENS))
+}
+
+fn evaluation(scorer: Scorer, text: String) -> Result<Task> {
+    // These build the tables that a scorer keeps.
     scorer.score("")?;
+    scorer.evaluate(Text::from(&*text))?;
     Ok(Box::new(move || drop(black_box(scorer.evaluate(Text::from(&*text))))))
+}
+
+fn fitted_scorer(isa: Isa, subject: &Subject) -> Result<Scorer> {
+    let mut scorer = Scorer::with_isa(subject.fitted_model(), isa);
+    scorer.set_normalizer(Normalizer::Fitted)?;
+    Ok(scorer)
+}
+
+pub(super) fn advance(isa: Isa, subject: &Subject) -> Result<Task> {
+    let scorer = fitted_scorer(isa, subject)?;
+    let start = scorer.start(true)?;
+    let words: Vec<u32> = subject.words(1).take(EVAL_TOKENS).collect();
+    Ok(Box::new(move || {
+        let step = |state, &word| scorer.advance_id(&state, word).map(|(_, next)| next);
+        drop(black_box(words.iter().try_fold(start.clone(), step)));
+    }))
 }
 
 pub(super) fn score(isa: Isa, subject: &Subject) -> Result<Task> {

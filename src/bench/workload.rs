@@ -4,7 +4,7 @@ use frbm_kernels::Isa;
 
 use super::{
     Sizes, Subject,
-    kernels::{bytes, fixed, hidden, projection, sparse, vocabulary},
+    kernels::{bytes, fixed, hidden, projection, sparse, tabulated, vocabulary},
     tasks,
 };
 use crate::{Estimator, Kind, Result};
@@ -121,6 +121,15 @@ const fn step(name: &'static str, shapes: usize, kind: Kind, estimator: Estimato
     Workload { name, unit: "tokens", items, shapes, make: Make::Step(kind, estimator) }
 }
 
+const fn job(
+    name: &'static str,
+    shapes: usize,
+    tokens: fn(Sizes) -> usize,
+    make: fn(Isa, &Subject) -> Result<Task>,
+) -> Workload {
+    Workload { name, unit: "tokens", items: tokens, shapes, make: Make::Task(make) }
+}
+
 /// Every workload: the kernels, which run on one thread, and then whole tasks.
 pub const WORKLOADS: &[Workload] = &[
     kernel("projection", "MAC", projection::multiply_adds, projection::forward),
@@ -151,6 +160,8 @@ pub const WORKLOADS: &[Workload] = &[
     kernel("fixed-sum", "elements", |sizes| fixed::TERMS * sizes.features * sizes.hidden, fixed::sum),
     kernel("log-sum-exp", "elements", |sizes| sizes.vocabulary, vocabulary::log_sum_exp),
     kernel("draw", "scores", |sizes| vocabulary::QUERIES * sizes.vocabulary, vocabulary::draw),
+    kernel("tabulated-gains", "tokens", |_| tabulated::TOKENS, tabulated::gains),
+    kernel("byte-affine", "MAC", tabulated::multiply_adds, tabulated::affine),
     step("step-cd", 3, Kind::Frbm, Estimator::Cd),
     step("step-mean-field", 2, Kind::Frbm, Estimator::MeanField),
     step("step-sampled-cd", 3, Kind::Frbm, Estimator::SampledCd),
@@ -160,25 +171,10 @@ pub const WORKLOADS: &[Workload] = &[
     step("step-lbl", 1, Kind::Lbl, Estimator::Sampled),
     step("step-char-rbm", 1, Kind::CharRbm, Estimator::Sampled),
     step("step-char-rbm-cd", 1, Kind::CharRbm, Estimator::Cd),
-    Workload {
-        name: "eval",
-        unit: "tokens",
-        items: |_| tasks::EVAL_TOKENS,
-        shapes: 2,
-        make: Make::Task(tasks::eval),
-    },
-    Workload {
-        name: "score-sentence",
-        unit: "tokens",
-        items: |_| tasks::SENTENCE_TOKENS,
-        shapes: 3,
-        make: Make::Task(tasks::score),
-    },
-    Workload {
-        name: "read-text",
-        unit: "tokens",
-        items: |_| tasks::TEXT_TOKENS,
-        shapes: 3,
-        make: Make::Task(tasks::read),
-    },
+    job("eval", 2, |_| tasks::EVAL_TOKENS, tasks::eval),
+    job("eval-cached", 1, |_| tasks::EVAL_TOKENS, tasks::eval_cached),
+    job("eval-fitted", 3, |_| tasks::TEXT_TOKENS, tasks::eval_fitted),
+    job("advance-fitted", 1, |_| tasks::EVAL_TOKENS, tasks::advance),
+    job("score-sentence", 3, |_| tasks::SENTENCE_TOKENS, tasks::score),
+    job("read-text", 3, |_| tasks::TEXT_TOKENS, tasks::read),
 ];

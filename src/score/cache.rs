@@ -8,12 +8,11 @@
 //!
 //! A context's *key* k is σ(u), or a log-bilinear model's u, less the key of an average context.
 
-use std::{ops::Range, sync::Arc};
+use std::{f64::consts::GOLDEN_RATIO, ops::Range, sync::Arc};
 
 use frbm_kernels::{
     Isa, MatMut, MatRef, Matrix, Packed, add_scaled, dot, math, multiply, scale, softmax, sum_rows,
 };
-use rand::RngExt;
 use rayon::prelude::*;
 
 use super::{Engine, History, Scorer, Token};
@@ -21,7 +20,6 @@ use crate::{
     CacheSettings, Error, Model, Result,
     error::require,
     parallel::{blocks, for_blocks},
-    random::Key,
 };
 
 /// The key values that are new at a time.
@@ -30,7 +28,7 @@ const RUN_VALUES: usize = 1 << 22;
 const KEY_BLOCK: usize = 64;
 /// The tokens that pass over a block of keys together: eight register tiles.
 const QUERY_BLOCK: usize = 48;
-/// The random contexts whose mean is the average one.
+/// The contexts whose mean is the average one.
 const CENTER_CONTEXTS: usize = 512;
 
 /// What a scorer's caches share.
@@ -49,7 +47,8 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    /// The average context comes from words drawn by their frequency, so a model needs nothing stored.
+    /// The average context comes from a made-up text that has each word about as often as real text does, so a
+    /// model needs nothing stored.
     pub(crate) fn new(engine: &Engine, model: &Model) -> Self {
         let (words, shares): (Vec<u32>, Vec<f64>) = model.word_frequencies().unzip();
         let mut total = 0.0;
@@ -58,13 +57,13 @@ impl Keys {
             total
         };
         let ends: Vec<f64> = shares.iter().map(running).collect();
-        let mut random = Key::new(0).stream(0);
-        let draw = |_| {
-            let position = total * random.random::<f64>();
+        let draw = |index: usize| {
+            // Multiples of the golden ratio spread evenly, and neighbours lie far apart.
+            let position = total * (index as f64 * GOLDEN_RATIO).fract();
             let word = words.get(ends.partition_point(|&end| end < position));
             Token::from(word.copied().unwrap_or(model.vocabulary.unknown()))
         };
-        let tokens: Vec<Token> = (0..CENTER_CONTEXTS).map(draw).collect();
+        let tokens: Vec<Token> = (1..=CENTER_CONTEXTS).map(draw).collect();
 
         let isa = engine.network(model).isa;
         let has_hidden_units = model.shape.kind.has_hidden_units();

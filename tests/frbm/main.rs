@@ -2,13 +2,16 @@
 
 mod arpa;
 mod bench;
+mod cache;
 mod characters;
 mod commands;
 mod damage;
 mod determinism;
 mod exactness;
+mod features;
 mod files;
 mod fine_tuning;
+mod fitted;
 mod fixtures;
 mod invariants;
 mod lists;
@@ -22,6 +25,7 @@ mod resume;
 mod runs;
 mod samples;
 mod settings;
+mod states;
 mod streams;
 mod text;
 mod training;

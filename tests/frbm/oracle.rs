@@ -25,7 +25,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn softplus(x: f64) -> f64 {
+pub fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
 
@@ -101,7 +101,11 @@ impl<'a> Oracle<'a> {
         Some(values.chunks(*shape.last()?).nth(row)?.iter().map(|&value| value.into()).collect())
     }
 
-    fn id(&self, token: &str) -> usize {
+    pub fn last_word(&self) -> usize {
+        self.context[self.context.len() - 1]
+    }
+
+    pub fn id(&self, token: &str) -> usize {
         let find = |token: &str| self.weights.words.iter().position(|word| word == token);
         find(token).or(find("<unk>")).or(find("\u{fffd}")).unwrap()
     }

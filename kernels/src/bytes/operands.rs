@@ -2,7 +2,7 @@
 
 use super::{
     panel::{BytePanel, COLUMNS},
-    round::{LEFT, RIGHT, measure_row, padded_quads, round_row},
+    round::{Budget, LEFT, RIGHT, measure_row, padded_quads, round_row, row_multiplier},
 };
 use crate::{
     Isa, MatRef, Operand,
@@ -37,11 +37,12 @@ impl ByteRows {
         self.quads.resize(len.max(self.quads.len()), Quad::default());
     }
 
-    /// Writes `values · multiplier` with no offset.
-    pub(super) fn set_unsigned_row(&mut self, isa: Isa, row: usize, values: &[f32], multiplier: f32) {
+    #[inline(always)]
+    pub(super) fn set_row<V: Vector>(&mut self, row: usize, values: &[f32], budget: Budget) {
+        let multiplier = row_multiplier::<V>(values, budget);
+        self.scales[row] = multiplier.recip();
         let stride = padded_quads(self.depth);
-        let out = &mut self.quads[row * stride..][..stride];
-        dispatch!(isa, V => round_row::<V>(values, multiplier, 0, out))
+        round_row::<V>(values, multiplier, budget, &mut self.quads[row * stride..][..stride]);
     }
 
     /// Takes a row for each lane, so that one root and one division serve them all.
@@ -59,7 +60,7 @@ impl ByteRows {
         let stride = padded_quads(self.depth);
         for row in 0..source.rows() {
             let out = &mut self.quads[(first + row) * stride..][..stride];
-            round_row::<V>(source.row(row), multipliers[row], LEFT.offset, out);
+            round_row::<V>(source.row(row), multipliers[row], LEFT, out);
         }
     }
 
@@ -142,6 +143,11 @@ impl Panels {
         self.cols = cols;
         self.panels.resize_with(cols.div_ceil(COLUMNS).max(self.panels.len()), BytePanel::default);
         self.panels.iter_mut().zip(blocks(cols, COLUMNS))
+    }
+
+    /// As [`BytePanel::clear_starts`].
+    pub(super) fn clear_starts(&mut self) {
+        self.panels.iter_mut().for_each(BytePanel::clear_starts);
     }
 
     /// Each panel with its columns.

@@ -62,7 +62,7 @@ impl BytePanel {
         let multiplier = row_multiplier::<V>(values, RIGHT);
         let mut quads = [Quad::default(); BLOCK_QUADS];
         for (block, rows) in values.chunks(BLOCK).zip(self.quads.chunks_mut(BLOCK_QUADS)) {
-            round_row::<V>(block, multiplier, RIGHT.offset, &mut quads[..padded_quads(block.len())]);
+            round_row::<V>(block, multiplier, RIGHT, &mut quads[..padded_quads(block.len())]);
             for (row, quad) in rows.iter_mut().zip(quads) {
                 row.0[column] = quad;
             }
@@ -76,6 +76,12 @@ impl BytePanel {
         dispatch!(isa, V => for first in (0..COLUMNS).step_by(V::LANES) {
             self.set_starts::<V>(first);
         })
+    }
+
+    /// In place of [`finish`](Self::finish), for a left operand that has no offset.
+    pub(super) fn clear_starts(&mut self) {
+        self.half_starts.fill(Lanes::default());
+        self.whole_start = Lanes::default();
     }
 
     #[inline(always)]

@@ -111,12 +111,7 @@ fn multiply_block(isa: Isa, left: impl LeftBlock, right: &PackedBytes, mut out: 
 }
 
 #[inline(always)]
-pub(super) fn multiply_panel<B: ByteElement>(
-    left: impl LeftBlock,
-    panel: &BytePanel,
-    mut out: MatMut<'_>,
-    add: bool,
-) {
+fn multiply_panel<B: ByteElement>(left: impl LeftBlock, panel: &BytePanel, mut out: MatMut<'_>, add: bool) {
     let rows = out.rows();
     for cols in blocks(out.cols(), B::Vector::PANEL) {
         let out = out.reborrow().slice_cols(cols.clone());
@@ -126,7 +121,7 @@ pub(super) fn multiply_panel<B: ByteElement>(
 }
 
 /// Some rows of a left operand.
-pub(super) trait LeftBlock: Copy {
+trait LeftBlock: Copy {
     fn tile<const ROWS: usize>(self, first_row: usize) -> impl LeftTile<ROWS>;
     fn scales(&self) -> &[f32];
 }

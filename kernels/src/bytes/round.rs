@@ -33,6 +33,8 @@ pub(crate) struct Budget {
 /// x86 multiplies unsigned bytes by signed ones, so the left operand is moved to 1..=127. With seven
 /// bits, a pair of products cannot saturate.
 pub(crate) const LEFT: Budget = Budget { largest: 63.0, half_norm: 160.0, offset: 64 };
+/// A left operand with no negative value needs no offset, and so has twice the steps.
+pub(super) const UNSIGNED_LEFT: Budget = Budget { largest: 127.0, offset: 0, ..LEFT };
 pub(crate) const RIGHT: Budget = Budget { largest: 127.0, half_norm: 204.0, offset: 0 };
 const _: () = assert!(LEFT.half_norm * RIGHT.half_norm < i16::MAX as f32);
 
@@ -88,11 +90,11 @@ pub(crate) fn row_multiplier<V: Vector>(values: &[f32], budget: Budget) -> f32 {
     budget.multiplier(V::splat(largest), V::splat(squares)).to_array()[0]
 }
 
-/// Writes `values · multiplier + offset` as bytes. `out` holds [`padded_quads`], and the padding stands for zeros.
+/// Writes `values · multiplier` as bytes. `out` holds [`padded_quads`], and the padding stands for zeros.
 #[inline(always)]
-pub(crate) fn round_row<V: Vector>(values: &[f32], multiplier: f32, offset: i32, out: &mut [Quad]) {
+pub(crate) fn round_row<V: Vector>(values: &[f32], multiplier: f32, budget: Budget, out: &mut [Quad]) {
     let multiplier = V::splat(multiplier);
-    let offset = V::Ints::splat(offset);
+    let offset = V::Ints::splat(budget.offset);
     let mut outs = out.chunks_exact_mut(V::LANES);
     let mut fours = values.chunks_exact(4 * V::LANES);
     for (four, out) in (&mut fours).zip(&mut outs) {

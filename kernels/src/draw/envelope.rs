@@ -36,7 +36,7 @@ impl Query {
         self.quads.resize(padded_quads(values.len()), Quad::default());
         dispatch!(isa, V => {
             let multiplier = row_multiplier::<V>(values, LEFT);
-            round_row::<V>(values, multiplier, LEFT.offset, &mut self.quads);
+            round_row::<V>(values, multiplier, LEFT, &mut self.quads);
             self.rounding = Rounding::measure::<V>(values, multiplier);
         })
     }

@@ -106,7 +106,7 @@ fn an_affine_map_of_fractions_is_within_its_rounding_and_needs_no_dot_product() 
     let mut random = Random::new(3);
     for isa in Isa::available() {
         for (case, [rows, depth, outputs]) in shapes(&mut random).into_iter().enumerate() {
-            // All ones times equal weights is the sum that 16 bits could not hold.
+            // All ones times equal weights would overflow 16 bits, if the scales did not allow for it.
             let is_extreme = case % 4 == 0;
             let mut value =
                 |low: f32| if is_extreme { 1.0 } else { low + (1.0 - low) * random.unit() as f32 };
@@ -119,7 +119,7 @@ fn an_affine_map_of_fractions_is_within_its_rounding_and_needs_no_dot_product() 
             assert_eq!(out, applied(isa.without_byte_dot(), &map, inputs.view(), outputs));
             for (row, col) in (0..rows).flat_map(|row| (0..outputs).map(move |col| (row, col))) {
                 let expected = reference::dot(inputs.row(row), weights.row(col)) + f64::from(biases[col]);
-                assert_close(out.row(row)[col], expected, 0.02 * (depth as f64).sqrt() + 1e-5, (isa, case));
+                assert_close(out.row(row)[col], expected, 0.04 * (depth as f64).sqrt() + 1e-5, (isa, case));
             }
         }
     }

@@ -5,6 +5,7 @@ pub(super) mod fixed;
 pub(super) mod hidden;
 pub(super) mod projection;
 pub(super) mod sparse;
+pub(super) mod tabulated;
 pub(super) mod vocabulary;
 
 /// A few hundred cells spread through a matrix, each as its row and column.

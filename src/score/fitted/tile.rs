@@ -24,6 +24,16 @@ const TILE_TOKENS: usize = 48;
 /// How many tokens before their use rows are asked for.
 const PREFETCH_TOKENS: usize = 1;
 
+static DIST: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("DIST").map_or(1, |v| v.parse().unwrap()));
+static SPREAD: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("SPREAD").map_or(111, |v| v.parse().unwrap()));
+static LEN: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("LEN").map_or(99, |v| v.parse().unwrap()));
+static RARE: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("RARE").map_or(0, |v| v.parse().unwrap()));
+static TILE: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("TILE").map_or(48, |v| v.parse().unwrap()));
 thread_local! {
     static BUFFERS: RefCell<Buffers> = RefCell::default();
 }
@@ -66,7 +76,7 @@ pub(super) fn score_stretch(
     let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * network.shape.context);
     let mut rest = outputs;
     BUFFERS.with_borrow_mut(|buffers| {
-        for tokens in tokens.chunks(TILE_TOKENS) {
+        for tokens in tokens.chunks(*TILE) {
             let outputs;
             (outputs, rest) = rest.split(tokens.len());
             buffers.look_up(shared, &mut history.context, tokens, &mut rows);
@@ -127,16 +137,33 @@ impl Buffers {
         }
 
         for index in 0..tokens {
-            let later = index + PREFETCH_TOKENS;
-            if let Some(step) = self.steps.get(later) {
-                rows[later * order..][..order].iter().for_each(|row| prefetch(row));
-                step.words.as_slice().iter().for_each(|&word| prefetch(&fitted.tables.target(word).input));
-            }
+            let later = index + *DIST;
+            let next = self.steps.get(later).copied();
+            let pf = |part: usize| {
+                if let Some(step) = next {
+                    let r = &rows[later * order..][..order];
+                    let ph = |k: usize| (*SPREAD / 10usize.pow(k as u32)) % 10 == part;
+                    if ph(0) {
+                        r[..order / 2].iter().for_each(|row| prefetch(&row[..row.len().min(*LEN)]));
+                    }
+                    if ph(1) {
+                        r[order / 2..].iter().for_each(|row| prefetch(&row[..row.len().min(*LEN)]));
+                    }
+                    if ph(2) {
+                        step.words.as_slice().iter().filter(|&&w| w as usize >= *RARE).for_each(|&word| {
+                            let row = &fitted.tables.target(word).input;
+                            prefetch(&row[..row.len().min(*LEN)])
+                        });
+                    }
+                }
+            };
+            pf(1);
 
             let step = &mut self.steps[index];
             let (mut drive, mut carried) = self.drive.view_mut().split_rows(1);
             let drive = drive.row(0);
             sum_drives(isa, &rows[index * order..][..order], drive);
+            pf(2);
             if let Some(recurrence) = &fitted.recurrence {
                 if step.starts_afresh {
                     state.fill(0.0);
@@ -153,6 +180,7 @@ impl Buffers {
 
             let mut scores = [f32::NEG_INFINITY; MOST_WORDS];
             let x = self.context.score(network, &fitted.tables, drive, step.words.as_slice(), &mut scores);
+            pf(3);
             step.score = scores[0];
             self.summands.row_mut(index)[terms..].copy_from_slice(&scores[1..]);
             match fitted.terms {

@@ -4,7 +4,7 @@
 //! others are sampled, and each stands for as many as it is unlikely to be drawn. That estimate of Z is
 //! unbiased, and its noise averages out in the regression.
 
-use frbm_kernels::{ByteFractions, LogSum, Matrix, add_scaled};
+use frbm_kernels::{LogSum, Matrix, add_scaled};
 use rand::RngExt;
 use rayon::prelude::*;
 
@@ -25,7 +25,7 @@ const WORD_BLOCK: usize = 256;
 
 /// Examples that were made together.
 pub(super) struct Group {
-    /// Each example's x, as multiples of `step`. For hidden probabilities that is the rounding of scoring too.
+    /// Each example's x, as multiples of `step`. Scoring rounds hidden probabilities about as much.
     pub inputs: Vec<i8>,
     pub step: f32,
     /// ln Σ exp(score) over each example's shortlist, and over all words.
@@ -35,7 +35,6 @@ pub(super) struct Group {
 
 /// The terms that learning starts from.
 pub(super) struct FirstTerms {
-    pub isa: frbm_kernels::Isa,
     pub weights: Matrix,
     pub biases: Vec<f32>,
 }
@@ -72,11 +71,7 @@ impl<'a> ExampleMaker<'a> {
         let words: Vec<u32> = commonest.cycle().take(self.plan.terms).collect();
         let mut weights = Matrix::default();
         self.shifted_inputs(&words, &mut weights);
-        FirstTerms {
-            isa: self.network.isa,
-            weights,
-            biases: words.iter().map(|&word| self.network.word_term(word)).collect(),
-        }
+        FirstTerms { weights, biases: words.iter().map(|&word| self.network.word_term(word)).collect() }
     }
 
     pub(super) fn make(&self, round: usize) -> Vec<Group> {
@@ -91,10 +86,9 @@ impl<'a> ExampleMaker<'a> {
         (0..drives.rows()).for_each(|row| add_scaled(isa, drives.row_mut(row), 1.0, self.fit.shift.row(0)));
         let certain = self.certain_words(&tokens);
 
-        let step = match model.shape.kind.has_hidden_units() {
-            true => 1.0 / ByteFractions::STEPS,
-            false => drives.values().map(f32::abs).fold(f32::MIN_POSITIVE, f32::max) / f32::from(i8::MAX),
-        };
+        let largest = drives.values().map(f32::abs);
+        let largest = if model.shape.kind.has_hidden_units() { 1.0 } else { largest.fold(1e-10, f32::max) };
+        let step = largest / f32::from(i8::MAX);
         let mut group = Group { inputs: Vec::new(), step, ln_shortlists: Vec::new(), ln_totals: Vec::new() };
         group.inputs.reserve_exact(drives.rows() * drives.cols());
         let mut sums = self.sampled_sums(index, &drives, &certain);

@@ -32,10 +32,6 @@ use crate::{
     train::settings::rounded,
 };
 
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("F_{name}")).map_or(default, |value| value.parse().unwrap())
-}
-
 /// The texts of a fit, as ids.
 pub(super) struct FitText<'a> {
     pub training: &'a [u32],
@@ -71,13 +67,9 @@ impl Model {
 pub(super) fn fit_all(isa: Isa, model: &mut Model, text: &FitText<'_>, plan: &FitPlan) -> Result<()> {
     let engine = Engine::new(isa, model);
     let (_, fitted) = fit_normalizer(&engine, model, text, plan)?;
-    let clock = std::time::Instant::now();
     if let Some(held_out) = text.held_out {
         let held_out = &held_out[..held_out.len().min(plan.cache_tokens)];
         model.fits.cache = Some(cache::fit(&engine, &fitted, model, held_out));
-    }
-    if knob("LOG", 0.0) > 0.0 {
-        eprintln!("cache {:?}", clock.elapsed());
     }
     Ok(())
 }
@@ -93,18 +85,13 @@ fn fit_normalizer(
     let fit = learn(engine, model, text.training, plan, key);
     model.fits.normalizer = Some(fit);
 
-    let clock = std::time::Instant::now();
     let tokens = Sampler::new(model, text.held_out.unwrap_or(text.training), key).plain(plan.measured_tokens);
     let fitted = Fitted::new(engine.network(model).isa, model);
     let error = calibrate(engine, &fitted, model, &tokens).inspect_err(|_| model.fits.normalizer = None)?;
-    if knob("LOG", 0.0) > 0.0 {
-        eprintln!("measure {:?}", clock.elapsed());
-    }
     Ok((error, fitted))
 }
 
 fn learn(engine: &Engine, model: &Model, text: &[u32], plan: &FitPlan, key: Key) -> FittedNormalizer {
-    let clock = std::time::Instant::now();
     let sampler = Sampler::new(model, text, key);
     let mut fit = FittedNormalizer {
         header: NormalizerHeader { weights_crc: model.parameters.checksum(), ..NormalizerHeader::default() },
@@ -117,18 +104,10 @@ fn learn(engine: &Engine, model: &Model, text: &[u32], plan: &FitPlan, key: Key)
 
     let maker = ExampleMaker::new(engine.network(model), engine, &fit, &sampler, plan);
     let mut regression: Option<Regression> = None;
-    if knob("LOG", 0.0) > 0.0 {
-        eprintln!("{plan:?}\nsetup {:?}", clock.elapsed());
-    }
     for round in 0..plan.rounds {
-        let clock = std::time::Instant::now();
         let examples = maker.make(round);
-        let made = clock.elapsed();
-        let start = || Regression::new(maker.first_terms(), &examples, plan, key);
+        let start = || Regression::new(engine.network(model).isa, maker.first_terms(), &examples, plan, key);
         regression.get_or_insert_with(start).learn(&examples);
-        if knob("LOG", 0.0) > 0.0 {
-            eprintln!("examples {made:?} steps {:?}", clock.elapsed() - made);
-        }
     }
     regression.expect("a plan has a round").finish(&mut fit);
     fit
@@ -143,7 +122,7 @@ fn mean_input(engine: &Engine, model: &Model, sampler: &Sampler<'_>) -> Matrix {
         let slot = model.shape.target();
         let words: Vec<u32> = sampler.plain(TOKENS).iter().map(|token| token.word).collect();
         let mut embedding = Matrix::zeros(1, model.shape.features);
-        let share = knob("GM", 1.0) as f32 / words.len() as f32;
+        let share = 1.0 / words.len() as f32;
         sum_rows(network.isa, embedding.row_mut(0), share, network.features(slot).gather(&words));
         network.project(slot, embedding.view(), input.view_mut());
     }

@@ -1,6 +1,5 @@
 //! The sizes of a fit, from the work that it may take. Work is counted as in [`cost`](crate::train::run::cost).
 
-use super::knob;
 use crate::{
     CacheSettings, Shape,
     model::{SHORTLIST, matrix_bytes},
@@ -14,8 +13,14 @@ pub(super) const GROUP_TOKENS: usize = 1536;
 pub(super) const SHARD_EXAMPLES: usize = 192;
 /// The most memory that one round's examples take.
 const ROUND_BYTES: usize = 1 << 25;
-/// The work of a fit that is not part of a run, for each of its terms' weights.
-const WORK_A_WEIGHT: f64 = 2e7;
+/// The work of a fit that is not part of a run, for each hidden unit: some seconds of one core in all.
+const OWN_WORK_A_UNIT: f64 = 2.5e9;
+/// From this much work for each hidden unit, twice the terms and twice the candidates pay.
+const LARGE_FIT_A_UNIT: f64 = 2.5e8;
+/// The share of learning that goes to making examples. The rest goes to steps on them.
+const EXAMPLES_SHARE: f64 = 0.62;
+/// With more work, steps get larger and not more, so that more cores can share them.
+const STEPS: usize = 1500;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::train) struct FitPlan {
@@ -41,7 +46,7 @@ impl FitPlan {
     pub(super) fn on_its_own(shape: Shape, tokens: usize) -> Self {
         // More passes over a short text would teach it nothing new.
         let useful = (tokens as f64 / 1e5).min(1.0);
-        Self::new(shape, knob("WORK", useful * WORK_A_WEIGHT * 128.0 * shape.hidden as f64 / 1e9) * 1e9)
+        Self::new(shape, useful * OWN_WORK_A_UNIT * shape.hidden as f64)
     }
 
     pub(in crate::train) fn new(shape: Shape, work: f64) -> Self {
@@ -54,22 +59,21 @@ impl FitPlan {
         // With a huge vocabulary and a short run, even the smallest exact sample takes much of the work.
         let left = (0.85 * work - exact_call - 100.0 * exact_token).max(0.3 * work);
 
-        // With the shortlist, the terms fill one or two panels of a byte product.
-        let terms = knob("K", if left > 3e8 * hidden { 128.0 } else { 64.0 }) as usize - SHORTLIST;
-        let candidates = (knob("CAND", if terms > 64 { 2048.0 } else { 1024.0 }) as usize).min(shape.words);
+        let size = if left > LARGE_FIT_A_UNIT * hidden { 2 } else { 1 };
+        // With the shortlist, the terms fill whole vectors.
+        let terms = 64 * size - SHORTLIST;
+        let candidates = (1024 * size).min(shape.words);
         let forward = (shape.context as f64 / 2.0 * features + 300.0) * hidden;
         let recurrence = if shape.kind.is_recurrent() { hidden * hidden } else { 0.0 };
         let projections = candidates as f64 * (features + 40.0) * hidden / GROUP_TOKENS as f64;
         let example = 1.15 * candidates as f64 * (hidden + 20.0) + forward + recurrence + projections;
-        let split = knob("SPLIT", 0.55);
-        let examples = ((split * left / example) as usize).max(64);
+        let examples = ((EXAMPLES_SHARE * left / example) as usize).max(64);
         let visit = 2.2 * terms as f64 * hidden + 60.0 * hidden;
-        let visits = ((1.0 - split) * left / visit) as usize;
+        let visits = ((1.0 - EXAMPLES_SHARE) * left / visit) as usize;
 
-        let rounds = (examples * shape.hidden).div_ceil(knob("ROUND", ROUND_BYTES as f64) as usize);
+        let rounds = (examples * shape.hidden).div_ceil(ROUND_BYTES);
         let round_groups = (examples / rounds).div_ceil(GROUP_TOKENS);
-        let shards =
-            (visits / SHARD_EXAMPLES / knob("STEPS", 1500.0) as usize).next_multiple_of(2).clamp(2, 32);
+        let shards = (visits / SHARD_EXAMPLES / STEPS).next_multiple_of(2).clamp(2, 32);
         Self {
             terms,
             counted_tokens: ((0.03 * work / 1500.0) as usize).max(10_000),

@@ -11,11 +11,17 @@ use rayon::prelude::*;
 use super::{
     FitPlan,
     examples::{FirstTerms, Group},
-    knob,
     plan::SHARD_EXAMPLES,
 };
 use crate::{model::FittedNormalizer, random::Key};
 
+const RATE: f32 = 0.003;
+/// The last input of every example. Being above one, it lets the biases move faster than the weights.
+const CONSTANT_INPUT: f32 = 6.0;
+/// The spread of the weights that do not start from a word.
+const RANDOM_WEIGHTS: f32 = 0.03;
+/// A larger error counts as this, as in Huber's loss: most of those are the noise of sampling.
+const LARGEST_ERROR: f32 = 0.5;
 const WARM_UP_STEPS: f32 = 20.0;
 /// The examples from which the inputs' mean and spread are taken.
 const MEASURED_EXAMPLES: usize = 8192;
@@ -25,8 +31,6 @@ struct Scaling {
     center: Vec<f32>,
     /// One over the spread of x, averaged over its units.
     factor: f32,
-    /// The last input. Above one, it lets the biases move faster than the weights.
-    constant: f32,
 }
 
 pub(super) struct Regression {
@@ -53,17 +57,16 @@ struct Shard {
 }
 
 impl Regression {
-    pub(super) fn new(first: FirstTerms, examples: &[Group], plan: &FitPlan, key: Key) -> Self {
-        let isa = first.isa;
-        let (terms, hidden) = (first.weights.rows(), first.weights.cols());
+    pub(super) fn new(isa: Isa, first: FirstTerms, examples: &[Group], plan: &FitPlan, key: Key) -> Self {
+        let terms = first.weights.rows();
+        let hidden = first.weights.cols();
         let scaling = Scaling::of(examples, hidden);
         let mean_total = examples[0].ln_totals.iter().sum::<f32>() / examples[0].ln_totals.len() as f32;
 
-        // The other terms start small and at random, with half of the sum. They learn the rarer words.
-        let from_words = (terms as f64 * knob("WORDS", 0.5)) as usize;
+        // Half of the terms start from words. The others start small and at random, with half of the sum. They learn the rarer words.
+        let from_words = terms / 2;
         let mut random = key.child(2).stream(0);
         let mut weights = Matrix::zeros(terms, hidden + 1);
-        let spread = knob("INIT", 0.03) as f32;
         for term in 0..terms {
             let (bias, row) = weights.row_mut(term).split_last_mut().expect("it has the constant input");
             if term < from_words {
@@ -71,10 +74,10 @@ impl Regression {
                 *bias = first.biases[term] + dot(isa, row, &scaling.center);
                 scale(isa, row, scaling.factor.recip());
             } else {
-                row.fill_with(|| spread * random.sample::<f32, _>(StandardNormal));
+                row.fill_with(|| RANDOM_WEIGHTS * random.sample::<f32, _>(StandardNormal));
                 *bias = mean_total - (terms as f32).ln();
             }
-            *bias /= scaling.constant;
+            *bias /= CONSTANT_INPUT;
         }
         Self {
             isa,
@@ -92,21 +95,19 @@ impl Regression {
 
     /// Takes one round's steps.
     pub(super) fn learn(&mut self, examples: &[Group]) {
-        let rate = knob("LR", 0.003) as f32;
-        let huber = knob("HUBER", 1.0) as f32;
         for _ in 0..self.plan.round_steps {
             let Self { isa, scaling, packed, .. } = self;
             packed.set(*isa, self.weights.view().t());
             let key = self.key.child(self.step as u64);
             self.shards.par_iter_mut().enumerate().for_each(|(index, shard)| {
                 shard.draw(examples, scaling, packed.shape().1, key, index);
-                shard.find_gradient(*isa, packed, huber);
+                shard.find_gradient(*isa, packed);
             });
-            self.update(rate);
+            self.update();
         }
     }
 
-    fn update(&mut self, rate: f32) {
+    fn update(&mut self) {
         const BETA_1: f32 = 0.9;
         const BETA_2: f32 = 0.99;
         let (total, others) = self.shards.split_first_mut().expect("there is a shard");
@@ -118,7 +119,7 @@ impl Regression {
         self.step += 1;
         let schedule = left.min(self.step as f32 / WARM_UP_STEPS);
         let correction = (1.0 - BETA_2.powi(self.step as i32)).sqrt() / (1.0 - BETA_1.powi(self.step as i32));
-        let rate = rate * schedule * correction;
+        let rate = RATE * schedule * correction;
         let step = AdamStep { rate, beta1: BETA_1, beta2: BETA_2, epsilon: 1e-8, keep: 1.0 };
         for term in 0..self.weights.rows() {
             step.apply(
@@ -133,12 +134,12 @@ impl Regression {
 
     /// Gives `fit` the terms, as they apply to x itself.
     pub(super) fn finish(self, fit: &mut FittedNormalizer) {
-        let Scaling { center, factor, constant } = self.scaling;
+        let Scaling { center, factor } = self.scaling;
         let terms = self.weights.rows();
         let hidden = center.len();
         fit.weights = Matrix::from_fn(terms, hidden, |term, unit| factor * self.weights.row(term)[unit]);
         fit.biases = Matrix::from_fn(1, terms, |_, term| {
-            constant * self.weights.row(term)[hidden] - dot(self.isa, fit.weights.row(term), &center)
+            CONSTANT_INPUT * self.weights.row(term)[hidden] - dot(self.isa, fit.weights.row(term), &center)
         });
         fit.center = Matrix::from_fn(1, hidden, |_, unit| center[unit]);
     }
@@ -164,7 +165,6 @@ impl Scaling {
             center: sums.iter().map(|sum| (sum / count) as f32).collect(),
             // An untrained model's x hardly varies, and must not be blown up into noise.
             factor: variance.max(1e-4).sqrt().recip() as f32,
-            constant: knob("CONST", 6.0) as f32,
         }
     }
 }
@@ -193,19 +193,19 @@ impl Shard {
             for ((input, &byte), center) in inputs.iter_mut().zip(bytes).zip(&scaling.center) {
                 *input = (f32::from(byte) * group.step - center) * scaling.factor;
             }
-            inputs[hidden] = scaling.constant;
+            inputs[hidden] = CONSTANT_INPUT;
         }
     }
 
     /// The direction in which the squared error falls.
-    fn find_gradient(&mut self, isa: Isa, weights: &Packed, largest: f32) {
+    fn find_gradient(&mut self, isa: Isa, weights: &Packed) {
         let terms = weights.shape().1;
         multiply(isa, self.inputs.view(), weights, self.summands.view_mut().slice_cols(0..terms));
         for (row, target) in self.targets.iter().enumerate() {
             // The gradient of a log-sum-exp is the softmax.
             let summands = self.summands.row_mut(row);
             let error = target - softmax(isa, summands) as f32;
-            scale(isa, summands, error.clamp(-largest, largest));
+            scale(isa, summands, error.clamp(-LARGEST_ERROR, LARGEST_ERROR));
         }
         self.gradient.reshape(terms, self.inputs.cols());
         let of_terms = self.summands.view().slice_cols(0..terms);

@@ -1,0 +1,169 @@
+//! The two kernels of fitted scoring, against the same work from `f32` rows.
+
+use frbm_kernels::{
+    ByteAffine, ByteFractions, HiddenUnits, Isa, Matrix, Packed, TableLine, add_scaled, hidden_gain, math,
+    multiply, reference, sum_drives, tabulate_drive, tabulate_input,
+};
+
+use super::largest_error;
+use crate::{
+    bench::{
+        Sizes, Subject,
+        inputs::{FITTED_TERMS, normal},
+        workload::{Cost, Kernel, Limit},
+    },
+    score::MOST_WORDS,
+};
+
+/// The tokens of a run, as in a tile of scoring.
+pub(in crate::bench) const TOKENS: usize = 48;
+
+/// Each token has rows of its own, which all stay in L2.
+struct Gains {
+    isa: Isa,
+    context: usize,
+    shares: Matrix,
+    inputs: Matrix,
+    share_rows: Vec<TableLine>,
+    input_rows: Vec<TableLine>,
+    drive: Vec<f32>,
+    units: HiddenUnits,
+    out: Matrix,
+}
+
+fn table(isa: Isa, values: &Matrix, tabulate: fn(Isa, &[f32], &mut [TableLine])) -> Vec<TableLine> {
+    let lines = values.cols().div_ceil(TableLine::UNITS);
+    let mut table = vec![TableLine::default(); values.rows() * lines];
+    table.chunks_mut(lines).enumerate().for_each(|(row, out)| tabulate(isa, values.row(row), out));
+    table
+}
+
+pub(in crate::bench) fn gains(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
+    let Sizes { context, hidden, .. } = subject.sizes;
+    let shares = normal(TOKENS * context, hidden, -3.0 / context as f32, 2.0 / (context as f32).sqrt());
+    let inputs = normal(TOKENS * MOST_WORDS, hidden, 0.0, 0.5);
+    Box::new(Gains {
+        isa,
+        context,
+        share_rows: table(isa, &shares, tabulate_drive),
+        input_rows: table(isa, &inputs, tabulate_input),
+        shares,
+        inputs,
+        drive: vec![0.0; hidden],
+        units: HiddenUnits::default(),
+        out: Matrix::zeros(TOKENS, MOST_WORDS),
+    })
+}
+
+impl Gains {
+    fn float_drive(&self, token: usize, drive: &mut [f32]) {
+        drive.fill(0.0);
+        (0..self.context)
+            .for_each(|slot| add_scaled(self.isa, drive, 1.0, self.shares.row(token * self.context + slot)));
+    }
+}
+
+impl Kernel for Gains {
+    fn run(&mut self) {
+        let lines = self.drive.len().div_ceil(TableLine::UNITS);
+        let shares: Vec<&[TableLine]> = self.share_rows.chunks(lines).collect();
+        let inputs: Vec<&[TableLine]> = self.input_rows.chunks(lines).collect();
+        for (token, (shares, inputs)) in
+            shares.chunks(self.context).zip(inputs.chunks(MOST_WORDS)).enumerate()
+        {
+            sum_drives(self.isa, shares, &mut self.drive);
+            self.units.set(self.isa, &self.drive);
+            self.units.gains(self.isa, inputs, self.out.row_mut(token));
+        }
+    }
+
+    fn cost(&self) -> Cost {
+        /// An exp's ten multiplies, and one each for the drive's scale and for q.
+        const UNIT: usize = 12;
+        let operations = TOKENS * self.drive.len() * (UNIT + 2 * MOST_WORDS);
+        let bytes = size_of_val(&*self.share_rows) + size_of_val(&*self.input_rows);
+        Cost { limit: Limit::MultiplyAdd, operations, bytes }
+    }
+
+    fn baseline(&mut self) -> f64 {
+        let mut drive = std::mem::take(&mut self.drive);
+        for token in 0..TOKENS {
+            self.float_drive(token, &mut drive);
+            for word in 0..MOST_WORDS {
+                self.out.row_mut(token)[word] =
+                    hidden_gain(self.isa, &drive, self.inputs.row(token * MOST_WORDS + word));
+            }
+        }
+        self.drive = drive;
+        1.0
+    }
+
+    /// The units' roundings are independent, so they grow as the root of their number.
+    fn error(&mut self) -> (f64, f64) {
+        let error = |token: usize, word: usize| {
+            let mut drive = vec![0.0; self.drive.len()];
+            self.float_drive(token, &mut drive);
+            f64::from(self.out.row(token)[word])
+                - reference::hidden_gain(&drive, self.inputs.row(token * MOST_WORDS + word))
+        };
+        let roundings = (self.drive.len() * (1 + self.context / 8)) as f64;
+        (largest_error(TOKENS, MOST_WORDS, error), (4.0 + roundings.sqrt()) / 512.0)
+    }
+}
+
+struct Affine {
+    isa: Isa,
+    probabilities: Matrix,
+    weights: Matrix,
+    packed: Packed,
+    map: ByteAffine,
+    bytes: ByteFractions,
+    out: Matrix,
+}
+
+pub(in crate::bench) fn multiply_adds(sizes: Sizes) -> usize {
+    TOKENS * sizes.hidden * FITTED_TERMS
+}
+
+pub(in crate::bench) fn affine(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
+    let hidden = subject.sizes.hidden;
+    let mut probabilities = normal(TOKENS, hidden, -3.0, 2.0);
+    (0..TOKENS).for_each(|row| math::sigmoid(isa, probabilities.row_mut(row)));
+    let weights = normal(FITTED_TERMS, hidden, 0.0, 0.5);
+    Box::new(Affine {
+        isa,
+        probabilities,
+        packed: Packed::new(isa, weights.view().t()),
+        map: ByteAffine::new(isa, weights.view(), &[0.0; FITTED_TERMS], &vec![0.1; hidden]),
+        weights,
+        bytes: ByteFractions::default(),
+        out: Matrix::zeros(TOKENS, FITTED_TERMS),
+    })
+}
+
+impl Kernel for Affine {
+    fn run(&mut self) {
+        self.bytes.reshape(TOKENS, self.probabilities.cols());
+        (0..TOKENS).for_each(|row| self.bytes.set_row(self.isa, row, self.probabilities.row(row)));
+        self.map.apply(self.isa, &self.bytes, self.out.view_mut());
+    }
+
+    fn cost(&self) -> Cost {
+        let hidden = self.weights.cols();
+        let bytes = 4 * TOKENS * (hidden + FITTED_TERMS) + FITTED_TERMS * hidden;
+        Cost { limit: Limit::ByteMultiplyAdd, operations: TOKENS * hidden * FITTED_TERMS, bytes }
+    }
+
+    fn baseline(&mut self) -> f64 {
+        multiply(self.isa, self.probabilities.view(), &self.packed, self.out.view_mut());
+        1.0
+    }
+
+    fn error(&mut self) -> (f64, f64) {
+        let error = |token: usize, term: usize| {
+            f64::from(self.out.row(token)[term])
+                - reference::dot(self.probabilities.row(token), self.weights.row(term))
+        };
+        (largest_error(TOKENS, FITTED_TERMS, error), 0.01 * (self.weights.cols() as f64).sqrt())
+    }
+}

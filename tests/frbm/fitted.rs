@@ -1,0 +1,171 @@
+//! The fitted normaliser: what it computes, how close it comes, and when it may be used.
+
+use std::f64::consts::LN_10;
+
+use frbm::{Boundaries, Isa, Model, Normalizer, Scorer};
+use safetensors::{SafeTensors, tensor::TensorView};
+
+use crate::{
+    assert_close, assert_mentions,
+    oracle::{Oracle, by_class, dot, softplus, token_scores},
+    program::{Folder, number},
+    runs::{bytes, chain, chain_words, flags, on_threads, train},
+    weights::Weights,
+};
+
+pub const WORD_KINDS: [&str; 3] = ["frbm", "temporal", "lbl"];
+
+/// A model with random weights, and a normaliser that is fitted to them.
+pub fn random_fitted(kind: &str, sizes: [usize; 3], continuous: bool) -> Model {
+    let weights = Weights::random(kind, &chain_words(40), sizes).scaled("weights", 0.5);
+    let mut model = weights.with("continuous", continuous).load().unwrap();
+    model.fit_normalizer(chain(40, 150, 1).into(), Isa::best()).unwrap();
+    model
+}
+
+pub fn fitted(mut scorer: Scorer) -> Scorer {
+    scorer.set_normalizer(Normalizer::Fitted).unwrap();
+    scorer
+}
+
+/// The natural log probabilities that `docs/file-format.md` defines.
+fn by_the_formula(weights: &Weights, text: &str) -> Vec<f64> {
+    let tensor = |name: &str| weights.tensors[&format!("normalizer.{name}")].1.as_slice();
+    let floats = |name: &str| tensor(name).iter().map(|&value| f64::from(value)).collect::<Vec<_>>();
+    let (shift, terms, biases) = (floats("shift"), floats("weights"), floats("biases"));
+    let is_lbl = weights.header["kind"] == "lbl";
+    let mut oracle = Oracle::new(weights);
+    let score_token = |token: &str| {
+        let drive = oracle.drive();
+        let score = |word: usize| {
+            let (input, term) = &oracle.targets[word];
+            let gains =
+                drive.iter().zip(input).zip(&shift).map(|((u, g), s)| softplus(u + g) - softplus(u + s));
+            term + if is_lbl { dot(&drive, input) } else { gains.sum() }
+        };
+        let squashed = drive.iter().zip(&shift).map(|(u, s)| (-softplus(-u - s)).exp());
+        let x = if is_lbl { drive.clone() } else { squashed.collect() };
+        let learnt: f64 =
+            terms.chunks(x.len()).zip(&biases).map(|(row, bias)| (dot(row, &x) + bias).exp()).sum();
+        let shortlist = tensor("shortlists").chunks(4).nth(oracle.last_word()).unwrap();
+        let ids = shortlist.iter().filter_map(|id| usize::try_from(id.to_bits() as i32).ok());
+        let listed: f64 = ids.map(|word| score(word).exp()).sum();
+        let ln = score(oracle.id(token))
+            - (learnt + listed).ln()
+            - number(&weights.header["normalizer"]["offset"]);
+        oracle.step(token);
+        ln.min(0.0)
+    };
+    text.lines().flat_map(|line| line.split(' ').chain(["</s>"])).map(score_token).collect()
+}
+
+#[test]
+fn fitted_scores_follow_the_documented_formula_at_every_level() {
+    let text = chain(40, 10, 2) + "unseen w0\n";
+    for (kind, sizes, continuous) in [
+        ("frbm", [1, 1, 1], false),
+        ("frbm", [3, 17, 97], true),
+        ("temporal", [2, 5, 33], false),
+        ("temporal", [3, 9, 64], true),
+        ("lbl", [4, 35, 35], false),
+    ] {
+        let model = random_fitted(kind, sizes, continuous);
+        let expected = by_the_formula(&Weights::parse(&bytes(&model)), &text);
+        for isa in Isa::available() {
+            let found = token_scores(&by_class(fitted(Scorer::with_isa(model.clone(), isa))), &text);
+            assert_eq!(found.len(), expected.len());
+            for (found, expected) in found.iter().zip(&expected) {
+                assert_close(found * LN_10, *expected, 0.04);
+            }
+        }
+    }
+}
+
+#[test]
+fn training_fits_a_normaliser_and_states_its_error_truly() {
+    let text = chain(300, 3000, 1);
+    let test = chain(300, 300, 2);
+    for kind in WORD_KINDS {
+        let model = train(&text, &flags(kind, "--epochs 6 --batch 256 --candidates 64"));
+        let stated = model.info().normalizer.unwrap().rms;
+        let exact = token_scores(&Scorer::new(model.clone()), &test);
+        let found = token_scores(&fitted(Scorer::new(model)), &test);
+        let squares: f64 =
+            exact.iter().zip(&found).map(|(exact, found)| ((exact - found) * LN_10).powi(2)).sum();
+        let rms = (squares / exact.len() as f64).sqrt();
+        assert!(rms < 0.15 && (0.6..1.6).contains(&(stated / rms)), "{kind}: {rms}, and it states {stated}");
+    }
+}
+
+#[test]
+fn a_fitted_score_does_not_depend_on_its_batch_or_the_threads() {
+    // It is long enough for several stretches and several parts.
+    let text = chain(40, 3000, 3);
+    let lines: Vec<&str> = text.lines().collect();
+    for (kind, continuous) in
+        [("frbm", false), ("frbm", true), ("temporal", false), ("temporal", true), ("lbl", true)]
+    {
+        let model = random_fitted(kind, [3, 5, 20], continuous);
+        let scorer = || fitted(Scorer::new(model.clone()));
+        let at_once = on_threads(3, || scorer().stream(Boundaries::SENTENCE).totals(&lines).unwrap());
+        let scorer = scorer();
+        let mut stream = scorer.stream(Boundaries::SENTENCE);
+        let apart: Vec<_> = lines.iter().map(|line| stream.totals(&[line]).unwrap()[0]).collect();
+        assert!(at_once == apart, "{kind}, {continuous}");
+        let total: f64 = apart.iter().map(|line| line.log10).sum();
+        assert_close(on_threads(3, || scorer.evaluate(text.as_str().into()).unwrap().log10), total, 1e-6);
+    }
+}
+
+/// The file with one tensor changed and its checksum dropped, as a user would save it.
+fn edited(file: &[u8], name: &str, edit: impl Fn(&mut [u8])) -> Vec<u8> {
+    let tensors = SafeTensors::deserialize(file).unwrap();
+    let mut data = tensors.tensor(name).unwrap().data().to_vec();
+    edit(&mut data);
+    let mut header = Weights::parse(file).header;
+    header.as_object_mut().unwrap().remove("checksum");
+    let views = tensors.tensors().into_iter().map(|(other, view)| {
+        let changed = TensorView::new(view.dtype(), view.shape().to_vec(), &data);
+        let view = if other == name { changed.unwrap() } else { view };
+        (other, view)
+    });
+    safetensors::serialize(views, Some([("frbm".to_string(), header.to_string())].into())).unwrap()
+}
+
+#[test]
+fn edited_weights_never_meet_the_old_fit() {
+    let file = bytes(&random_fitted("temporal", [2, 4, 6], false));
+    let load = |file: &[u8]| Model::from_bytes("model", file).unwrap();
+    assert!(load(&edited(&file, "word_bias", |_| {})).info().normalizer.is_some());
+    let weights = Weights::parse(&file).tensors.into_keys().filter(|name| !name.starts_with("normalizer"));
+    for name in weights {
+        let model = load(&edited(&file, &name, |data| data[0] ^= 1));
+        assert!(model.info().normalizer.is_none(), "{name}");
+        let refusal = Scorer::new(model).set_normalizer(Normalizer::Fitted).unwrap_err();
+        assert_mentions(refusal, &["weights have changed", "fit-normalizer"]);
+    }
+    assert!(load(&edited(&file, "normalizer.shortlists", |data| data[2] = 1)).info().normalizer.is_none());
+}
+
+#[test]
+fn the_program_adds_a_fit_to_a_model_and_scores_with_it() {
+    let weights = Weights::random("frbm", &chain_words(40), [2, 4, 6]);
+    let folder = Folder::with_model(&weights).with("text", chain(40, 400, 1)).with("list", "u w1 w2\n");
+    folder.fails("eval model text --normalizer fitted", &["model", "no fitted normaliser", "fit-normalizer"]);
+    folder.fails("fit-normalizer model text -o model --overwrite", &["is an input too"]);
+    let error = folder.json("fit-normalizer model text -o new");
+    assert_eq!(folder.json("info new")["normalizer"], error);
+    folder.fails("fit-normalizer model text -o new", &["already exists"]);
+
+    assert_eq!(folder.ok("score new text"), folder.ok("score model text"));
+    let exact = number(&folder.json("eval new text")["perplexity"]);
+    let approximate = number(&folder.json("eval new text --normalizer fitted")["perplexity"]);
+    assert!(approximate != exact && (approximate / exact - 1.0).abs() < 0.03, "{approximate}, {exact}");
+    let ln =
+        fitted(Scorer::new(Model::load(folder.path("new")).unwrap())).score("w1 w2").unwrap().log10 * LN_10;
+    assert_eq!(folder.ok("rescore new list --normalizer fitted"), format!("u {:.6}\n", -ln));
+
+    let folder = Folder::with_model(&Weights::tiny("char-rbm")).with("text", "ab\n");
+    folder.fails("fit-normalizer model text -o new", &["only word models"]);
+    folder.fails("eval model text --normalizer fitted", &["only word models"]);
+}
