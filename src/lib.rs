@@ -1,4 +1,4 @@
-//! Fast CPU training and exact scoring of factored RBM language models.
+//! Fast CPU training and scoring of factored RBM language models.
 //!
 //! ```
 //! use frbm::{Model, Options, Scorer, Text};
@@ -54,6 +54,7 @@ pub use train::{
 /// Runs the manual's Rust examples as doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/fast-scoring.md")]
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/using-a-model.md")]
 struct Manual;

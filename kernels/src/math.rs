@@ -49,7 +49,7 @@ pub fn softplus(isa: Isa, values: &mut [f32]) {
 
 /// Horner's rule, highest power first.
 #[inline(always)]
-fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+pub(crate) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut sum = V::splat(coefficients[0]);
     for i in 1..N {
         sum = sum.mul_add(x, V::splat(coefficients[i]));

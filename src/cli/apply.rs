@@ -1,6 +1,7 @@
 //! The commands that use a trained model.
 
 use std::{
+    ffi::OsString,
     io::Write,
     ops::ControlFlow,
     path::{Path, PathBuf},
@@ -8,12 +9,11 @@ use std::{
 
 use clap::Args;
 use frbm::{
-    Boundaries, Error, Existing, Generation, Model, NbestFormat, Ngram, Normalizer, Result, Scored, Scorer,
-    Unknown,
+    Boundaries, Error, Generation, Model, NbestFormat, Ngram, Normalizer, Result, Scored, Scorer, Unknown,
 };
 use serde_json::{Value, json};
 
-use crate::{Global, Out, note, waiting::watch};
+use crate::{Global, Out, existing, note, waiting::Watch};
 
 /// A model, perhaps mixed with an n-gram model.
 #[derive(Args)]
@@ -42,7 +42,8 @@ impl Mixed {
         if let Some(held_out) = &self.mix_fit {
             let text = global.open(held_out)?;
             let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
-            note(format_args!("fitted mix weight: {:.4}", scorer.fit_mix_weight(text)?));
+            let weight = Watch::new(&scorer, &text).run(|| scorer.fit_mix_weight(text))?;
+            note(format_args!("fitted mix weight: {weight:.4}"));
             unknown_note.at_the_end(&scorer);
         }
         Ok(scorer)
@@ -67,6 +68,17 @@ struct Cached {
     /// Mix in a cache of the last tokens [default: as many as its weight was fitted for]
     #[arg(long, value_name = "TOKENS")]
     cache: Option<Option<usize>>,
+}
+
+/// Moves a `--cache` that no number follows to the end, where it cannot take a file's name for its value.
+pub fn without_greedy_cache(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let options = arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
+    let is_number = |argument: &OsString| argument.to_str().is_some_and(|text| text.parse::<f64>().is_ok());
+    let is_bare = |pair: &[OsString]| pair[0] == "--cache" && !is_number(&pair[1]);
+    if let Some(at) = arguments[..options].windows(2).position(is_bare) {
+        arguments[at..options].rotate_left(1);
+    }
+    arguments
 }
 
 impl Scoring {
@@ -150,7 +162,7 @@ impl Eval {
         let text = global.open(&self.text)?.layout(self.layout);
         let mut scorer = self.model.load(global, self.cached)?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, text.name());
-        let evaluation = watch(&scorer, text.progress(), || scorer.evaluate(text))?;
+        let evaluation = Watch::new(&scorer, &text).run(|| scorer.evaluate(text))?;
         unknown_note.at_the_end(&scorer);
         print_object(out, &evaluation, self.json)
     }
@@ -198,7 +210,7 @@ impl Score {
             unknown_note.on_the_way(&scorer);
             out.flush()
         };
-        watch(&scorer, text.progress(), || text.for_batches(score_batch))?;
+        Watch::new(&scorer, &text).run(|| text.for_batches(score_batch))?;
         unknown_note.at_the_end(&scorer);
         Ok(())
     }
@@ -260,7 +272,7 @@ impl Rescore {
         let list = global.open(&self.list)?;
         let mut scorer = self.model.load(global, Cached::default())?;
         let mut unknown_note = UnknownNote::watch(&mut scorer, list.name());
-        watch(&scorer, list.progress(), || scorer.rescore(list, self.format, &mut out.0))?;
+        Watch::new(&scorer, &list).run(|| scorer.rescore(list, self.format, &mut out.0))?;
         unknown_note.at_the_end(&scorer);
         Ok(())
     }
@@ -396,11 +408,7 @@ impl Export {
         let Some(path) = self.output.filter(|path| path != Path::new("-")) else {
             return out.with(|out| model.write_word2vec(out));
         };
-        frbm::check_output(
-            &path,
-            if self.overwrite { Existing::Overwrite } else { Existing::Refuse },
-            &[&self.model],
-        )?;
+        frbm::check_output(&path, existing(self.overwrite), &[&self.model])?;
         frbm::write_atomically(&path, |out| model.write_word2vec(out))
     }
 }

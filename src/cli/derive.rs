@@ -1,14 +1,20 @@
 //! The commands that write a file from a model and a text.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
-use frbm::{Error, Existing, Model, Result, Scorer, check_output, write_atomically};
+use frbm::{Error, Model, Result, Scorer, check_output, write_atomically};
 
-use crate::{Global, Out, apply::print_object};
+use crate::{Global, Out, apply::print_object, existing};
 
-fn check(output: &Path, overwrite: bool, inputs: &[&Path]) -> Result<()> {
-    check_output(output, if overwrite { Existing::Overwrite } else { Existing::Refuse }, inputs)
+/// Where a file would be written, by whatever links its path takes.
+fn place_of(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or(path.into());
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path)
 }
 
 #[derive(Args)]
@@ -30,7 +36,7 @@ pub struct FitNormalizer {
 
 impl FitNormalizer {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        check(&self.output, self.overwrite, &[&self.model, &self.text])?;
+        check_output(&self.output, existing(self.overwrite), &[&self.model, &self.text])?;
         let text = global.open(&self.text)?;
         let mut model = Model::load(&self.model)?;
         let error = model.fit_normalizer(text, global.isa)?;
@@ -59,25 +65,26 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let outputs = [&self.output, &self.free_energies];
-        for output in outputs.into_iter().flatten() {
-            check(output, self.overwrite, &[&self.model, &self.text])?;
+        for output in outputs.into_iter().flatten().filter(|&path| path != "-") {
+            check_output(output, existing(self.overwrite), &[&self.model, &self.text])?;
         }
-        let [hidden, energies] =
-            outputs.map(|output| output.as_ref().and_then(|path| std::path::absolute(path).ok()));
-        if hidden == energies {
+        if self.output.as_deref().map(place_of) == self.free_energies.as_deref().map(place_of) {
             return Err(Error::Invalid("--output and --free-energies name the same file".into()));
         }
 
         let text = global.open(&self.text)?.layout(self.layout);
         let scorer = Scorer::try_with_isa(Model::load(&self.model)?, global.isa)?;
         let features = scorer.features(text)?;
+        let mut write = |path: &Path, content: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+            if path == "-" { out.with(content) } else { write_atomically(path, content) }
+        };
         if let Some(path) = &self.output {
-            write_atomically(path, |out| features.write_hidden(out))?;
+            write(path, &|out| features.write_hidden(out))?;
         }
         if let Some(path) = &self.free_energies {
-            write_atomically(path, |out| features.write_free_energies(out))?;
+            write(path, &|out| features.write_free_energies(out))?;
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
-use frbm::{Encoding, Error, Isa, Result, Text};
+use frbm::{Encoding, Error, Existing, Isa, Result, Text};
 
 /// Train and use factored RBM language models, fast, on a CPU
 #[derive(Parser)]
@@ -142,6 +142,11 @@ impl Out {
     }
 }
 
+/// What `--overwrite` says of an output that is there already.
+fn existing(overwrite: bool) -> Existing {
+    if overwrite { Existing::Overwrite } else { Existing::Refuse }
+}
+
 /// Writes a line to standard error. Losing it must not lose a run, so a failure is ignored.
 fn note(line: impl std::fmt::Display) {
     writeln!(io::stderr(), "{line}").ok();
@@ -164,7 +169,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Generate(command) => command.run(&global, out),
         Command::Neighbors(command) => command.run(out),
         Command::Export(command) => command.run(out),
-        Command::Features(command) => command.run(&global),
+        Command::Features(command) => command.run(&global, out),
         Command::FitNormalizer(command) => command.run(&global, out),
         Command::Info(command) => command.run(out),
         Command::Bench(command) => command.run(&global, out),
@@ -179,7 +184,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    match run(Cli::parse_from(apply::without_greedy_cache(std::env::args_os().collect()))) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has all that it wants, as with `| head`.
         Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,

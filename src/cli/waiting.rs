@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use frbm::{Meter, Normalizer, Result, Scorer, TextProgress};
+use frbm::{Meter, Normalizer, Result, Scorer, Text, TextProgress};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::note;
@@ -19,27 +19,6 @@ const TICK: Duration = Duration::from_millis(250);
 /// The longest silence in a log.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
 const BAR_STEPS: u64 = 1000;
-
-/// Runs `job`, in which `scorer` scores the text that `text` follows.
-pub fn watch<T>(scorer: &Scorer, text: TextProgress, job: impl FnOnce() -> Result<T>) -> Result<T> {
-    if scorer.normalizer() == Normalizer::Fitted {
-        return job();
-    }
-    let (running, ended) = mpsc::channel::<()>();
-    thread::scope(|scope| {
-        let watcher = move || {
-            let mut display = Display::new(scorer, text);
-            while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                display.tick();
-            }
-        };
-        // The job matters more than its bar, so it goes on if there is no room for a thread.
-        thread::Builder::new().spawn_scoped(scope, watcher).ok();
-        let outcome = job();
-        drop(running);
-        outcome
-    })
-}
 
 /// What is known of a job's length.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,42 +39,68 @@ impl Outlook {
     }
 }
 
-struct Display<'a> {
-    scorer: &'a Scorer,
-    meter: Meter,
+/// Follows one job of a scorer.
+pub struct Watch {
+    /// `None` if the job is not exact, and so needs no watching.
+    meter: Option<Meter>,
     text: TextProgress,
+    /// How to make the job faster, as the end of a sentence.
+    advice: &'static str,
     /// The tokens that the scorer had been given before this job.
     earlier_tokens: u64,
     last_tick: Instant,
     busy: Duration,
-    /// The meter moves in jumps, so the pace is taken at the last one.
+    /// The meter moves in jumps, and the pace is judged only just after one.
     last_scored: u64,
     last_logged: Instant,
     /// Set once the job is known to be long. It is hidden unless standard error is a terminal.
     bar: Option<ProgressBar>,
 }
 
-impl<'a> Display<'a> {
-    fn new(scorer: &'a Scorer, text: TextProgress) -> Self {
-        let meter = scorer.meter();
-        let now = Instant::now();
-        let earlier_tokens = meter.queued();
+impl Watch {
+    pub fn new(scorer: &Scorer, text: &Text) -> Self {
+        let model = scorer.model();
+        let advice = match (model.shape().kind.has_embeddings(), model.has_normalizer()) {
+            (false, _) => "",
+            (true, true) => "; --normalizer fitted is far faster, and `frbm info` shows its error",
+            (true, false) => {
+                "; --normalizer fitted is far faster, once `frbm fit-normalizer` has added one to the model"
+            }
+        };
         Self {
-            scorer,
-            meter,
-            text,
-            earlier_tokens,
-            last_tick: now,
+            meter: (scorer.normalizer() == Normalizer::Exact).then(|| scorer.meter()),
+            text: text.progress(),
+            advice,
+            earlier_tokens: scorer.meter().queued(),
+            last_tick: Instant::now(),
             busy: Duration::ZERO,
             last_scored: 0,
-            last_logged: now,
+            last_logged: Instant::now(),
             bar: None,
         }
     }
 
-    fn tick(&mut self) {
-        let queued = self.meter.queued() - self.earlier_tokens;
-        let scored = self.meter.scored().saturating_sub(self.earlier_tokens);
+    /// Runs `job`, in which the scorer scores the text.
+    pub fn run<T>(mut self, job: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(meter) = self.meter.take() else { return job() };
+        let (running, ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let watcher = move || {
+                while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                    self.tick(&meter);
+                }
+            };
+            // The job matters more than its bar, so it goes on if there is no room for a thread.
+            thread::Builder::new().spawn_scoped(scope, watcher).ok();
+            let outcome = job();
+            drop(running);
+            outcome
+        })
+    }
+
+    fn tick(&mut self, meter: &Meter) {
+        let queued = meter.queued() - self.earlier_tokens;
+        let scored = meter.scored().saturating_sub(self.earlier_tokens);
         let elapsed = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
         if scored < queued {
             self.busy += elapsed;
@@ -112,20 +117,9 @@ impl<'a> Display<'a> {
     }
 
     fn announce(&mut self, outlook: Outlook) {
-        let model = self.scorer.model();
         let length =
             outlook.total().map_or("over a minute".into(), |total| format!("about {}", HumanDuration(total)));
-        let advice = match model.info().normalizer {
-            _ if !model.shape().kind.has_embeddings() => String::new(),
-            Some(error) => {
-                format!("; --normalizer fitted is far faster, and within about {:.2} nats a token", error.rms)
-            }
-            None => {
-                "; --normalizer fitted is far faster, once `frbm fit-normalizer` has added one to the model"
-                    .into()
-            }
-        };
-        note(format_args!("note: exact scoring takes {length}{advice}"));
+        note(format_args!("note: exact scoring takes {length}{}", self.advice));
         let template =
             if outlook.done.is_some() { "{percent:>3}% {wide_bar} {msg}" } else { "{spinner} {msg}" };
         let style = ProgressStyle::with_template(template).expect("the template is valid");

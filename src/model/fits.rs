@@ -100,11 +100,13 @@ impl FittedNormalizer {
         };
         file.check_shape(SHORTLISTS, &[shape.words + 1, SHORTLIST]).ok()?;
         let shortlists = file.integers(SHORTLISTS).ok()?.as_chunks().0.to_vec();
+        // Words come first, and then the unused places.
         let is_sound = |words: &[u32; SHORTLIST]| {
-            let unused = words.iter().skip_while(|&&word| (word as usize) < shape.words);
-            unused.into_iter().all(|&word| word == NO_WORD)
+            words.iter().skip_while(|&&word| (word as usize) < shape.words).all(|&word| word == NO_WORD)
         };
-        shortlists.iter().all(is_sound).then_some(())?;
+        if !shortlists.iter().all(is_sound) {
+            return None;
+        }
         Some(Self {
             header,
             shift: floats(SHIFT, &[shape.hidden]).ok()?,
@@ -140,7 +142,7 @@ impl CacheSettings {
     /// For a model that has none fitted. A larger vocabulary has more rare words to remember, and its exact
     /// scores cost enough to hide a longer cache.
     pub(crate) fn usual(shape: Shape) -> Self {
-        Self { tokens: (shape.words / 1000 * 100).clamp(500, 2000), weight: 0.1, sharpness: 9.0 }
+        Self { tokens: (shape.words / 2000 * 100).clamp(500, 2000), weight: 0.1, sharpness: 9.0 }
     }
 
     pub(crate) fn check(self) -> Result<Self, String> {
@@ -159,6 +161,11 @@ impl CacheSettings {
 }
 
 impl Model {
+    /// Whether it has a fitted normaliser. [`info`](Self::info) also checks that it suits the weights.
+    pub fn has_normalizer(&self) -> bool {
+        self.fits.normalizer.is_some()
+    }
+
     /// Its fitted normaliser, unless the weights have been edited since the fit.
     pub(crate) fn current_normalizer(&self) -> Option<&FittedNormalizer> {
         self.fits.normalizer.as_ref().filter(|fit| fit.header.weights_crc == self.parameters.checksum())

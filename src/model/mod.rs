@@ -107,6 +107,20 @@ impl Model {
         words().map(move |word| (word, weight(word) / total))
     }
 
+    /// The word at each of `quantiles`, from 0 to 1, of its [frequencies](Self::word_frequencies).
+    pub(crate) fn words_at(&self, quantiles: impl Iterator<Item = f64>) -> impl Iterator<Item = u32> {
+        let mut total = 0.0;
+        let running = |(word, share): (u32, f64)| {
+            total += share;
+            (word, total)
+        };
+        let ends: Vec<(u32, f64)> = self.word_frequencies().map(running).collect();
+        quantiles.map(move |quantile| {
+            let place = ends.partition_point(|&(_, end)| end < quantile * total);
+            ends.get(place).map_or(self.vocabulary.unknown(), |&(word, _)| word)
+        })
+    }
+
     /// The layer that reads the words. Only a stacked character model has others.
     pub(crate) fn layer(&self) -> &Layer {
         &self.parameters.layers[0]

@@ -13,7 +13,6 @@ use std::{f64::consts::GOLDEN_RATIO, ops::Range, sync::Arc};
 use frbm_kernels::{
     Isa, MatMut, MatRef, Matrix, Packed, add_scaled, dot, math, multiply, scale, softmax, sum_rows,
 };
-use rayon::prelude::*;
 
 use super::{Engine, History, Scorer, Token};
 use crate::{
@@ -50,20 +49,9 @@ impl Keys {
     /// The average context comes from a made-up text that has each word about as often as real text does, so a
     /// model needs nothing stored.
     pub(crate) fn new(engine: &Engine, model: &Model) -> Self {
-        let (words, shares): (Vec<u32>, Vec<f64>) = model.word_frequencies().unzip();
-        let mut total = 0.0;
-        let running = |share: &f64| {
-            total += share;
-            total
-        };
-        let ends: Vec<f64> = shares.iter().map(running).collect();
-        let draw = |index: usize| {
-            // Multiples of the golden ratio spread evenly, and neighbours lie far apart.
-            let position = total * (index as f64 * GOLDEN_RATIO).fract();
-            let word = words.get(ends.partition_point(|&end| end < position));
-            Token::from(word.copied().unwrap_or(model.vocabulary.unknown()))
-        };
-        let tokens: Vec<Token> = (1..=CENTER_CONTEXTS).map(draw).collect();
+        // Multiples of the golden ratio spread evenly, and neighbours lie far apart.
+        let quantiles = (1..=CENTER_CONTEXTS).map(|index| (index as f64 * GOLDEN_RATIO).fract());
+        let tokens: Vec<Token> = model.words_at(quantiles).map(Token::from).collect();
 
         let isa = engine.network(model).isa;
         let has_hidden_units = model.shape.kind.has_hidden_units();
@@ -92,78 +80,110 @@ impl Keys {
     }
 }
 
-/// Consecutive tokens, of which the last ones ask the cache for their words.
-pub(crate) struct Recall<'a> {
-    pub isa: Isa,
-    pub keys: MatRef<'a>,
-    pub words: &'a [u32],
-    /// For each of the last tokens, the earlier ones that it sees.
-    pub windows: &'a [Range<usize>],
+/// The keys and the words of a text's last tokens.
+#[derive(Debug)]
+pub(crate) struct Memory {
+    isa: Isa,
+    /// Keys, ready to be multiplied. The last block may be short.
+    blocks: Vec<Packed>,
+    /// The keys of a short last block, which is packed again as it grows.
+    open_keys: Matrix,
+    words: Vec<u32>,
 }
 
-impl Recall<'_> {
-    /// P_cache of each asking token's word, at each sharpness. NaN for a token that sees no other.
-    pub(crate) fn probabilities<const N: usize>(&self, sharpnesses: [f32; N]) -> Vec<[f32; N]> {
-        let pack = |keys: Range<usize>| Packed::new(self.isa, self.keys.slice_rows(keys).t());
-        let key_blocks: Vec<_> = blocks(self.keys.rows(), KEY_BLOCK).collect();
-        let packed: Vec<Packed> = key_blocks.into_par_iter().with_min_len(32).map(pack).collect();
-        let mut probabilities = vec![[f32::NAN; N]; self.windows.len()];
-        for_blocks(self.windows.len(), 8 * QUERY_BLOCK, &mut probabilities[..], |queries, out| {
+impl Memory {
+    pub(crate) fn new(isa: Isa) -> Self {
+        Self { isa, blocks: Vec::new(), open_keys: Matrix::default(), words: Vec::new() }
+    }
+
+    /// Takes in tokens, and gives P_cache of each one's word at each sharpness. Token i sees the `sights[i]`
+    /// tokens before it, which is at most one more than the last saw. If it sees none, it gets NaN.
+    pub(crate) fn recall<const N: usize>(
+        &mut self,
+        keys: MatRef<'_>,
+        words: impl Iterator<Item = u32>,
+        sights: &[usize],
+        sharpnesses: [f32; N],
+    ) -> Vec<[f32; N]> {
+        let first = self.words.len();
+        self.words.extend(words);
+        self.pack(keys);
+        let window = |token: usize| first + token - sights[token]..first + token;
+
+        let mut probabilities = vec![[f32::NAN; N]; sights.len()];
+        for_blocks(sights.len(), 8 * QUERY_BLOCK, &mut probabilities[..], |task, out| {
             let mut cosines = Matrix::default();
             let mut weights = Vec::new();
-            for block in blocks(queries.len(), QUERY_BLOCK) {
-                let asking = queries.start + block.start..queries.start + block.end;
-                let first_key = self.cosines(&packed, asking.clone(), &mut cosines);
-                for (row, (window, out)) in self.windows[asking].iter().zip(&mut out[block]).enumerate() {
-                    let cosines = &cosines.row(row)[window.start - first_key..window.end - first_key];
-                    if !cosines.is_empty() {
-                        *out =
-                            sharpnesses.map(|sharpness| self.share(window, cosines, sharpness, &mut weights));
-                    }
+            for (tokens, out) in blocks(task.len(), QUERY_BLOCK).zip(out.chunks_mut(QUERY_BLOCK)) {
+                let tokens = task.start + tokens.start..task.start + tokens.end;
+                let seen = window(tokens.start).start..window(tokens.end - 1).end;
+                let first_column = self.cosines(keys.slice_rows(tokens.clone()), seen, &mut cosines);
+                for (row, window) in tokens.map(window).enumerate().filter(|(_, window)| !window.is_empty()) {
+                    let cosines = &cosines.row(row)[window.start - first_column..window.end - first_column];
+                    out[row] =
+                        sharpnesses.map(|sharpness| self.share(&window, cosines, sharpness, &mut weights));
                 }
             }
         });
         probabilities
     }
 
-    /// Sets a row for each of `asking`, over all the blocks that any of them sees. Returns the first key.
-    fn cosines(&self, packed: &[Packed], asking: Range<usize>, out: &mut Matrix) -> usize {
-        let windows = &self.windows[asking];
-        // A window ends at the token that asks.
-        let own_keys = windows[0].end..windows[windows.len() - 1].end + 1;
-        let seen = windows[0].start / KEY_BLOCK..own_keys.end.div_ceil(KEY_BLOCK);
-        out.reshape(windows.len(), seen.len() * KEY_BLOCK);
-        for (index, keys) in packed[seen.clone()].iter().enumerate() {
-            let columns = index * KEY_BLOCK..index * KEY_BLOCK + keys.shape().1;
-            multiply(
-                self.isa,
-                self.keys.slice_rows(own_keys.clone()),
-                keys,
-                out.view_mut().slice_cols(columns),
-            );
-        }
-        seen.start * KEY_BLOCK
+    /// Keeps at least the last `tokens` tokens.
+    fn forget_all_but(&mut self, tokens: usize) {
+        let stale_blocks = (self.words.len() - tokens) / KEY_BLOCK;
+        self.blocks.drain(..stale_blocks);
+        self.words.drain(..stale_blocks * KEY_BLOCK);
     }
 
+    fn pack(&mut self, keys: MatRef<'_>) {
+        let mut next = 0;
+        while next < keys.rows() {
+            let open = self.open_keys.rows();
+            let new = (KEY_BLOCK - open).min(keys.rows() - next);
+            self.open_keys.reshape(open + new, keys.cols());
+            self.open_keys
+                .view_mut()
+                .slice_rows(open..open + new)
+                .copy_from(keys.slice_rows(next..next + new));
+            next += new;
+
+            if open > 0 {
+                self.blocks.pop();
+            }
+            self.blocks.push(Packed::new(self.isa, self.open_keys.view().t()));
+            if open + new == KEY_BLOCK {
+                self.open_keys.reshape(0, keys.cols());
+            }
+        }
+    }
+
+    /// Sets a row for each query, over the whole blocks that hold the tokens `seen`. Returns their first token.
+    fn cosines(&self, queries: MatRef<'_>, seen: Range<usize>, out: &mut Matrix) -> usize {
+        let seen_blocks = seen.start / KEY_BLOCK..seen.end.div_ceil(KEY_BLOCK);
+        out.reshape(queries.rows(), seen_blocks.len() * KEY_BLOCK);
+        for (index, keys) in self.blocks[seen_blocks.clone()].iter().enumerate() {
+            let columns = index * KEY_BLOCK..index * KEY_BLOCK + keys.shape().1;
+            multiply(self.isa, queries, keys, out.view_mut().slice_cols(columns));
+        }
+        seen_blocks.start * KEY_BLOCK
+    }
+
+    /// P_cache of the word that follows `window`.
     fn share(&self, window: &Range<usize>, cosines: &[f32], sharpness: f32, weights: &mut Vec<f32>) -> f32 {
-        cosines.clone_into(weights);
-        scale(self.isa, weights, sharpness);
         let word = self.words[window.end];
         let words = &self.words[window.clone()];
         if !words.contains(&word) {
             return 0.0;
         }
+        cosines.clone_into(weights);
+        scale(self.isa, weights, sharpness);
         softmax(self.isa, weights);
-        // Without a branch, the compiler compares many words at once.
-        for (weight, &other) in weights.iter_mut().zip(words) {
-            *weight = if other == word { weight.sqrt() } else { 0.0 };
-        }
-        dot(self.isa, weights, weights)
+        weights.iter().zip(words).filter(|&(_, &other)| other == word).map(|(weight, _)| weight).sum()
     }
 }
 
 /// The natural log of the mixture. An empty cache, whose probability is NaN, has no share.
-pub(crate) fn ln_mixed(ln_model: f64, cached: f32, weight: f64) -> f64 {
+fn ln_mixed(ln_model: f64, cached: f32, weight: f64) -> f64 {
     if cached.is_nan() {
         return ln_model;
     }
@@ -177,13 +197,14 @@ pub(crate) fn ln_mixed(ln_model: f64, cached: f32, weight: f64) -> f64 {
 pub(super) struct Cache {
     setup: Arc<CacheSetup>,
     has_separate_lines: bool,
-    keys: Matrix,
-    words: Vec<u32>,
+    memory: Memory,
+    /// How many tokens the next one sees, unless it begins a separate line.
+    sight: usize,
 }
 
 impl Cache {
     pub(super) fn new(setup: Arc<CacheSetup>, has_separate_lines: bool) -> Self {
-        Self { setup, has_separate_lines, keys: Matrix::default(), words: Vec::new() }
+        Self { memory: Memory::new(setup.keys.isa), setup, has_separate_lines, sight: 0 }
     }
 
     /// [`Scorer::score_tokens`], mixed with the cache, which takes the tokens in.
@@ -196,36 +217,25 @@ impl Cache {
         let CacheSettings { tokens: size, weight, sharpness } = self.setup.settings;
         let hidden = scorer.model.shape.hidden;
         let mut scores = Vec::with_capacity(tokens.len());
-        for tokens in tokens.chunks((RUN_VALUES / hidden).max(size)) {
-            let earlier = self.words.len();
-            self.words.extend(tokens.iter().map(|token| token.word));
-            self.keys.reshape(self.words.len(), hidden);
-            let mut new_keys = self.keys.view_mut().slice_rows(earlier..self.words.len());
-            let own = scorer.score_tokens(history, tokens, Some(new_keys.reborrow()))?;
-            self.setup.keys.of_drives(new_keys);
+        let mut keys = Matrix::default();
+        for tokens in tokens.chunks(RUN_VALUES / hidden) {
+            keys.reshape(tokens.len(), hidden);
+            let own = scorer.score_tokens(history, tokens, Some(keys.view_mut()))?;
+            self.setup.keys.of_drives(keys.view_mut());
 
-            let mut oldest = 0;
-            let window = |(at, token): (usize, &Token)| {
+            let sight_of = |token: &Token| {
                 let begins_line = self.has_separate_lines && token.padding.is_some();
-                oldest = if begins_line { at } else { oldest.max(at.saturating_sub(size)) };
-                oldest..at
+                let sight = if begins_line { 0 } else { self.sight };
+                self.sight = size.min(sight + 1);
+                sight
             };
-            let windows: Vec<_> = (earlier..).zip(tokens).map(window).collect();
-            let isa = self.setup.keys.isa;
-            let recall = Recall { isa, keys: self.keys.view(), words: &self.words, windows: &windows };
-            let cached = recall.probabilities([sharpness as f32]);
+            let sights: Vec<usize> = tokens.iter().map(sight_of).collect();
+            let words = tokens.iter().map(|token| token.word);
+            let cached = self.memory.recall(keys.view(), words, &sights, [sharpness as f32]);
             scores.extend(own.into_iter().zip(cached).map(|(own, [cached])| ln_mixed(own, cached, weight)));
-            self.forget_before(oldest);
+            self.memory.forget_all_but(self.sight);
         }
         Ok(scores)
-    }
-
-    fn forget_before(&mut self, oldest: usize) {
-        self.words.drain(..oldest);
-        let mut kept = Matrix::zeros(self.words.len(), self.keys.cols());
-        kept.view_mut().copy_from(self.keys.view().slice_rows(oldest..self.keys.rows()));
-        self.keys.reshape(kept.rows(), kept.cols());
-        self.keys.view_mut().copy_from(kept.view());
     }
 }
 

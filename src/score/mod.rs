@@ -23,11 +23,11 @@ mod up_down;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cache::CacheSetup;
-pub(crate) use cache::{Keys, Recall};
+pub(crate) use cache::{Keys, Memory};
 pub(crate) use engine::{Engine, History, Token, check_finite, pass_size};
 pub use evaluate::Evaluation;
 pub use features::Features;
-pub(crate) use fitted::{ContextScorer, Fitted, MOST_WORDS, Outputs, ScoredWords, Tables};
+pub(crate) use fitted::{ContextScorer, Fitted, MOST_WORDS, Outputs, ScoredWords, Tables, Upcoming};
 use frbm_kernels::{Isa, MatMut};
 pub use generate::Generation;
 pub use meter::Meter;
@@ -168,7 +168,10 @@ impl Scorer {
         if normalizer == Normalizer::Fitted {
             require!(model.shape.kind.has_embeddings(), "only word models have a fitted normaliser");
             let advice = "add one with `frbm fit-normalizer`";
-            require!(model.fits.normalizer.is_some(), "the model has no fitted normaliser; {advice}");
+            require!(
+                model.fits.normalizer.is_some(),
+                "the model has no fitted normaliser, or a damaged one; {advice}"
+            );
             require!(
                 model.current_normalizer().is_some(),
                 "the model's weights have changed since its normaliser was fitted; {advice}"

@@ -64,6 +64,7 @@ impl Scorer {
     /// With the fitted normaliser, the first call tabulates the commonest words, in a fraction of a second.
     pub fn start(&self, bos: bool) -> Result<State> {
         Engine::check(self.model.shape)?;
+        self.refuse_cache()?;
         let history = History::new(&self.model, bos);
         start::prepare_stand_ins(&self.engine, &self.model, &history.context);
         if let Some(fitted) = &self.fitted {
@@ -183,9 +184,14 @@ impl Scorer {
         self.mixed(parts) / LN_10
     }
 
+    fn refuse_cache(&self) -> Result<()> {
+        require!(self.cache.is_none(), "a state does not hold a cache; score whole texts, or do without it");
+        Ok(())
+    }
+
     fn open(&self, state: &State, position: &mut Position) -> Result<()> {
         require!(state.owner == self.owner, "the state is from another model, or one with other settings");
-        require!(self.cache.is_none(), "a state does not hold a cache; score whole texts, or do without it");
+        self.refuse_cache()?;
         let (context, rest) = state.values.split_at(self.model.shape.context);
         let (recurrent, ngram_history) = rest.split_at(History::state_len(&self.model));
         context.clone_into(&mut position.history.context);

@@ -121,7 +121,7 @@ fn training_gives_the_cache_more_weight_on_text_that_repeats_itself() {
 fn the_program_reports_cached_figures_as_such() {
     let folder = Folder::with_model(&Weights::tiny("frbm")).with("text", "a b c\n".repeat(30));
     let plain = folder.json("eval model text");
-    let with_cache = folder.json("eval model text --cache");
+    let with_cache = folder.json("eval model --cache text");
     assert!(plain.get("cache_tokens").is_none() && with_cache["cache_tokens"] == 500);
     assert!(number(&with_cache["perplexity"]) < number(&plain["perplexity"]));
     let total: f64 =

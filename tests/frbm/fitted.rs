@@ -117,6 +117,14 @@ fn a_fitted_score_does_not_depend_on_its_batch_or_the_threads() {
     }
 }
 
+#[test]
+fn a_fit_to_one_line_holds_for_other_text() {
+    let mut model = Weights::random("frbm", &chain_words(40), [2, 4, 6]).load().unwrap();
+    model.fit_normalizer("w1 w2".into(), Isa::best()).unwrap();
+    let perplexity = |scorer: Scorer| scorer.evaluate(chain(40, 100, 5).into()).unwrap().perplexity;
+    assert_close(perplexity(fitted(Scorer::new(model.clone()))) / perplexity(Scorer::new(model)), 1.0, 0.03);
+}
+
 /// The file with one tensor changed and its checksum dropped, as a user would save it.
 fn edited(file: &[u8], name: &str, edit: impl Fn(&mut [u8])) -> Vec<u8> {
     let tensors = SafeTensors::deserialize(file).unwrap();
@@ -153,6 +161,8 @@ fn the_program_adds_a_fit_to_a_model_and_scores_with_it() {
     let folder = Folder::with_model(&weights).with("text", chain(40, 400, 1)).with("list", "u w1 w2\n");
     folder.fails("eval model text --normalizer fitted", &["model", "no fitted normaliser", "fit-normalizer"]);
     folder.fails("fit-normalizer model text -o model --overwrite", &["is an input too"]);
+    folder.write("capitals", chain(40, 400, 1).to_uppercase());
+    folder.fails("fit-normalizer model capitals -o new", &["capitals", "letter case"]);
     let error = folder.json("fit-normalizer model text -o new");
     assert_eq!(folder.json("info new")["normalizer"], error);
     folder.fails("fit-normalizer model text -o new", &["already exists"]);

@@ -3,7 +3,7 @@
 //! A probability is never negative, so it needs no offset, and gets all seven bits for its size.
 
 use super::{ByteRows, PackedBytes, multiply_add_bytes, round::UNSIGNED_LEFT};
-use crate::{Isa, MatMut, MatRef, dot, isa::dispatch};
+use crate::{Isa, MatMut, MatRef, dot};
 
 /// Rows of values that are not negative, each rounded to 7 bits. A row's step is its largest value over 127 if
 /// most are small, and at worst over 19.
@@ -11,16 +11,9 @@ use crate::{Isa, MatMut, MatRef, dot, isa::dispatch};
 pub struct ByteFractions(ByteRows);
 
 impl ByteFractions {
-    /// Makes room for `rows` rows of `cols` values, each of which must then be [set](Self::set_row). It
-    /// allocates only to grow.
-    pub fn reshape(&mut self, rows: usize, cols: usize) {
-        self.0.reshape(rows, cols);
-    }
-
-    /// Rounds one row. A negative value gives a meaningless product.
-    pub fn set_row(&mut self, isa: Isa, row: usize, values: &[f32]) {
-        assert!(row < self.0.scales.len() && values.len() == self.0.depth, "the shapes differ");
-        dispatch!(isa, V => self.0.set_row::<V>(row, values, UNSIGNED_LEFT))
+    /// Rounds `source`, allocating only to grow. A negative value gives a meaningless product.
+    pub fn set(&mut self, isa: Isa, source: MatRef<'_>) {
+        self.0.set_within(isa, source, UNSIGNED_LEFT);
     }
 }
 
@@ -42,8 +35,7 @@ impl ByteAffine {
         map.weights.0.clear_starts();
 
         let mut input = ByteFractions::default();
-        input.reshape(1, typical.len());
-        input.set_row(isa, 0, typical);
+        input.set(isa, MatRef::new(typical, 1, typical.len()));
         let mut rounded = vec![0.0; biases.len()];
         map.apply(isa, &input, MatMut::new(&mut rounded, 1, biases.len()));
         for (output, bias) in map.biases.iter_mut().enumerate() {

@@ -2,7 +2,7 @@
 
 use super::{
     panel::{BytePanel, COLUMNS},
-    round::{Budget, LEFT, RIGHT, measure_row, padded_quads, round_row, row_multiplier},
+    round::{Budget, LEFT, RIGHT, measure_row, padded_quads, round_row},
 };
 use crate::{
     Isa, MatRef, Operand,
@@ -24,43 +24,35 @@ pub struct ByteRows {
 impl ByteRows {
     /// Rounds `source`, whose rows may be gathered.
     pub fn set(&mut self, isa: Isa, source: MatRef<'_>) {
-        self.reshape(source.rows(), source.cols());
-        dispatch!(isa, V => for rows in blocks(source.rows(), V::LANES) {
-            self.round_rows::<V>(rows.start, source.slice_rows(rows));
-        })
+        self.set_within(isa, source, LEFT);
     }
 
-    pub(super) fn reshape(&mut self, rows: usize, depth: usize) {
-        self.depth = depth;
-        self.scales.resize(rows, 0.0);
-        let len = rows * padded_quads(depth);
+    pub(super) fn set_within(&mut self, isa: Isa, source: MatRef<'_>, budget: Budget) {
+        self.depth = source.cols();
+        self.scales.resize(source.rows(), 0.0);
+        let len = source.rows() * padded_quads(self.depth);
         self.quads.resize(len.max(self.quads.len()), Quad::default());
-    }
-
-    #[inline(always)]
-    pub(super) fn set_row<V: Vector>(&mut self, row: usize, values: &[f32], budget: Budget) {
-        let multiplier = row_multiplier::<V>(values, budget);
-        self.scales[row] = multiplier.recip();
-        let stride = padded_quads(self.depth);
-        round_row::<V>(values, multiplier, budget, &mut self.quads[row * stride..][..stride]);
+        dispatch!(isa, V => for rows in blocks(source.rows(), V::LANES) {
+            self.round_rows::<V>(rows.start, source.slice_rows(rows), budget);
+        })
     }
 
     /// Takes a row for each lane, so that one root and one division serve them all.
     #[inline(always)]
-    fn round_rows<V: Vector>(&mut self, first: usize, source: MatRef<'_>) {
+    fn round_rows<V: Vector>(&mut self, first: usize, source: MatRef<'_>, budget: Budget) {
         let mut largest = [0.0; MAX_LANES];
         let mut squares = [0.0; MAX_LANES];
         for row in 0..source.rows() {
             (largest[row], squares[row]) = measure_row::<V>(source.row(row));
         }
-        let multipliers = LEFT.multiplier(V::load(&largest), V::load(&squares));
+        let multipliers = budget.multiplier(V::load(&largest), V::load(&squares));
         (V::splat(1.0) / multipliers).store_some(&mut self.scales[first..]);
 
         let multipliers = multipliers.to_array();
         let stride = padded_quads(self.depth);
         for row in 0..source.rows() {
             let out = &mut self.quads[(first + row) * stride..][..stride];
-            round_row::<V>(source.row(row), multipliers[row], LEFT, out);
+            round_row::<V>(source.row(row), multipliers[row], budget, out);
         }
     }
 

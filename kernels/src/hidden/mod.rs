@@ -36,7 +36,7 @@ const SATURATED_DRIVE: f32 = INPUT_LIMIT + 24.0;
 
 /// y = exp(−u).
 #[inline(always)]
-pub(crate) fn context_factor<V: Vector>(drive: V) -> V {
+fn context_factor<V: Vector>(drive: V) -> V {
     exp_bounded(drive.max(V::splat(-SATURATED_DRIVE)).min(V::splat(SATURATED_DRIVE)).neg())
 }
 

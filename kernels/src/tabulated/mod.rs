@@ -20,9 +20,9 @@
 //! let mut drive = [0.0; 2];
 //! sum_drives(isa, &[&context_row], &mut drive);
 //! let mut units = HiddenUnits::default();
-//! units.set(isa, &drive);
+//! units.set(isa, &drive, &[]);
 //! let mut gain = [0.0];
-//! units.gains(isa, &[&word_row], &mut gain);
+//! units.gains(isa, &[&word_row], &mut gain, &[]);
 //! assert!((gain[0] - hidden_gain(isa, &[0.5, -2.0], &[1.0, 3.0])).abs() < 0.01);
 //! ```
 

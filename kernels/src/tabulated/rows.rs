@@ -73,7 +73,7 @@ fn encode<V: Vector, const IS_INPUT: bool>(values: &[f32], first: usize) -> V::I
 }
 
 #[inline(always)]
-fn within<V: Vector>(values: V, limit: f32) -> V {
+pub(super) fn within<V: Vector>(values: V, limit: f32) -> V {
     values.max(V::splat(-limit)).min(V::splat(limit))
 }
 

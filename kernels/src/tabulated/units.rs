@@ -1,12 +1,16 @@
 //! One context's hidden units, and what tabulated words make of them.
 
-use super::rows::{TableLine, check_row, unpack_input};
+use std::f32::consts::LOG2_E;
+
+use super::rows::{TableLine, check_row, unpack_input, within};
 use crate::{
     Isa,
-    hidden::{LaneProducts, context_factor},
+    hidden::LaneProducts,
     isa::dispatch,
+    math::{EXPONENT_BIAS, MANTISSA_BITS, polynomial},
     matrix::Aligned,
-    simd::{MAX_LANES, Vector},
+    prefetch,
+    simd::{IntVector, MAX_LANES, Vector},
 };
 
 /// The words whose products share each load of p and q. Their sums and those four vectors fill 16 registers.
@@ -24,23 +28,29 @@ pub struct HiddenUnits {
 }
 
 impl HiddenUnits {
-    /// Takes p = σ(`drive`). It allocates only to grow.
-    pub fn set(&mut self, isa: Isa, drive: &[f32]) {
+    /// Takes p = σ(`drive`), as if each value were up to 1e-4 off. It allocates only to grow.
+    ///
+    /// `upcoming` are rows that the caller will need next, or none. They are prefetched a line at a time, so
+    /// that the wait for memory and the arithmetic overlap.
+    pub fn set(&mut self, isa: Isa, drive: &[f32], upcoming: &[&[TableLine]]) {
         self.units = drive.len();
-        let padded = self.padded_units();
+        let padded = self.units.next_multiple_of(TableLine::UNITS);
         self.on.grow(padded);
         self.off.grow(padded);
-        let on = &mut self.on.values_mut()[..padded];
-        let off = &mut self.off.values_mut()[..padded];
+        let on = self.on.values_mut()[..padded].as_chunks_mut().0;
+        let off = self.off.values_mut()[..padded].as_chunks_mut().0;
+        let (whole_lines, rest) = drive.as_chunks();
         dispatch!(isa, V => {
-            let outs = on.chunks_exact_mut(V::LANES).zip(off.chunks_exact_mut(V::LANES));
-            for (index, (on, off)) in outs.enumerate() {
-                let drive = V::load_or(drive.get(index * V::LANES..).unwrap_or_default(), f32::NEG_INFINITY);
-                let odds_off = context_factor(drive);
-                let probability = V::splat(1.0) / (V::splat(1.0) + odds_off);
-                probability.store(on);
-                // Not 1 − p, which would round a small q away.
-                (odds_off * probability).store(off);
+            for (line, drive) in whole_lines.iter().enumerate() {
+                prefetch_line(upcoming, line);
+                set_line::<V>(drive, &mut on[line], &mut off[line]);
+            }
+            if !rest.is_empty() {
+                let line = whole_lines.len();
+                let mut drive = [f32::NEG_INFINITY; TableLine::UNITS];
+                drive[..rest.len()].copy_from_slice(rest);
+                prefetch_line(upcoming, line);
+                set_line::<V>(&drive, &mut on[line], &mut off[line]);
             }
         })
     }
@@ -52,16 +62,17 @@ impl HiddenUnits {
 
     /// Each word's gain, from its row as [`tabulate_input`](crate::tabulate_input) wrote it. The table's
     /// rounding moves a gain by at most 2⁻⁸·Σ_j σ(u_j + g_j), and typically by a hundredth of that.
-    pub fn gains(&self, isa: Isa, words: &[&[TableLine]], out: &mut [f32]) {
+    /// `upcoming` is as in [`set`](Self::set).
+    pub fn gains(&self, isa: Isa, words: &[&[TableLine]], out: &mut [f32], upcoming: &[&[TableLine]]) {
         assert_eq!(words.len(), out.len(), "the lengths differ");
         words.iter().for_each(|row| check_row(self.units, row));
         dispatch!(isa, V => for (words, out) in words.chunks(WORDS).zip(out.chunks_mut(WORDS)) {
             match words.len() {
-                1 => self.gains_of::<V, 1>(words, out),
-                2 => self.gains_of::<V, 2>(words, out),
-                3 => self.gains_of::<V, 3>(words, out),
-                4 => self.gains_of::<V, 4>(words, out),
-                _ => self.gains_of::<V, WORDS>(words, out),
+                1 => self.gains_of::<V, 1>(words, out, upcoming),
+                2 => self.gains_of::<V, 2>(words, out, upcoming),
+                3 => self.gains_of::<V, 3>(words, out, upcoming),
+                4 => self.gains_of::<V, 4>(words, out, upcoming),
+                _ => self.gains_of::<V, WORDS>(words, out, upcoming),
             }
         })
     }
@@ -83,12 +94,13 @@ impl HiddenUnits {
         })
     }
 
-    fn padded_units(&self) -> usize {
-        self.units.next_multiple_of(TableLine::UNITS)
-    }
-
     #[inline(always)]
-    fn gains_of<V: Vector, const N: usize>(&self, words: &[&[TableLine]], out: &mut [f32]) {
+    fn gains_of<V: Vector, const N: usize>(
+        &self,
+        words: &[&[TableLine]],
+        out: &mut [f32],
+        upcoming: &[&[TableLine]],
+    ) {
         let lines = self.units.div_ceil(TableLine::UNITS);
         let on = &self.on.values().as_chunks::<{ TableLine::UNITS }>().0[..lines];
         let off = &self.off.values().as_chunks::<{ TableLine::UNITS }>().0[..lines];
@@ -101,10 +113,14 @@ impl HiddenUnits {
         let mut products = [LaneProducts::<V>::one(); N];
         let mut first = 0;
         while first + RUN_LINES <= lines {
+            for line in first..first + RUN_LINES {
+                prefetch_line(upcoming, line);
+            }
             multiply_run::<V, N, RUN_LINES>(&mut products, on, off, rows, first);
             first += RUN_LINES;
         }
         for line in first..lines {
+            prefetch_line(upcoming, line);
             multiply_run::<V, N, 1>(&mut products, on, off, rows, line);
         }
         for word in 0..N {
@@ -113,12 +129,54 @@ impl HiddenUnits {
     }
 }
 
+#[inline(always)]
+fn prefetch_line(rows: &[&[TableLine]], line: usize) {
+    for row in rows {
+        if let Some(line) = row.get(line) {
+            prefetch(std::slice::from_ref(line));
+        }
+    }
+}
+
+type Line = [f32; TableLine::UNITS];
+
+#[inline(always)]
+fn set_line<V: Vector>(drive: &Line, on: &mut Line, off: &mut Line) {
+    for v in 0..TableLine::UNITS / V::LANES {
+        let unit = v * V::LANES;
+        let odds_off = coarse_exp_of_minus(V::load(&drive[unit..]));
+        let probability = V::splat(1.0) / (V::splat(1.0) + odds_off);
+        probability.store(&mut on[unit..]);
+        // Not 1 − p, which would round a small q away.
+        (odds_off * probability).store(&mut off[unit..]);
+    }
+}
+
+/// e⁻ˣ within 1e-4 relatively, for x kept within ±64. That is well under a tabulated drive's own rounding,
+/// and its chain of dependent operations is half as long as the full exp's.
+///
+/// 1. Write −x·log₂e as n + f, with a whole n and |f| ≤ ½.
+/// 2. Take 2ᶠ by a cubic.
+/// 3. Multiply by 2ⁿ, which is n in a float's exponent field.
+#[inline(always)]
+fn coarse_exp_of_minus<V: Vector>(x: V) -> V {
+    /// The cubic with the least relative error against 2ᶠ, highest power first.
+    const CUBIC: [f32; 4] = [0.055_171_67, 0.242_611_12, 0.693_260_97, 0.999_928_06];
+    /// Adding 1.5·2²³ rounds to an integer, and leaves the exponent field of 2ⁿ in the low bits.
+    const ROUNDER: f32 = ((3 << 22) + EXPONENT_BIAS) as f32;
+
+    let x = within(x, 64.0);
+    let rounded = x.mul_add(V::splat(-LOG2_E), V::splat(ROUNDER));
+    let fraction = x.mul_add(V::splat(-LOG2_E), V::splat(ROUNDER) - rounded);
+    polynomial(fraction, CUBIC) * V::from_bits(rounded.to_bits().shift_left(MANTISSA_BITS))
+}
+
 /// Multiplies each word's product by its factors q + p·exp(g) in `LINES` lines from `first`.
 #[inline(always)]
 fn multiply_run<V: Vector, const N: usize, const LINES: usize>(
     products: &mut [LaneProducts<V>; N],
-    on: &[[f32; TableLine::UNITS]],
-    off: &[[f32; TableLine::UNITS]],
+    on: &[Line],
+    off: &[Line],
     rows: [&[TableLine]; N],
     first: usize,
 ) {

@@ -72,14 +72,14 @@ impl Kernel for Gains {
             shares.chunks(self.context).zip(inputs.chunks(MOST_WORDS)).enumerate()
         {
             sum_drives(self.isa, shares, &mut self.drive);
-            self.units.set(self.isa, &self.drive);
-            self.units.gains(self.isa, inputs, self.out.row_mut(token));
+            self.units.set(self.isa, &self.drive, &[]);
+            self.units.gains(self.isa, inputs, self.out.row_mut(token), &[]);
         }
     }
 
     fn cost(&self) -> Cost {
-        /// An exp's ten multiplies, and one each for the drive's scale and for q.
-        const UNIT: usize = 12;
+        /// A coarse exp's six multiplies, and one each for the drive's scale and for q.
+        const UNIT: usize = 8;
         let operations = TOKENS * self.drive.len() * (UNIT + 2 * MOST_WORDS);
         let bytes = size_of_val(&*self.share_rows) + size_of_val(&*self.input_rows);
         Cost { limit: Limit::MultiplyAdd, operations, bytes }
@@ -143,8 +143,7 @@ pub(in crate::bench) fn affine(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
 
 impl Kernel for Affine {
     fn run(&mut self) {
-        self.bytes.reshape(TOKENS, self.probabilities.cols());
-        (0..TOKENS).for_each(|row| self.bytes.set_row(self.isa, row, self.probabilities.row(row)));
+        self.bytes.set(self.isa, self.probabilities.view());
         self.map.apply(self.isa, &self.bytes, self.out.view_mut());
     }
 

@@ -8,6 +8,13 @@ use crate::model::{Network, SHORTLIST};
 /// A token's own word and its shortlist.
 pub(crate) const MOST_WORDS: usize = 1 + SHORTLIST;
 
+/// The next token's rows, to be prefetched.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Upcoming<'a> {
+    pub context: &'a [&'a [TableLine]],
+    pub words: &'a [&'a [TableLine]],
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct ContextScorer {
     pub(super) units: HiddenUnits,
@@ -24,6 +31,7 @@ impl ContextScorer {
         drive: &'a [f32],
         words: &[u32],
         scores: &mut [f32],
+        upcoming: Upcoming<'_>,
     ) -> &'a [f32] {
         let isa = network.isa;
         let scores = &mut scores[..words.len()];
@@ -42,8 +50,8 @@ impl ContextScorer {
             inputs[index] = &target.input;
             terms[index] = target.term;
         }
-        self.units.set(isa, drive);
-        self.units.gains(isa, &inputs[..words.len()], scores);
+        self.units.set(isa, drive, upcoming.context);
+        self.units.gains(isa, &inputs[..words.len()], scores, upcoming.words);
         scores.iter_mut().zip(terms).for_each(|(score, term)| *score += term);
         self.units.probabilities()
     }

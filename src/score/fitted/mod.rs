@@ -18,7 +18,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-pub(crate) use context::{ContextScorer, MOST_WORDS, ScoredWords};
+pub(crate) use context::{ContextScorer, MOST_WORDS, ScoredWords, Upcoming};
 use frbm_kernels::{ByteAffine, Isa, MatMut, Packed};
 use rayon::prelude::*;
 pub(crate) use tables::Tables;

@@ -3,37 +3,24 @@
 //! Tokens go a tile at a time, so that the normaliser's terms are one matrix product:
 //!
 //! 1. Look up each token's rows. These loads do not depend on each other, so their cache misses overlap.
-//! 2. For each token, sum its drive and score its word and its shortlist, while later rows are prefetched.
+//! 2. For each token, sum its drive and score its word and its shortlist, while the next one's rows are prefetched.
 //! 3. Multiply the tile's x by the terms, and take each row's log-sum-exp with its shortlist's scores.
 
 use std::cell::RefCell;
 
 use frbm_kernels::{
-    ByteFractions, MatMut, Matrix, TableLine, add_scaled, log_sum_exp_rows, multiply_add, prefetch,
-    sum_drives,
+    ByteFractions, MatMut, MatRef, Matrix, TableLine, add_scaled, log_sum_exp_rows, multiply_add, sum_drives,
 };
 
-use super::{ContextScorer, MOST_WORDS, Outputs, ScoredWords, Shared, Terms};
+use super::{ContextScorer, MOST_WORDS, Outputs, ScoredWords, Shared, Terms, Upcoming};
 use crate::{
     model::SHORTLIST,
     score::{History, Token, start},
 };
 
-/// Eight register tiles, whose bytes stay in L1.
+/// Eight register tiles.
 const TILE_TOKENS: usize = 48;
-/// How many tokens before their use rows are asked for.
-const PREFETCH_TOKENS: usize = 1;
 
-static DIST: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("DIST").map_or(1, |v| v.parse().unwrap()));
-static SPREAD: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("SPREAD").map_or(111, |v| v.parse().unwrap()));
-static LEN: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("LEN").map_or(99, |v| v.parse().unwrap()));
-static RARE: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("RARE").map_or(0, |v| v.parse().unwrap()));
-static TILE: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("TILE").map_or(48, |v| v.parse().unwrap()));
 thread_local! {
     static BUFFERS: RefCell<Buffers> = RefCell::default();
 }
@@ -44,10 +31,10 @@ struct Buffers {
     steps: Vec<Step>,
     /// u + shift, and in a second row A·p.
     drive: Matrix,
-    state: ByteFractions,
-    /// Each token's x, in the form that the terms take.
-    fractions: ByteFractions,
-    floats: Matrix,
+    /// Each token's x.
+    inputs: Matrix,
+    /// The left operand of a byte product.
+    rounded: ByteFractions,
     /// Each token's terms, and then its shortlist's scores.
     summands: Matrix,
     ln_sums: Vec<f32>,
@@ -73,10 +60,10 @@ pub(super) fn score_stretch(
     let words = history.context.iter().copied().chain(tokens.iter().map(|token| token.word));
     fitted.tables.fill(network, fit, words);
 
-    let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * network.shape.context);
+    let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * rows_a_token(network.shape));
     let mut rest = outputs;
     BUFFERS.with_borrow_mut(|buffers| {
-        for tokens in tokens.chunks(*TILE) {
+        for tokens in tokens.chunks(TILE_TOKENS) {
             let outputs;
             (outputs, rest) = rest.split(tokens.len());
             buffers.look_up(shared, &mut history.context, tokens, &mut rows);
@@ -86,8 +73,12 @@ pub(super) fn score_stretch(
     });
 }
 
+fn rows_a_token(shape: crate::Shape) -> usize {
+    shape.context + MOST_WORDS
+}
+
 impl Buffers {
-    /// Lists each token's words to score, and in `rows` its context's rows.
+    /// Lists each token's words to score, and in `rows` its context's rows and then those words'.
     fn look_up<'a>(
         &mut self,
         Shared { network, fit, fitted }: Shared<'a>,
@@ -104,6 +95,11 @@ impl Buffers {
             }
             rows.extend(context.iter().enumerate().map(|(slot, &word)| fitted.tables.context(word, slot)));
             let words = ScoredWords::new(token.word, fit.shortlist(context[context.len() - 1]));
+            // Every token takes as many places, so a short list is filled up with empty rows.
+            let input = |place| {
+                words.as_slice().get(place).map_or(&[][..], |&word| &fitted.tables.target(word).input)
+            };
+            rows.extend((0..MOST_WORDS).map(input));
             let ends_sentence = !network.model.shift(context, token.word);
             if ends_sentence {
                 fitted.tables.fill(network, fit, context[..1].iter().copied());
@@ -131,46 +127,26 @@ impl Buffers {
         let tokens = self.steps.len();
         self.drive.reshape(2, hidden);
         self.summands.reshape(tokens, terms + SHORTLIST);
-        match fitted.terms {
-            Terms::Bytes(_) => self.fractions.reshape(tokens, hidden),
-            Terms::Floats(_) => self.floats.reshape(tokens, hidden),
-        }
+        self.inputs.reshape(tokens, hidden);
 
+        let mut rows = rows.chunks_exact(rows_a_token(network.shape)).peekable();
         for index in 0..tokens {
-            let later = index + *DIST;
-            let next = self.steps.get(later).copied();
-            let pf = |part: usize| {
-                if let Some(step) = next {
-                    let r = &rows[later * order..][..order];
-                    let ph = |k: usize| (*SPREAD / 10usize.pow(k as u32)) % 10 == part;
-                    if ph(0) {
-                        r[..order / 2].iter().for_each(|row| prefetch(&row[..row.len().min(*LEN)]));
-                    }
-                    if ph(1) {
-                        r[order / 2..].iter().for_each(|row| prefetch(&row[..row.len().min(*LEN)]));
-                    }
-                    if ph(2) {
-                        step.words.as_slice().iter().filter(|&&w| w as usize >= *RARE).for_each(|&word| {
-                            let row = &fitted.tables.target(word).input;
-                            prefetch(&row[..row.len().min(*LEN)])
-                        });
-                    }
-                }
-            };
-            pf(1);
+            let context_rows = &rows.next().expect("each step has rows")[..order];
+            let upcoming = rows.peek().map_or(Upcoming::default(), |rows| Upcoming {
+                context: &rows[..order],
+                words: &rows[order..],
+            });
 
             let step = &mut self.steps[index];
             let (mut drive, mut carried) = self.drive.view_mut().split_rows(1);
             let drive = drive.row(0);
-            sum_drives(isa, &rows[index * order..][..order], drive);
-            pf(2);
+            sum_drives(isa, context_rows, drive);
             if let Some(recurrence) = &fitted.recurrence {
                 if step.starts_afresh {
                     state.fill(0.0);
                 }
-                self.state.reshape(1, hidden);
-                self.state.set_row(isa, 0, state);
-                recurrence.apply(isa, &self.state, carried.reborrow());
+                self.rounded.set(isa, MatRef::new(state, 1, hidden));
+                recurrence.apply(isa, &self.rounded, carried.reborrow());
                 add_scaled(isa, drive, 1.0, carried.row(0));
             }
             if let Some(drives) = &mut drives {
@@ -179,14 +155,17 @@ impl Buffers {
             }
 
             let mut scores = [f32::NEG_INFINITY; MOST_WORDS];
-            let x = self.context.score(network, &fitted.tables, drive, step.words.as_slice(), &mut scores);
-            pf(3);
+            let x = self.context.score(
+                network,
+                &fitted.tables,
+                drive,
+                step.words.as_slice(),
+                &mut scores,
+                upcoming,
+            );
             step.score = scores[0];
             self.summands.row_mut(index)[terms..].copy_from_slice(&scores[1..]);
-            match fitted.terms {
-                Terms::Bytes(_) => self.fractions.set_row(isa, index, x),
-                Terms::Floats(_) => self.floats.row_mut(index).copy_from_slice(x),
-            }
+            self.inputs.row_mut(index).copy_from_slice(x);
 
             if fitted.recurrence.is_some() && step.ends_sentence {
                 state.fill(0.0);
@@ -201,10 +180,13 @@ impl Buffers {
         let isa = network.isa;
         let mut terms = self.summands.view_mut().slice_cols(0..fit.weights.rows());
         match &fitted.terms {
-            Terms::Bytes(map) => map.apply(isa, &self.fractions, terms),
+            Terms::Bytes(map) => {
+                self.rounded.set(isa, self.inputs.view());
+                map.apply(isa, &self.rounded, terms);
+            }
             Terms::Floats(weights) => {
                 (0..terms.rows()).for_each(|row| terms.row(row).copy_from_slice(fit.biases.row(0)));
-                multiply_add(isa, self.floats.view(), weights, terms);
+                multiply_add(isa, self.inputs.view(), weights, terms);
             }
         }
         self.ln_sums.resize(scores.len(), 0.0);

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use crate::{
     CacheSettings, Model,
-    score::{Engine, Fitted, History, Keys, Outputs, Recall, Token, best_weight},
+    score::{Engine, Fitted, History, Keys, Memory, Outputs, Token, best_weight},
     train::settings::rounded,
 };
 
@@ -24,15 +24,16 @@ pub(super) fn fit(engine: &Engine, fitted: &Fitted, model: &Model, words: &[u32]
     fitted.score(engine, model, &mut History::new(model, true), &tokens, outputs);
     Keys::new(engine, model).of_drives(keys.view_mut());
 
-    // The first token sees no other.
-    let windows: Vec<_> = (1..words.len()).map(|at| at.saturating_sub(usual.tokens)..at).collect();
-    let recall = Recall { isa: engine.network(model).isa, keys: keys.view(), words, windows: &windows };
-    let cached = recall.probabilities(SHARPNESSES);
+    let sights: Vec<usize> = (0..words.len()).map(|at| at.min(usual.tokens)).collect();
+    let mut memory = Memory::new(engine.network(model).isa);
+    let cached = memory.recall(keys.view(), words.iter().copied(), &sights, SHARPNESSES);
+    // The first token sees no other, and is left out.
+    let cached = &cached[1..];
     let own: Vec<f64> = scores.iter().skip(1).map(|ln| ln.exp().max(f64::MIN_POSITIVE)).collect();
 
     let at_sharpness = |index: usize| {
         let pairs: Vec<(f64, f64)> =
-            own.iter().zip(&cached).map(|(&own, all)| (own, all[index].into())).collect();
+            own.iter().zip(cached).map(|(&own, all)| (own, all[index].into())).collect();
         let weight = rounded(best_weight(&pairs).min(HEAVIEST));
         let ln: f64 = pairs.iter().map(|(own, cached)| (own + weight * (cached - own)).ln()).sum();
         (ln, CacheSettings { weight, sharpness: SHARPNESSES[index].into(), ..usual })

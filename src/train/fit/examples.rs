@@ -14,7 +14,7 @@ use crate::{
     parallel::blocks,
     random::{Key, Purpose},
     ranking::top_indices,
-    score::{ContextScorer, Engine, History, MOST_WORDS, ScoredWords, Tables, Token},
+    score::{ContextScorer, Engine, History, MOST_WORDS, ScoredWords, Tables, Token, Upcoming},
     train::estimator::Proposal,
 };
 
@@ -33,7 +33,7 @@ pub(super) struct Group {
     pub ln_totals: Vec<f32>,
 }
 
-/// The terms that learning starts from.
+/// Up to half of the terms that learning starts from.
 pub(super) struct FirstTerms {
     pub weights: Matrix,
     pub biases: Vec<f32>,
@@ -67,8 +67,8 @@ impl<'a> ExampleMaker<'a> {
     /// The commonest words' scores, which are exactly linear in x wherever each unit is fully on or off.
     pub(super) fn first_terms(&self) -> FirstTerms {
         let counts: Vec<f64> = self.counts.iter().map(|&count| count as f64).collect();
-        let commonest = top_indices(&counts, self.plan.terms).into_iter().map(|word| word as u32);
-        let words: Vec<u32> = commonest.cycle().take(self.plan.terms).collect();
+        let commonest = top_indices(&counts, self.plan.terms / 2).into_iter().map(|word| word as u32);
+        let words: Vec<u32> = commonest.collect();
         let mut weights = Matrix::default();
         self.shifted_inputs(&words, &mut weights);
         FirstTerms { weights, biases: words.iter().map(|&word| self.network.word_term(word)).collect() }
@@ -96,7 +96,14 @@ impl<'a> ExampleMaker<'a> {
         for (row, (words, sum)) in certain.iter().zip(&mut sums).enumerate() {
             let words = words.as_slice();
             let mut scores = [f32::NEG_INFINITY; MOST_WORDS];
-            let x = scorer.score(self.network, &self.tables, drives.row(row), words, &mut scores);
+            let x = scorer.score(
+                self.network,
+                &self.tables,
+                drives.row(row),
+                words,
+                &mut scores,
+                Upcoming::default(),
+            );
             group.inputs.extend(x.iter().map(|&value| nearest_byte(value * step.recip())));
 
             let shortlist = LogSum::of(isa, &scores[1..]);

@@ -18,19 +18,25 @@ mod sample;
 
 use frbm_kernels::{Isa, Matrix, sum_rows};
 pub(super) use plan::FitPlan;
+use rand::RngExt;
 
 use self::{examples::ExampleMaker, regression::Regression, sample::Sampler};
 use crate::{
-    Model, NormalizerError, Result, Text,
+    Error, Model, NormalizerError, Result, Text,
     error::require,
     limits,
     model::{FittedNormalizer, NormalizerHeader},
     parallel::on_usable_threads,
-    random::{Key, Purpose},
+    random::{Key, Purpose, Stream},
     score::{Engine, Fitted, History, Outputs, Token, check_finite},
-    text::{Corpus, VocabularyRule},
+    text::{TokenizedText, UnknownWords},
     train::settings::rounded,
 };
+
+/// A fit on its own keeps one part in this many of its text for measuring the error.
+const HELD_OUT_PART: usize = 20;
+/// A shorter text is [padded](pad) to this.
+const FEWEST_TOKENS: usize = 30_000;
 
 /// The texts of a fit, as ids.
 pub(super) struct FitText<'a> {
@@ -44,23 +50,53 @@ impl Model {
     /// with [`Normalizer::Fitted`](crate::Normalizer::Fitted). Training does this itself.
     ///
     /// `text` should be the training text, or much text like it. Its last twentieth is kept for measuring
-    /// the error.
+    /// the error. A text of mostly unknown words is refused.
     pub fn fit_normalizer(&mut self, text: Text, isa: Isa) -> Result<NormalizerError> {
         require!(
             self.shape.kind.has_embeddings(),
             "only word models have a fitted normaliser; a character model's exact one is as fast"
         );
         on_usable_threads(|| {
-            let rule = VocabularyRule::Given(self.vocabulary.clone());
-            let tokens = Corpus::read(&mut [text], self.text, rule)?.tokens;
-            let (training, held_out) = tokens.split_at(tokens.len() - tokens.len() / 20);
-            let text = FitText { training, held_out: Some(held_out).filter(|tokens| !tokens.is_empty()) };
+            let mut training = read_for_fit(self, text)?;
+            let mut held_out = training.split_off(training.len() - training.len() / HELD_OUT_PART);
+            let mut random = Key::new(0).purpose(Purpose::Fit).child(4).stream(0);
+            pad(self, &mut training, FEWEST_TOKENS, &mut random);
+            pad(self, &mut held_out, FEWEST_TOKENS / HELD_OUT_PART, &mut random);
+            let text = FitText { training: &training, held_out: Some(&held_out) };
             let plan = FitPlan::on_its_own(self.shape, training.len());
             limits::check_memory_if_large("the fit", plan.bytes(self.shape))?;
             let engine = Engine::new(isa, self);
             fit_normalizer(&engine, self, &text, &plan).map(|(error, _)| error)
         })
     }
+}
+
+/// A text's ids, unless most of its words are unknown to the model: a fit to those would hold for no other text.
+fn read_for_fit(model: &Model, text: Text) -> Result<Vec<u32>> {
+    let name = text.name().to_string();
+    let vocabulary = &model.vocabulary;
+    let text = TokenizedText::read(&mut [text], model.text)?;
+    let ids = text.ids_in(vocabulary);
+    let mut count = UnknownWords::default();
+    for &token in text.tokens.iter().take(FEWEST_TOKENS) {
+        count.add(vocabulary, &text.words[token as usize], ids[token as usize]);
+    }
+    match count.note(vocabulary) {
+        Some(note) if count.share() > 0.5 => {
+            Err(Error::content(name, format!("is not like the model's text: {note}")))
+        }
+        _ => Ok(text.tokens.iter().map(|&token| ids[token as usize]).collect()),
+    }
+}
+
+/// Adds made-up sentences until there are `len` tokens. A short text has too few kinds of context to learn
+/// from, or to show how wrong a fit is on others.
+fn pad(model: &Model, tokens: &mut Vec<u32>, len: usize, random: &mut Stream) {
+    const SENTENCE_TOKENS: usize = 20;
+    let places = tokens.len()..len;
+    let words = model.words_at(places.clone().map(|_| random.random()));
+    let end = |place: usize| model.vocabulary.end().filter(|_| place.is_multiple_of(SENTENCE_TOKENS));
+    tokens.extend(places.zip(words).map(|(place, word)| end(place).unwrap_or(word)));
 }
 
 /// Gives a word model that has just been trained its normaliser, and with held-out text its cache's settings.

@@ -1,7 +1,7 @@
 //! The sizes of a fit, from the work that it may take. Work is counted as in [`cost`](crate::train::run::cost).
 
 use crate::{
-    CacheSettings, Shape,
+    CacheSettings, Kind, Shape,
     model::{SHORTLIST, matrix_bytes},
     score::Tables,
     train::run::cost::scoring_work,
@@ -15,6 +15,16 @@ pub(super) const SHARD_EXAMPLES: usize = 192;
 const ROUND_BYTES: usize = 1 << 25;
 /// The work of a fit that is not part of a run, for each hidden unit: some seconds of one core in all.
 const OWN_WORK_A_UNIT: f64 = 2.5e9;
+/// A few milliseconds, which even the shortest run can spare.
+const LEAST_WORK: f64 = 5e8;
+/// How the work is divided.
+const LEARNING_SHARE: f64 = 0.85;
+const MEASURING_SHARE: f64 = 0.06;
+const CACHE_SHARE: f64 = 0.06;
+const COUNTING_SHARE: f64 = 0.03;
+/// Counting a pair of words for the shortlists.
+const PAIR_WORK: f64 = 1500.0;
+const FEWEST_MEASURED_TOKENS: usize = 100;
 /// From this much work for each hidden unit, twice the terms and twice the candidates pay.
 const LARGE_FIT_A_UNIT: f64 = 2.5e8;
 /// The share of learning that goes to making examples. The rest goes to steps on them.
@@ -37,7 +47,7 @@ pub(in crate::train) struct FitPlan {
     pub(super) round_steps: usize,
     pub(super) shards: usize,
     /// The held-out tokens on which the error is measured, and on which the cache is fitted.
-    pub(super) measured_tokens: usize,
+    pub(in crate::train) measured_tokens: usize,
     pub(super) cache_tokens: usize,
 }
 
@@ -50,33 +60,27 @@ impl FitPlan {
     }
 
     pub(in crate::train) fn new(shape: Shape, work: f64) -> Self {
-        let features = shape.features as f64;
-        let hidden = shape.hidden as f64;
+        let work = work.max(LEAST_WORK);
         let (exact_token, exact_call) = scoring_work(shape);
-        let measured_tokens = ((0.06 * work / exact_token) as usize).clamp(100, 10_000);
-        let cache_token = 1.5 * CacheSettings::usual(shape).tokens as f64 * (hidden + 200.0);
-        let cache_tokens = ((0.06 * work / cache_token) as usize).clamp(1000, 40_000);
+        let measured_tokens = (MEASURING_SHARE * work / exact_token) as usize;
+        let measured_tokens = measured_tokens.clamp(FEWEST_MEASURED_TOKENS, 10_000);
         // With a huge vocabulary and a short run, even the smallest exact sample takes much of the work.
-        let left = (0.85 * work - exact_call - 100.0 * exact_token).max(0.3 * work);
+        let least_measuring = exact_call + FEWEST_MEASURED_TOKENS as f64 * exact_token;
+        let learning = (LEARNING_SHARE * work - least_measuring).max(work / 3.0);
 
-        let size = if left > LARGE_FIT_A_UNIT * hidden { 2 } else { 1 };
+        let size = if learning > LARGE_FIT_A_UNIT * shape.hidden as f64 { 2 } else { 1 };
         // With the shortlist, the terms fill whole vectors.
         let terms = 64 * size - SHORTLIST;
         let candidates = (1024 * size).min(shape.words);
-        let forward = (shape.context as f64 / 2.0 * features + 300.0) * hidden;
-        let recurrence = if shape.kind.is_recurrent() { hidden * hidden } else { 0.0 };
-        let projections = candidates as f64 * (features + 40.0) * hidden / GROUP_TOKENS as f64;
-        let example = 1.15 * candidates as f64 * (hidden + 20.0) + forward + recurrence + projections;
-        let examples = ((EXAMPLES_SHARE * left / example) as usize).max(64);
-        let visit = 2.2 * terms as f64 * hidden + 60.0 * hidden;
-        let visits = ((1.0 - EXAMPLES_SHARE) * left / visit) as usize;
+        let examples = ((EXAMPLES_SHARE * learning / example_work(shape, candidates)) as usize).max(64);
+        let visits = ((1.0 - EXAMPLES_SHARE) * learning / visit_work(shape, terms)) as usize;
 
         let rounds = (examples * shape.hidden).div_ceil(ROUND_BYTES);
         let round_groups = (examples / rounds).div_ceil(GROUP_TOKENS);
         let shards = (visits / SHARD_EXAMPLES / STEPS).next_multiple_of(2).clamp(2, 32);
         Self {
             terms,
-            counted_tokens: ((0.03 * work / 1500.0) as usize).max(10_000),
+            counted_tokens: ((COUNTING_SHARE * work / PAIR_WORK) as usize).max(10_000),
             candidates,
             rounds,
             round_groups,
@@ -84,7 +88,7 @@ impl FitPlan {
             round_steps: (visits / (rounds * shards * SHARD_EXAMPLES)).max(10),
             shards,
             measured_tokens,
-            cache_tokens,
+            cache_tokens: ((CACHE_SHARE * work / cache_work(shape)) as usize).clamp(1000, 20_000),
         }
     }
 
@@ -107,4 +111,26 @@ impl FitPlan {
         const WORD: u64 = 100;
         WORD * shape.words as u64 + learning.max(checking)
     }
+}
+
+/// Making one example: its drive, its certain words, and its part in its group's candidates.
+fn example_work(shape: Shape, candidates: usize) -> f64 {
+    let hidden = shape.hidden as f64;
+    // About half of a slot's words are distinct.
+    let projections = (shape.context * shape.features) as f64 / 2.0 * hidden;
+    let recurrence = if shape.kind.is_recurrent() { hidden * hidden } else { 0.0 };
+    let certain_words = 300.0 * hidden;
+    let (each_token, each_call) =
+        scoring_work(Shape { kind: Kind::Frbm, words: candidates, context: 0, ..shape });
+    projections + recurrence + certain_words + each_token + each_call / GROUP_TOKENS as f64
+}
+
+/// Taking one example through a step: the product, its gradient, and the softmax between them.
+fn visit_work(shape: Shape, terms: usize) -> f64 {
+    (2.2 * terms as f64 + 60.0) * (shape.hidden + 16) as f64
+}
+
+/// One token's cosines with the cache, and their softmax at each sharpness.
+fn cache_work(shape: Shape) -> f64 {
+    1.5 * (CacheSettings::usual(shape).tokens * (shape.hidden + 200)) as f64
 }

@@ -58,13 +58,13 @@ struct Shard {
 
 impl Regression {
     pub(super) fn new(isa: Isa, first: FirstTerms, examples: &[Group], plan: &FitPlan, key: Key) -> Self {
-        let terms = first.weights.rows();
+        let terms = plan.terms;
         let hidden = first.weights.cols();
         let scaling = Scaling::of(examples, hidden);
         let mean_total = examples[0].ln_totals.iter().sum::<f32>() / examples[0].ln_totals.len() as f32;
 
-        // Half of the terms start from words. The others start small and at random, with half of the sum. They learn the rarer words.
-        let from_words = terms / 2;
+        // The terms that are not words start small and at random, with half of the sum. They learn the rarer words.
+        let from_words = first.weights.rows();
         let mut random = key.child(2).stream(0);
         let mut weights = Matrix::zeros(terms, hidden + 1);
         for term in 0..terms {

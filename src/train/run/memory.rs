@@ -1,6 +1,6 @@
 //! The memory that a run takes, buffer by buffer.
 
-use super::{identity::Identity, text::RunText, validation::Rounds};
+use super::{cost::fit_plan, identity::Identity, text::RunText, validation::Rounds};
 use crate::{
     Estimator, Shape, Vocabulary,
     model::{Precision, matrix_bytes},
@@ -47,7 +47,17 @@ impl Memory {
             + run.order.shards as u64 * run.each_shard()
             + run.validating(validated_tokens(identity, text))
             + run.saving(&text.training.vocabulary);
-        let still_needed = (buffers as f64 * (1.0 + HEAP_WASTE)) as u64;
+        // The trainer is gone by then.
+        let fitting = fit_plan(
+            setup.shape,
+            &setup.settings,
+            &run.order,
+            run.order.seen(setup.settings.planned_steps(run.order.epoch_steps())),
+        )
+        .map_or(0, |plan| {
+            setup.shape.parameter_bytes() + plan.bytes(setup.shape) + run.validating(plan.measured_tokens)
+        });
+        let still_needed = (buffers.max(fitting) as f64 * (1.0 + HEAP_WASTE)) as u64;
         let held = PROGRAM + run.threads as u64 * THREAD + held_text(text);
         Self { still_needed, peak: held + run.reading(text).max(still_needed) }
     }
