@@ -172,8 +172,6 @@ fn calibrate(
     model: &mut Model,
     tokens: &[Token],
 ) -> Result<NormalizerError> {
-    /// The fit's own mean error is already about that of a sample of this size, so a smaller one counts for less.
-    const TRUSTED_TOKENS: usize = 300;
     let exact = engine.score(model, &mut History::new(model, true), tokens)?;
     let errors = |model: &Model| -> Result<Vec<f64>> {
         let mut scores = vec![0.0; tokens.len()];
@@ -186,11 +184,18 @@ fn calibrate(
         &mut model.fits.normalizer.as_mut().expect("it has just been fitted").header
     }
 
-    let offset = errors(model)?.iter().sum::<f64>() / (tokens.len() + TRUSTED_TOKENS) as f64;
-    header(model).offset = rounded(offset);
+    header(model).offset = rounded(trusted_mean(&errors(model)?));
     let squares: f64 = errors(model)?.iter().map(|error| error * error).sum();
     let error =
         NormalizerError { rms: rounded((squares / tokens.len() as f64).sqrt()), tokens: tokens.len() };
     header(model).error = error;
     Ok(error)
+}
+
+/// The mean, shrunk towards zero by as much as chance explains, since a small sample's would add its own noise.
+fn trusted_mean(values: &[f64]) -> f64 {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let variance_of_mean = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count * count);
+    if mean * mean > variance_of_mean { mean - variance_of_mean / mean } else { 0.0 }
 }

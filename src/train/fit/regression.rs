@@ -79,7 +79,7 @@ impl Regression {
             }
             *bias /= CONSTANT_INPUT;
         }
-        Self {
+        let mut regression = Self {
             isa,
             scaling,
             packed: Packed::default(),
@@ -90,6 +90,23 @@ impl Regression {
             step: 0,
             plan: *plan,
             key: key.child(3),
+        };
+        regression.level(examples);
+        regression
+    }
+
+    /// Moves all the biases until the mean error is about zero, which would take a short fit all its steps.
+    fn level(&mut self, examples: &[Group]) {
+        /// The terms are only a part of the sum, so one move falls short.
+        const MOVES: usize = 4;
+        let shard = &mut self.shards[0];
+        for index in 0..MOVES {
+            self.packed.set(self.isa, self.weights.view().t());
+            shard.draw(examples, &self.scaling, self.plan.terms, self.key, index);
+            let error = shard.find_gradient(self.isa, &self.packed);
+            for term in 0..self.plan.terms {
+                self.weights.row_mut(term)[self.scaling.center.len()] += error / CONSTANT_INPUT;
+            }
         }
     }
 
@@ -197,18 +214,21 @@ impl Shard {
         }
     }
 
-    /// The direction in which the squared error falls.
-    fn find_gradient(&mut self, isa: Isa, weights: &Packed) {
+    /// The direction in which the squared error falls. Returns the mean error.
+    fn find_gradient(&mut self, isa: Isa, weights: &Packed) -> f32 {
+        let mut total_error = 0.0;
         let terms = weights.shape().1;
         multiply(isa, self.inputs.view(), weights, self.summands.view_mut().slice_cols(0..terms));
         for (row, target) in self.targets.iter().enumerate() {
             // The gradient of a log-sum-exp is the softmax.
             let summands = self.summands.row_mut(row);
             let error = target - softmax(isa, summands) as f32;
+            total_error += error;
             scale(isa, summands, error.clamp(-LARGEST_ERROR, LARGEST_ERROR));
         }
         self.gradient.reshape(terms, self.inputs.cols());
         let of_terms = self.summands.view().slice_cols(0..terms);
         multiply(isa, of_terms.t(), self.inputs.view(), self.gradient.view_mut());
+        total_error / SHARD_EXAMPLES as f32
     }
 }
