@@ -7,6 +7,9 @@ use std::{
 
 use frbm_kernels::MatMut;
 
+/// The rows that a kernel takes at a time where the choice is free: eight register tiles.
+pub(crate) const TILED_ROWS: usize = 48;
+
 /// An output that can be cut in two.
 pub(crate) trait Split: Send + Sized {
     fn split(self, at: usize) -> (Self, Self);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use frbm_kernels::Matrix;
+use frbm_kernels::{Matrix, add_scaled};
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Shape};
+use super::{Model, Network, Shape};
 use crate::{
     Result,
     tensor_file::{Tensor, TensorFile},
@@ -86,6 +86,12 @@ impl FittedNormalizer {
     pub(crate) fn shortlist(&self, last: u32) -> &[u32] {
         let Some(words) = self.shortlists.get(last as usize) else { return &[] };
         &words[..words.iter().filter(|&&word| word != NO_WORD).count()]
+    }
+
+    /// Sets `out` to g_w − shift for each of `words`.
+    pub(crate) fn shifted_inputs(&self, network: Network<'_>, words: &[u32], out: &mut Matrix) {
+        network.inputs_of(words, out);
+        (0..words.len()).for_each(|row| add_scaled(network.isa, out.row_mut(row), -1.0, self.shift.row(0)));
     }
 
     /// `None` if its tensors do not suit `shape`, as when a user has edited the model and left them in.

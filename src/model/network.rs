@@ -158,6 +158,13 @@ impl<'a> Network<'a> {
         }
     }
 
+    /// Sets `out` to the input g_w of each of `words`.
+    pub(crate) fn inputs_of(self, words: &[u32], out: &mut Matrix) {
+        let slot = self.shape.target();
+        out.reshape(words.len(), self.shape.hidden);
+        self.project(slot, self.features(slot).gather(words), out.view_mut());
+    }
+
     /// b_r.
     pub(crate) fn feature_bias(self) -> &'a [f32] {
         &self.model.layer().input_bias.row(0)[self.shape.target_bias()]

@@ -18,15 +18,15 @@ use super::{Engine, History, Scorer, Token};
 use crate::{
     CacheSettings, Error, Model, Result,
     error::require,
-    parallel::{blocks, for_blocks},
+    parallel::{TILED_ROWS, blocks, for_blocks},
 };
 
 /// The key values that are new at a time.
 const RUN_VALUES: usize = 1 << 22;
 /// The keys in a packed block: whole panels at every level.
 const KEY_BLOCK: usize = 64;
-/// The tokens that pass over a block of keys together: eight register tiles.
-const QUERY_BLOCK: usize = 48;
+/// The tokens that pass over a block of keys together.
+const QUERY_BLOCK: usize = TILED_ROWS;
 /// The contexts whose mean is the average one.
 const CENTER_CONTEXTS: usize = 512;
 

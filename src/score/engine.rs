@@ -173,13 +173,13 @@ impl Engine {
     }
 
     /// The natural log probability of each word after its own history, which it moves past that word.
-    pub(super) fn score_apart(&self, model: &Model, steps: &mut [(History, u32)]) -> Result<Vec<f64>> {
+    pub(super) fn score_apart(&self, model: &Model, steps: &mut [(&mut History, u32)]) -> Result<Vec<f64>> {
         let network = self.network(model);
         let mut reader = Reader::new(network);
         let mut scores = vec![0.0; steps.len()];
         let pass = pass_size(model.shape);
         for (steps, scores) in steps.chunks_mut(pass).zip(scores.chunks_mut(pass)) {
-            let (histories, given) = Histories::apart(steps.iter().map(|(history, _)| history));
+            let (histories, given) = Histories::apart(steps.iter().map(|(history, _)| &**history));
             let states =
                 Matrix::from_fn(given.len(), History::state_len(model), |row, unit| given[row].state[unit]);
             let tokens: Vec<Token> = steps.iter().map(|&(_, word)| word.into()).collect();
@@ -210,15 +210,9 @@ impl Engine {
 
     /// A word's g_w.
     pub(super) fn input(&self, model: &Model, word: u32) -> Box<[f32]> {
-        let network = self.network(model);
-        let slot = model.shape.target();
-        let mut input = vec![0.0; model.shape.hidden];
-        network.project(
-            slot,
-            network.features(slot).gather(&[word]),
-            MatMut::new(&mut input, 1, model.shape.hidden),
-        );
-        input.into()
+        let mut input = Matrix::default();
+        self.network(model).inputs_of(&[word], &mut input);
+        input.row(0).into()
     }
 }
 

@@ -46,7 +46,6 @@ impl Features<'_> {
         let Scorer { model, engine, .. } = self.scorer;
         let network = engine.network(model);
         let isa = network.isa;
-        let slot = model.shape.target();
         let mut history = History::new(model, true);
         for words in self.tokens.chunks(pass_size(model.shape)) {
             let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();
@@ -58,8 +57,8 @@ impl Features<'_> {
                 (hidden.view_mut(), &mut energies[..]),
                 |rows, (mut sums, energies)| {
                     let words = &words[rows];
-                    let mut inputs = Matrix::zeros(words.len(), model.shape.hidden);
-                    network.project(slot, network.features(slot).gather(words), inputs.view_mut());
+                    let mut inputs = Matrix::default();
+                    network.inputs_of(words, &mut inputs);
                     frbm_kernels::add_rows(isa, sums.reborrow(), 1.0, inputs.view());
                     for (row, (energy, &word)) in energies.iter_mut().zip(words).enumerate() {
                         let softplus = inputs.row_mut(row);

@@ -19,14 +19,14 @@ use super::{Token, histories::Histories};
 use crate::{
     Model,
     model::{ContextBlock, Network, WordBlock},
-    parallel::{PerCore, blocks, for_blocks},
+    parallel::{PerCore, TILED_ROWS, blocks, for_blocks},
 };
 
 /// The values in a block of words: 512 KiB.
 const BLOCK_VALUES: usize = 1 << 17;
 const MOST_SECTIONS: usize = 128;
-/// The contexts scored at a time: eight register tiles.
-const CONTEXT_BLOCK: usize = 48;
+/// The contexts scored at a time.
+const CONTEXT_BLOCK: usize = TILED_ROWS;
 /// From this many contexts, building the table on the way costs under a tenth of the pass.
 const PAYS_FOR_TABLE: usize = 1200;
 

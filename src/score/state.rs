@@ -52,6 +52,14 @@ struct Position {
     ngram_history: Vec<u32>,
 }
 
+/// One state of a batch, on its way through its word's tokens.
+struct Walk<'a> {
+    position: Position,
+    /// Each with its id.
+    tokens: Vec<(Cow<'a, str>, u32)>,
+    log10: f64,
+}
+
 thread_local! {
     /// Spares a single `advance` its allocations.
     static POSITION: RefCell<Position> = RefCell::default();
@@ -92,32 +100,29 @@ impl Scorer {
         if self.fitted.is_some() {
             return steps.iter().map(|&(state, word)| self.advance_one(state, word)).collect();
         }
-        let mut histories = Vec::with_capacity(steps.len());
-        let mut ngram_histories = Vec::with_capacity(steps.len());
-        let mut tokens = Vec::with_capacity(steps.len());
+        let mut walks = Vec::with_capacity(steps.len());
         for &(state, word) in steps {
             let mut position = Position::default();
             self.open(state, &mut position)?;
-            histories.push(position.history);
-            ngram_histories.push(position.ngram_history);
-            tokens.push(self.tokens_of(word)?);
+            walks.push(Walk { position, tokens: self.tokens_of(word)?, log10: 0.0 });
         }
 
         // Nearly every word is one token, and so there is nearly always one round.
-        let mut totals = vec![0.0; steps.len()];
-        for round in 0..tokens.iter().map(Vec::len).max().unwrap_or(0) {
-            let unfinished: Vec<usize> =
-                (0..steps.len()).filter(|&step| round < tokens[step].len()).collect();
-            let take = |&step: &usize| (std::mem::take(&mut histories[step]), tokens[step][round].1);
-            let mut moving: Vec<(History, u32)> = unfinished.iter().map(take).collect();
-            let scores = self.engine.score_apart(&self.model, &mut moving)?;
-            for ((step, (history, id)), score) in unfinished.into_iter().zip(moving).zip(scores) {
-                histories[step] = history;
-                totals[step] += self.log10_of(&tokens[step][round].0, id, score, &mut ngram_histories[step]);
+        let rounds = walks.iter().map(|walk| walk.tokens.len()).max().unwrap_or(0);
+        for round in 0..rounds {
+            let mut unfinished: Vec<&mut Walk<'_>> =
+                walks.iter_mut().filter(|walk| round < walk.tokens.len()).collect();
+            let mut moves: Vec<(&mut History, u32)> = unfinished
+                .iter_mut()
+                .map(|walk| (&mut walk.position.history, walk.tokens[round].1))
+                .collect();
+            let scores = self.engine.score_apart(&self.model, &mut moves)?;
+            for (walk, score) in unfinished.into_iter().zip(scores) {
+                let (token, id) = &walk.tokens[round];
+                walk.log10 += self.log10_of(token, *id, score, &mut walk.position.ngram_history);
             }
         }
-        let close = |(history, ngram_history)| self.close(&Position { history, ngram_history });
-        Ok(totals.into_iter().zip(histories.into_iter().zip(ngram_histories).map(close)).collect())
+        Ok(walks.iter().map(|walk| (walk.log10, self.close(&walk.position))).collect())
     }
 
     fn advance_one(&self, state: &State, word: Word<'_>) -> Result<(f64, State)> {

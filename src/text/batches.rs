@@ -49,7 +49,7 @@ impl Batch {
 #[derive(Default)]
 struct Tray {
     batch: Batch,
-    /// Whether the handler has a batch so large that reading must wait: huge lines are held one at a time.
+    /// Set while the handler has a huge line. Reading waits, so that only one such line is in memory.
     is_held_up: bool,
     /// Whether either side has stopped.
     is_closed: bool,

@@ -110,7 +110,7 @@ fn training_fits_a_normaliser_and_states_its_error_truly() {
 
         // So short a run has little work to spare for its fit.
         model.fit_normalizer(text.as_str().into(), Isa::best()).unwrap();
-        assert!(error(&model) < 0.1, "{kind}: {}", error(&model));
+        assert!(error(&model) < 0.7 * stated, "{kind}: {}", error(&model));
     }
 }
 

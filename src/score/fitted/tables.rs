@@ -4,10 +4,13 @@ use std::sync::OnceLock;
 
 use frbm_kernels::{Matrix, TableLine, add_scaled, tabulate_drive, tabulate_input};
 
-use crate::model::{FittedNormalizer, Network};
+use crate::{
+    model::{FittedNormalizer, Network},
+    parallel::TILED_ROWS,
+};
 
-/// The words that are projected at a time: eight register tiles.
-const FILLED_WORDS: usize = 48;
+/// The words that are projected at a time.
+const FILLED_WORDS: usize = TILED_ROWS;
 /// `<s>` and the two stand-ins.
 const PADDINGS: usize = 3;
 
@@ -91,17 +94,11 @@ impl Tables {
         let missing = distinct(words.filter(|&word| self.targets[word as usize].get().is_none()));
         let mut inputs = Matrix::default();
         for words in missing.chunks(FILLED_WORDS) {
-            inputs.reshape(words.len(), shape.hidden);
-            network.project(
-                shape.target(),
-                network.features(shape.target()).gather(words),
-                inputs.view_mut(),
-            );
+            fit.shifted_inputs(network, words, &mut inputs);
             for (row, &word) in words.iter().enumerate() {
                 let mut input = Vec::new();
                 if shape.kind.has_hidden_units() {
                     input.resize(self.lines, TableLine::default());
-                    add_scaled(isa, inputs.row_mut(row), -1.0, fit.shift.row(0));
                     tabulate_input(isa, inputs.row(row), &mut input);
                 }
                 self.targets[word as usize]

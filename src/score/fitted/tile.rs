@@ -15,11 +15,12 @@ use frbm_kernels::{
 use super::{ContextScorer, MOST_WORDS, Outputs, ScoredWords, Shared, Terms, Upcoming};
 use crate::{
     model::SHORTLIST,
+    parallel::TILED_ROWS,
     score::{History, Token, start},
 };
 
-/// Eight register tiles.
-const TILE_TOKENS: usize = 48;
+/// The tokens whose terms are one product.
+const TILE_TOKENS: usize = TILED_ROWS;
 
 thread_local! {
     static BUFFERS: RefCell<Buffers> = RefCell::default();

@@ -11,15 +11,15 @@ use rayon::prelude::*;
 use super::{FitPlan, sample::Sampler};
 use crate::{
     model::{ContextBlock, FittedNormalizer, Network, WordBlock},
-    parallel::blocks,
+    parallel::{TILED_ROWS, blocks},
     random::{Key, Purpose},
     ranking::top_indices,
     score::{ContextScorer, Engine, History, MOST_WORDS, ScoredWords, Tables, Token, Upcoming},
     train::estimator::Proposal,
 };
 
-/// The contexts scored at a time: eight register tiles.
-const CONTEXT_BLOCK: usize = 48;
+/// The contexts scored at a time.
+const CONTEXT_BLOCK: usize = TILED_ROWS;
 /// The candidates that stay in L2 while the contexts pass over them.
 const WORD_BLOCK: usize = 256;
 
@@ -70,7 +70,7 @@ impl<'a> ExampleMaker<'a> {
         let commonest = top_indices(&counts, self.plan.terms / 2).into_iter().map(|word| word as u32);
         let words: Vec<u32> = commonest.collect();
         let mut weights = Matrix::default();
-        self.shifted_inputs(&words, &mut weights);
+        self.fit.shifted_inputs(self.network, &words, &mut weights);
         FirstTerms { weights, biases: words.iter().map(|&word| self.network.word_term(word)).collect() }
     }
 
@@ -161,7 +161,7 @@ impl<'a> ExampleMaker<'a> {
         let mut scores = Matrix::default();
         for columns in blocks(candidates.len(), WORD_BLOCK) {
             let words = &candidates[columns.clone()];
-            self.shifted_inputs(words, &mut inputs);
+            self.fit.shifted_inputs(self.network, words, &mut inputs);
             let weighted_term = |&word: &u32| self.network.word_term(word) - self.proposal.ln_weight(word);
             block.set(isa, inputs.view(), &words.iter().map(weighted_term).collect::<Vec<_>>());
             for (rows, contexts) in &contexts {
@@ -177,17 +177,6 @@ impl<'a> ExampleMaker<'a> {
             }
         }
         sums
-    }
-
-    fn shifted_inputs(&self, words: &[u32], out: &mut Matrix) {
-        let Network { isa, shape, .. } = self.network;
-        out.reshape(words.len(), shape.hidden);
-        self.network.project(
-            shape.target(),
-            self.network.features(shape.target()).gather(words),
-            out.view_mut(),
-        );
-        (0..words.len()).for_each(|row| add_scaled(isa, out.row_mut(row), -1.0, self.fit.shift.row(0)));
     }
 }
 
