@@ -2,31 +2,17 @@
 //!
 //! mass(context) = backoff(context) · mass(shorter context) + what the context's own n-grams add.
 
-use super::{BATCH, Link, Ngram, exp10};
+use super::{
+    BATCH, Link, Ngram, exp10,
+    node_set::{NodeSet, SparseValues},
+};
 
 #[derive(Debug)]
 pub(crate) struct ClassMass {
     /// The mass after the empty context.
     of_unigrams: f64,
     /// What each context's own n-grams add, by its order less one and its node.
-    added: Vec<Vec<f32>>,
-}
-
-/// A set of one order's nodes, small enough to stay in the cache.
-struct NodeSet(Vec<u64>);
-
-impl NodeSet {
-    fn new(slots: usize) -> Self {
-        Self(vec![0; slots.div_ceil(64)])
-    }
-
-    fn insert(&mut self, node: u32) {
-        self.0[node as usize / 64] |= 1 << (node % 64);
-    }
-
-    fn contains(&self, node: u32) -> bool {
-        self.0[node as usize / 64] & (1 << (node % 64)) != 0
-    }
+    added: Vec<SparseValues>,
 }
 
 impl ClassMass {
@@ -56,7 +42,7 @@ impl ClassMass {
             }
             add_to_contexts(ngram, order, &batch, &mut by_context);
             batch.clear();
-            added.push(by_context);
+            added.push(SparseValues::new(by_context));
         }
         Self { of_unigrams, added }
     }
@@ -65,7 +51,7 @@ impl ClassMass {
         let mut mass = self.of_unigrams;
         for (order, node) in ngram.contexts(history) {
             mass *= exp10(ngram.weights(order, node).backoff);
-            mass += f64::from(self.added[order - 1][node as usize]);
+            mass += f64::from(self.added[order - 1].get(node));
         }
         mass.max(0.0)
     }

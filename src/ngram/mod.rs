@@ -3,6 +3,7 @@
 mod arpa;
 mod builder;
 mod class_mass;
+mod node_set;
 mod table;
 #[cfg(test)]
 mod tests;
