@@ -105,6 +105,7 @@ def test_the_fitted_normaliser_scores_alike_in_every_call(
     model: frbm.Model, fitted: frbm.Model, lines: list[str]
 ) -> None:
     assert fitted.evaluate(lines)["log10"] == approx(fitted.score_batch(lines).sum())
+    assert fitted.evaluate(lines)["perplexity"] == approx(model.evaluate(lines)["perplexity"], rel=0.03)
     assert fitted.score(lines[0]) != model.score(lines[0])
     long_line = " ".join(lines * 10)
     assert fitted.score_batch([*lines, long_line]).tolist() == list(map(fitted.score, [*lines, long_line]))
