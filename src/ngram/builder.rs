@@ -6,7 +6,7 @@ use super::{BATCH, Link, Ngram, Table, Weights, table::check_node};
 use crate::{
     Error, Result, TextSettings,
     error::excerpt,
-    text::{END, UNKNOWN, UNKNOWN_IN_CAPITALS},
+    text::{END, START, UNKNOWN, UNKNOWN_IN_CAPITALS},
 };
 
 /// A table has room for at most this many times the n-grams that have come, whatever the header announces.
@@ -16,7 +16,6 @@ const GROWTH: usize = 8;
 pub(super) struct Builder {
     /// Until the end, its `ids` has every word as the file spells it.
     ngram: Ngram,
-    has_second_end: bool,
     /// The order being filled, the n-grams that the header announces for it, and those that have come.
     order: usize,
     announced: usize,
@@ -43,15 +42,7 @@ impl Builder {
             unigrams: Vec::new(),
             tables: (2..=highest_order).map(|order| Table::new(order < highest_order)).collect(),
         };
-        Self {
-            ngram,
-            has_second_end: false,
-            order: 0,
-            announced: 0,
-            added: 0,
-            waiting: Vec::new(),
-            waiting_words: Vec::new(),
-        }
+        Self { ngram, order: 0, announced: 0, added: 0, waiting: Vec::new(), waiting_words: Vec::new() }
     }
 
     pub(super) fn start_next_order(&mut self, announced: u64) -> Result<()> {
@@ -91,20 +82,20 @@ impl Builder {
 
     fn add_unigram(&mut self, id: u32, weights: Weights, line: u64) -> Result<()> {
         let earlier = self.ngram.unigrams[id as usize];
-        if !earlier.is_pruned() {
-            // A widely copied recipe for wav2vec2 adds a copy of the line of `<s>`, whose log10 is zero, and
-            // renames it `</s>`.
-            let one_is_a_copy = earlier.log10 == 0.0 || weights.log10 == 0.0;
-            if self.ngram.ids.get(END) != Some(&id) || !one_is_a_copy || self.has_second_end {
-                return Err(self.repeated(&[id], line));
-            }
-            self.has_second_end = true;
-            if weights.log10 == 0.0 {
-                return Ok(());
-            }
+        let is_word = |word: &str| self.ngram.ids.get(word) == Some(&id);
+        // A widely copied recipe for wav2vec2 adds a copy of the line of `<s>`, and renames it `</s>`.
+        if earlier.is_pruned() || ((is_word(END) || is_word(UNKNOWN)) && self.is_placeholder(earlier)) {
+            self.ngram.unigrams[id as usize] = weights;
+            return Ok(());
         }
-        self.ngram.unigrams[id as usize] = weights;
-        Ok(())
+        let is_spare = is_word(UNKNOWN) || (is_word(END) && self.is_placeholder(weights));
+        if is_spare { Ok(()) } else { Err(self.repeated(&[id], line)) }
+    }
+
+    /// Whether it is what toolkits write for `<s>`, which is never predicted.
+    fn is_placeholder(&self, weights: Weights) -> bool {
+        let of_start = self.ngram.ids.get(START).map(|&id| self.ngram.unigrams[id as usize].log10);
+        weights.log10 == 0.0 || weights.log10 <= -99.0 || of_start == Some(weights.log10)
     }
 
     /// Puts the waiting n-grams in their table.

@@ -30,17 +30,15 @@ struct Entry<'a> {
 /// Reads the lines of one list.
 struct Parser {
     format: Option<NbestFormat>,
-    /// Whether the format is only a guess, which each line must bear out.
-    is_guessed: bool,
+    /// Set if no format was given, so that each line must bear Kaldi's out.
+    guess: Option<kaldi::Guess>,
     has_records: bool,
-    entries: usize,
 }
 
 impl Parser {
-    fn parse<'a>(&mut self, line: &'a str) -> Result<Entry<'a>, String> {
+    fn parse<'a>(&mut self, line: &'a str, batch: &[String]) -> Result<Entry<'a>, String> {
         let line = line.trim();
         let apparent = if line.contains(moses::SEPARATOR) { NbestFormat::Moses } else { NbestFormat::Kaldi };
-        self.entries += 1;
         if self.has_records && line.contains('\n') {
             return Err("a record must hold one line of the list, and this one has several".into());
         }
@@ -51,8 +49,8 @@ impl Parser {
             return Err(format!("expected Kaldi's `utterance-id words…`, but found `{}`", moses::SEPARATOR));
         }
         let entry = kaldi::parse(line);
-        if self.is_guessed {
-            kaldi::check_guess(line, &entry, self.entries, self.has_records)?;
+        if let Some(guess) = &mut self.guess {
+            guess.check(line, entry.before, batch)?;
         }
         Ok(entry)
     }
@@ -68,16 +66,18 @@ impl Parser {
 impl Scorer {
     /// Writes an n-best list with each hypothesis's score, as its format has it. Without a format, the
     /// first line decides. Blank lines are dropped.
-    pub fn rescore(&self, mut list: Text, format: Option<NbestFormat>, out: &mut dyn Write) -> Result<()> {
+    pub fn rescore(&self, list: Text, format: Option<NbestFormat>, out: &mut dyn Write) -> Result<()> {
         let file = list.name().to_string();
+        let mut list = list.into_nbest_list();
         list.look_ahead()?;
-        let mut parser =
-            Parser { format, is_guessed: format.is_none(), has_records: list.has_records(), entries: 0 };
-        list.for_batches(|first, lines| {
-            let lines = (first..).zip(lines).filter(|(_, line)| !line.trim().is_empty());
+        let has_records = list.has_records();
+        let guess = format.is_none().then(|| kaldi::Guess::new(has_records));
+        let mut parser = Parser { format, guess, has_records };
+        list.for_batches(|first, batch| {
+            let lines = (first..).zip(batch).filter(|(_, line)| !line.trim().is_empty());
             let error = |line, cause| Error::Content { file: file.clone(), line: Some(line), cause };
             let entries =
-                lines.map(|(number, line)| parser.parse(line).map_err(|cause| error(number, cause)));
+                lines.map(|(number, line)| parser.parse(line, batch).map_err(|cause| error(number, cause)));
             let entries: Vec<Entry<'_>> = entries.collect::<Result<_>>()?;
 
             // Spaces around a field belong to the layout, which matters to a character model.

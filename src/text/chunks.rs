@@ -3,7 +3,7 @@
 use super::{
     Alphabet, Layout, Text, TextSettings,
     line_reader::{Checked, LineReader},
-    prose::Paragraph,
+    prose::{OpenLines, Paragraph},
 };
 use crate::{Error, Result};
 
@@ -15,6 +15,9 @@ pub(crate) struct Chunk {
     lines: Vec<Line>,
     layout: Layout,
     has_records: bool,
+    open_lines: OpenLines,
+    /// Whether `open_lines` ended the paragraph at the last line.
+    ends_paragraph: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +29,7 @@ struct Line {
 }
 
 impl Chunk {
-    /// Passes every token to `emit`, as [`TextSettings::read`] does. Errors call the text `name`.
+    /// Passes every token to `emit`, which may refuse one with a cause. Errors call the text `name`.
     pub(crate) fn read(
         &self,
         name: &str,
@@ -58,12 +61,16 @@ impl Chunk {
         if settings.alphabet == Some(Alphabet::Jayrnn) {
             return false;
         }
-        if !settings.finds_sentences() || self.has_records || next_line.trim().is_empty() {
+        if !settings.finds_sentences()
+            || self.has_records
+            || self.ends_paragraph
+            || next_line.trim().is_empty()
+        {
             return true;
         }
         let before_last = self.lines.iter().nth_back(1);
         let last_line = &self.text[before_last.map_or(0, |line| line.end)..];
-        Paragraph::surely_breaks(settings.rules, last_line, next_line)
+        self.open_lines.is_empty() && Paragraph::surely_breaks(settings.rules, last_line, next_line)
     }
 }
 
@@ -108,8 +115,14 @@ impl Iterator for Chunks<'_> {
                 return self.open.take().map(Ok);
             }
             let is_full = open.bytes() >= self.chunk_bytes.max(1);
-            let finished = (is_full && open.can_end_before(&line, self.settings))
-                .then(|| std::mem::replace(open, Chunk { layout: open.layout, ..Chunk::default() }));
+            let mut finished = None;
+            if is_full && open.can_end_before(&line, self.settings) {
+                let next = Chunk { layout: open.layout, ..Chunk::default() };
+                finished = Some(std::mem::replace(open, next));
+            }
+            if self.settings.finds_sentences() {
+                open.ends_paragraph = open.open_lines.push(&line, self.settings.rules);
+            }
             open.has_records = self.text.has_records();
             open.text.push_str(&line);
             open.lines.push(Line { end: open.text.len(), number: self.text.line_number() });
@@ -138,19 +151,30 @@ mod tests {
         for rules in [Rules::First, Rules::Second] {
             let settings =
                 TextSettings { tokenize: true, keep_blank_lines: true, rules, ..Default::default() };
-            let keep = |tokens: &mut Vec<String>, token: &str| {
+            let (whole, _) = tokens_and_chunks(&text, settings, usize::MAX);
+            let (apart, chunks) = tokens_and_chunks(&text, settings, 1);
+            assert!(chunks > 500 && apart == whole, "{rules:?}");
+        }
+    }
+
+    #[test]
+    fn a_transcript_is_cut_too() {
+        let text = "said mr. fox\nto me\n".repeat(10_000);
+        let settings = TextSettings { tokenize: true, ..Default::default() };
+        let (apart, chunks) = tokens_and_chunks(&text, settings, 1);
+        assert!(chunks > 5 && apart == tokens_and_chunks(&text, settings, usize::MAX).0);
+    }
+
+    fn tokens_and_chunks(text: &str, settings: TextSettings, chunk_bytes: usize) -> (Vec<String>, usize) {
+        let chunks: Vec<_> = Chunks::new(&mut text.into(), settings, chunk_bytes).collect();
+        let mut tokens = Vec::new();
+        for chunk in &chunks {
+            let keep = |token: &str| {
                 tokens.push(token.to_string());
                 Ok(())
             };
-            let mut whole = Vec::new();
-            settings.read(&mut text.as_str().into(), |token| keep(&mut whole, token)).unwrap();
-            let chunks: Vec<_> = Chunks::new(&mut text.as_str().into(), settings, 1).collect();
-            assert!(chunks.len() > 500);
-            let mut apart = Vec::new();
-            for chunk in chunks {
-                chunk.unwrap().read("text", settings, |token| keep(&mut apart, token)).unwrap();
-            }
-            assert!(apart == whole, "{rules:?}");
+            chunk.as_ref().unwrap().read("text", settings, keep).unwrap();
         }
+        (tokens, chunks.len())
     }
 }

@@ -56,6 +56,9 @@ pub(super) struct Decoder {
     source_failures: mpsc::Receiver<io::Error>,
     compression: Option<Compression>,
     state: State,
+    was_block_short: bool,
+    /// Whether a whole word beyond ASCII has been decoded. A few bytes of any encoding may pass for UTF-8.
+    has_non_ascii: bool,
 }
 
 impl Decoder {
@@ -67,7 +70,14 @@ impl Decoder {
             source_failures,
             compression: None,
             state: State::Unopened,
+            was_block_short: false,
+            has_non_ascii: false,
         }
+    }
+
+    /// Whether the source had no more to give at the last read. A file fills every block but its last.
+    pub(super) fn may_have_paused(&self) -> bool {
+        self.was_block_short && self.compression.is_none()
     }
 
     /// Appends what has arrived to `out`, with a space for each NUL. False if the text had ended. On a
@@ -83,6 +93,7 @@ impl Decoder {
             Err(error) => return Err(self.read_fault(&error)),
         };
         let is_last = bytes.is_empty();
+        self.was_block_short = bytes.len() < BUFFER;
         let start = out.len();
         out.reserve(3 * BUFFER + 16);
         let (result, used) = decoder.decode_to_string_without_replacement(bytes, out, is_last);
@@ -91,9 +102,18 @@ impl Decoder {
             let spaced = out[start..].replace('\0', " ");
             out.replace_range(start.., &spaced);
         }
+        let whole_words = out[start..].trim_end_matches(|character: char| !character.is_whitespace());
+        self.has_non_ascii = self.has_non_ascii || !whole_words.is_ascii();
         if let DecoderResult::Malformed(..) = result {
             let name = decoder.encoding().name();
-            let cause = format!("is not valid {name}; if it is text, name its encoding with --encoding");
+            let cause = if self.has_non_ascii && decoder.encoding() == encoding_rs::UTF_8 {
+                format!(
+                    "is not valid {name}, though what comes before is, so the line is damaged or in another \
+                     encoding; `iconv -c -f utf-8 -t utf-8` drops such bytes"
+                )
+            } else {
+                format!("is not valid {name}; if it is text, name its encoding with --encoding")
+            };
             return Err(Fault::Content(cause));
         }
         if !is_last {
@@ -109,8 +129,11 @@ impl Decoder {
             let compression = match Signature::of(&start) {
                 Some(Signature::Compressed(compression)) => Some(compression),
                 Some(other) => return Err(Fault::Content(other.refusal("text"))),
-                None => self.encoding.check_start(&start).map(|()| None).map_err(Fault::Content)?,
+                None => None,
             };
+            if compression.is_none() {
+                self.encoding.check_start(&start).map_err(Fault::Content)?;
+            }
             let rest = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
             let whole = Cursor::new(start).chain(rest);
             let Some(compression) = compression else {

@@ -1,6 +1,9 @@
 //! From the lines of a text to its tokens, with `</s>` after each sentence.
 
-use super::{Alphabet, TextSettings, prose::Paragraph};
+use super::{
+    Alphabet, TextSettings,
+    prose::{OpenLines, Paragraph},
+};
 use crate::{error::excerpt, limits};
 
 /// The paragraph length from which finished sentences are passed on without waiting for its end.
@@ -12,6 +15,7 @@ pub(super) struct LineReader {
     has_lines: bool,
     /// Wrapped lines that wait for the end of their sentence.
     paragraph: Paragraph,
+    open_lines: OpenLines,
     flush_at: usize,
 }
 
@@ -21,6 +25,7 @@ impl LineReader {
             settings,
             has_lines: false,
             paragraph: Paragraph::new(settings.rules),
+            open_lines: OpenLines::default(),
             flush_at: LONG_PARAGRAPH,
         }
     }
@@ -45,7 +50,9 @@ impl LineReader {
             }
         } else if settings.finds_sentences() {
             self.paragraph.push_line(line);
-            if self.paragraph.bytes() >= self.flush_at {
+            if self.open_lines.push(line, settings.rules) {
+                self.end_paragraph(emit);
+            } else if self.paragraph.bytes() >= self.flush_at {
                 self.paragraph.take_finished(|sentence| emit_sentence(settings, sentence, emit));
                 self.flush_at = LONG_PARAGRAPH.max(2 * self.paragraph.bytes());
             }
@@ -69,6 +76,7 @@ impl LineReader {
     /// Passes on all that waits. The end of a text needs this too.
     pub(super) fn end_paragraph(&mut self, emit: &mut impl FnMut(&str)) {
         let settings = self.settings;
+        self.open_lines = OpenLines::default();
         self.paragraph.take_all(|sentence| emit_sentence(settings, sentence, emit));
     }
 }

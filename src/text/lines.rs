@@ -81,13 +81,18 @@ impl Lines {
         Ok(true)
     }
 
-    /// Whether a line can be read without waiting for the source.
-    pub(super) fn has_line_ready(&self) -> bool {
-        self.find_ending(&self.decoded[self.taken..]).is_some()
+    /// Reads on until so many bytes have [arrived](Self::arrived), or the text has ended.
+    pub(super) fn wait_for(&mut self, bytes: usize) {
+        while self.arrived().len() < bytes && self.decode_more() {}
+    }
+
+    /// What can be read without waiting for the source.
+    pub(super) fn arrived(&self) -> &str {
+        &self.decoded[self.taken..]
     }
 
     #[inline]
-    fn find_ending(&self, text: &str) -> Option<usize> {
+    pub(super) fn find_ending(&self, text: &str) -> Option<usize> {
         match self.ending {
             Ending::Lf => memchr::memchr(b'\n', text.as_bytes()),
             Ending::Undecided | Ending::Any => memchr::memchr2(b'\n', b'\r', text.as_bytes()),
@@ -110,20 +115,28 @@ impl Lines {
 
     /// Reads on until it is clear whether the CRs in `decoded` are strays in a text of LF lines.
     fn look_for_lf(&mut self) {
-        let has_cr = self.decoded.contains('\r');
+        if !self.decoded.contains(['\r', '\n']) {
+            return;
+        }
         let mut searched = 0;
         while !self.decoded[searched..].contains('\n') {
             searched = self.decoded.len();
-            if has_cr && searched > LOOK_AHEAD_BYTES {
+            if searched > LOOK_AHEAD_BYTES {
                 self.ending = Ending::Any;
                 return;
             }
             // A program that has sent a CR last may be waiting for the answer to that line.
-            if !has_cr || self.decoded.ends_with('\r') || !self.decode_more() {
+            let awaits_answer = self.decoded.ends_with('\r') && self.decoder.may_have_paused();
+            if awaits_answer || !self.decode_more() {
                 return;
             }
         }
-        self.ending = Ending::Lf;
+        if is_cr_lines_and_final_lf(&self.decoded) && !self.decoder.may_have_paused() {
+            self.decode_more();
+        }
+        if !is_cr_lines_and_final_lf(&self.decoded) {
+            self.ending = Ending::Lf;
+        }
     }
 
     /// False if nothing more will come.
@@ -133,4 +146,11 @@ impl Lines {
             false
         })
     }
+}
+
+/// Editors add an LF to the end of any file. One CR before it, or a CR before a space, is rather a stray.
+fn is_cr_lines_and_final_lf(text: &str) -> bool {
+    let Some((lines, "")) = text.split_once('\n') else { return false };
+    let starts_with_word = |line: &&str| line.starts_with(|character: char| !character.is_whitespace());
+    lines.split('\r').skip(1).filter(starts_with_word).count() >= 2
 }

@@ -54,3 +54,8 @@ const MARKERS: [&str; 4] = [START, END, UNKNOWN, UNKNOWN_IN_CAPITALS];
 pub(crate) fn is_marker(word: &str) -> bool {
     MARKERS.contains(&word)
 }
+
+/// Whether `text` is a number in digits. Rust's parser would also take the words "inf" and "nan".
+pub(crate) fn is_number(text: &str) -> bool {
+    text.contains(|character: char| character.is_ascii_digit()) && text.parse::<f64>().is_ok()
+}

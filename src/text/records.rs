@@ -16,31 +16,52 @@ pub(super) fn is_named_as_records(name: &str) -> bool {
     [".jsonl", ".ndjson", ".json"].iter().any(|ending| unpacked.ends_with(ending))
 }
 
-/// Whether `line` is a JSON object with some text in it.
-pub(super) fn is_record(line: &str) -> bool {
-    let may_be_text = |value: &Value| value.is_string() || value.is_object() || value.is_array();
-    line.trim_start().starts_with('{') && parse(line).is_ok_and(|record| record.values().any(may_be_text))
+/// Whether `text` starts as an object does, or an array of objects, or one with a string on each line.
+pub(super) fn starts_as_json(text: &str) -> bool {
+    let text = text.trim_start();
+    if text
+        .strip_prefix("[\n")
+        .is_some_and(|rest| rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('"'))
+    {
+        return true;
+    }
+    let object = text.strip_prefix('[').unwrap_or(text).trim_start();
+    let key = object.strip_prefix('{').and_then(|rest| rest.trim_start().strip_prefix('"'));
+    key.and_then(|key| key.split_once('"')).is_some_and(|(_, rest)| rest.trim_start().starts_with(':'))
+}
+
+/// `text`, which is that of the record in `line`, as a line of an n-best list: after the record's id and a
+/// tab, unless it has an id of its own.
+pub(super) fn with_id(line: &str, text: String) -> String {
+    let id = match parse(line).ok().as_ref().and_then(|record| record.get("id")) {
+        Some(Value::String(id)) => id.replace(char::is_whitespace, "_"),
+        Some(Value::Number(id)) => id.to_string(),
+        _ => return text,
+    };
+    let has_id = text.contains("|||") || text.split_whitespace().next() == Some(&id);
+    if has_id { text } else { format!("{id}\t{text}") }
 }
 
 /// The text in `field` of the record in `line`, with LF between its lines and none after the last.
 pub(super) fn text_of(line: &str, field: &str) -> Result<String, String> {
-    let mut record = parse(line).map_err(|error| describe_syntax(line, &error))?;
-    let mut text = match find(&mut record, field).map(Value::take) {
-        Some(Value::String(text)) => text,
-        Some(Value::Array(words)) if words.iter().all(Value::is_string) => {
+    let value = match parse(line) {
+        Ok(Value::Object(mut record)) => match find(&mut record, field) {
+            Some(value) => value.take(),
+            None => return Err(describe_missing(&record, field)),
+        },
+        Ok(text @ Value::String(_)) => text,
+        other => return Err(describe_syntax(line, other.err())),
+    };
+    let mut text = match value {
+        Value::String(text) => text,
+        Value::Null => String::new(),
+        Value::Array(words) if words.iter().all(Value::is_string) => {
             words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
         }
-        Some(other) => {
+        other => {
             return Err(format!(
                 "the field {field:?} holds {}, which is not text",
                 excerpt(&other.to_string())
-            ));
-        }
-        None => {
-            let names: Vec<String> = record.keys().take(12).map(|name| excerpt(name)).collect();
-            return Err(format!(
-                "this JSON record has no field {field:?}; name the one with the text with --field (it has {})",
-                if names.is_empty() { "none".to_string() } else { names.join(", ") }
             ));
         }
     };
@@ -53,35 +74,53 @@ pub(super) fn text_of(line: &str, field: &str) -> Result<String, String> {
     Ok(text)
 }
 
-/// A name that the record lacks may be a path, such as `translation.en`.
+/// A name that the record lacks may be a path, such as `translation.en` or `messages.0.content`.
 fn find<'a>(record: &'a mut Record, field: &str) -> Option<&'a mut Value> {
     if record.contains_key(field) {
         return record.get_mut(field);
     }
     let (outer, inner) = field.split_once('.')?;
-    find(record.get_mut(outer)?.as_object_mut()?, inner)
+    let pointer = format!("/{}", inner.replace('~', "~0").replace('/', "~1").replace('.', "/"));
+    record.get_mut(outer)?.pointer_mut(&pointer)
 }
 
-fn describe_syntax(line: &str, error: &serde_json::Error) -> String {
-    let line = line.trim();
-    if line == "{" || line.starts_with('[') {
-        return "is one JSON document, not one object a line; `jq -c '.[]'` makes those from an array".into();
+fn describe_missing(record: &Record, field: &str) -> String {
+    let names: Vec<String> = record.keys().take(12).map(|name| excerpt(name)).collect();
+    let names = if names.is_empty() { "none".to_string() } else { names.join(", ") };
+    let cause = format!(
+        "this JSON record has no field {field:?}; name the one with the text with --field (it has {names})"
+    );
+    match record.iter().find(|(_, value)| value.is_array()) {
+        Some((name, _)) => {
+            format!("{cause}, or make records of a list with `jq -c '.[{}][]'`", excerpt(name))
+        }
+        None => cause,
     }
-    if !line.starts_with('{') {
+}
+
+fn describe_syntax(line: &str, error: Option<serde_json::Error>) -> String {
+    let line = line.trim();
+    if line.starts_with('[') {
+        return "is one JSON document, not one record a line; `jq -c '.[]'` makes those from an array".into();
+    }
+    let Some(error) = error.filter(|_| line.starts_with('{')) else {
         return format!(
-            "expected a JSON object, but found {}; for plain text, pass --field ''",
+            "expected a JSON object, but found {}; `jq -R .` makes records of plain text, \
+             or if every text of the command is plain, pass --field ''",
             excerpt(line)
         );
-    }
+    };
     // The parser's own line number is always 1.
-    format!("is not valid JSON: {}", error.to_string().replace(" at line 1 column ", " at column "))
+    let cause =
+        format!("is not valid JSON: {}", error.to_string().replace(" at line 1 column ", " at column "));
+    if error.is_eof() { format!("{cause}; if records span lines, `jq -c .` puts each on one") } else { cause }
 }
 
-fn parse(line: &str) -> serde_json::Result<Record> {
+fn parse(line: &str) -> serde_json::Result<Value> {
     serde_json::from_str(line).or_else(|error| serde_json::from_str(&standardized(line)).map_err(|_| error))
 }
 
-/// `line` without what Python's `json` writes beyond the standard: `NaN`, `Infinity` and half a surrogate pair.
+/// `line` without what is often written beyond the standard: `NaN`, `Infinity`, half a surrogate pair, a raw tab.
 fn standardized(line: &str) -> String {
     let surrogate = |text: &str| {
         let code = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
@@ -102,6 +141,8 @@ fn standardized(line: &str) -> String {
                 length = name.len();
                 replacement = Some("null");
             }
+        } else if character == '\t' {
+            replacement = Some("\\t");
         } else if let Some(first) = surrogate(rest) {
             let is_pair =
                 first < 0xdc00 && surrogate(&rest[ESCAPE_BYTES..]).is_some_and(|code| code >= 0xdc00);

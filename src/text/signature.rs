@@ -3,6 +3,7 @@
 /// Enough for every signature: tar's is the last.
 pub(crate) const SIGNATURE_BYTES: usize = 512;
 const TAR_SIGNATURE_AT: usize = 257;
+const TAR_CHECKSUM_AT: usize = 148;
 
 /// A kind of compression that is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,12 +38,12 @@ pub(crate) enum Signature {
     Safetensors,
     Parquet,
     Pdf,
+    OldOffice,
     Utf32,
 }
 
 impl Signature {
     pub(crate) fn of(start: &[u8]) -> Option<Self> {
-        let after_tar_name = start.get(TAR_SIGNATURE_AT..).unwrap_or_default();
         Some(match start {
             [0x1f, 0x8b, ..] => Self::Compressed(Compression::Gzip),
             [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::Compressed(Compression::Xz),
@@ -59,13 +60,12 @@ impl Signature {
             [b'7', b'z', 0xbc, 0xaf, ..] | [b'R', b'a', b'r', b'!', 0x1a, ..] => Self::SevenZip,
             [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Parquet,
             [b'%', b'P', b'D', b'F', b'-', b'1' | b'2', b'.', ..] => Self::Pdf,
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => Self::OldOffice,
             [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Self::Utf32,
             // The length of its index, which is JSON.
             [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => Self::Safetensors,
             _ if start.starts_with(b"mmap lm http://kheafield.com/code") => Self::KenLm,
-            _ if after_tar_name.starts_with(b"ustar\0") || after_tar_name.starts_with(b"ustar  \0") => {
-                Self::Tar
-            }
+            _ if is_tar(start) => Self::Tar,
             _ => return None,
         })
     }
@@ -87,8 +87,18 @@ impl Signature {
             Self::Safetensors => ("a safetensors model", "check the order of the arguments"),
             Self::Parquet => ("a Parquet table", "export it as JSON lines"),
             Self::Pdf => ("a PDF document", "extract its text, as `pdftotext` does"),
+            Self::OldOffice => ("a Word or Excel document", "save it as plain text or CSV"),
             Self::Utf32 => return "is in UTF-32; convert it with `iconv -f utf-32 -t utf-8`".into(),
         };
         format!("is {kind}, not {wanted}; {advice}")
     }
+}
+
+/// The oldest form has no signature, but its checksum is six octal digits, a NUL and a space.
+fn is_tar(start: &[u8]) -> bool {
+    let signature = start.get(TAR_SIGNATURE_AT..).unwrap_or_default();
+    let checksum = start.get(TAR_CHECKSUM_AT..TAR_CHECKSUM_AT + 8).unwrap_or_default();
+    let has_checksum =
+        checksum.strip_suffix(b"\0 ").is_some_and(|digits| digits.iter().all(u8::is_ascii_digit));
+    has_checksum || signature.starts_with(b"ustar\0") || signature.starts_with(b"ustar  \0")
 }

@@ -35,6 +35,7 @@ pub struct Text {
     /// A line that has been looked at, and is still to be returned.
     ahead: Option<String>,
     follows_first_rules: bool,
+    is_nbest_list: bool,
     /// In a file of known length.
     position: Option<FilePosition>,
     progress: TextProgress,
@@ -83,6 +84,7 @@ impl Text {
             layout: Layout::default(),
             ahead: None,
             follows_first_rules: false,
+            is_nbest_list: false,
             position: None,
             progress: TextProgress::default(),
         }
@@ -112,6 +114,11 @@ impl Text {
         self.lines.ending = Ending::Any;
         self.follows_first_rules = true;
         self.field("")
+    }
+
+    /// Gives a record's id with its text, and keeps blank lines, so that counting lines gives their numbers.
+    pub(crate) fn into_nbest_list(self) -> Self {
+        Self { is_nbest_list: true, ..self }
     }
 
     pub(super) fn follows_first_rules(&self) -> bool {
@@ -167,7 +174,10 @@ impl Text {
 
     /// Whether a line can be read without waiting for the source.
     pub(super) fn has_line_ready(&self) -> bool {
-        self.lines.has_line_ready()
+        let arrived = self.lines.arrived();
+        // Blank lines between records are skipped.
+        let next = if self.has_records() { arrived.trim_start() } else { arrived };
+        self.lines.find_ending(next).is_some()
     }
 
     /// Reads the next line, without its ending, into `line`. False at the end of the text.
@@ -179,19 +189,39 @@ impl Text {
             return Ok(true);
         }
         while self.lines.read(line).map_err(|fault| self.fault_error(fault))? {
-            if matches!(self.content, Content::Undecided) && !line.trim_start().is_empty() {
-                self.content = match records::is_record(line) {
-                    true => Content::Records(records::DEFAULT_FIELD.into()),
-                    false => Content::Plain,
-                };
+            if matches!(self.content, Content::Undecided) {
+                self.content = self.content_from(line);
             }
             let Content::Records(field) = &self.content else { return Ok(true) };
             if !line.trim_start().is_empty() {
-                *line = records::text_of(line, field).map_err(|cause| self.error(cause))?;
+                let text = records::text_of(line, field).map_err(|cause| self.error(cause))?;
+                *line = if self.is_nbest_list { records::with_id(line, text) } else { text };
+                return Ok(true);
+            }
+            if self.is_nbest_list {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// `line` may be blank or a lone bracket, and then what follows it tells.
+    fn content_from(&mut self, line: &str) -> Content {
+        const GLIMPSE_BYTES: usize = 256;
+        let is_bracket = matches!(line.trim(), "{" | "[" | "[{");
+        // A blank line is not waited on, since its sender may be waiting for an answer.
+        if is_bracket {
+            self.lines.wait_for(GLIMPSE_BYTES);
+        }
+        let arrived = if is_bracket || line.trim().is_empty() { self.lines.arrived() } else { "" };
+        let glimpse = &arrived[..arrived.floor_char_boundary(GLIMPSE_BYTES)];
+        if records::starts_as_json(&format!("{line}\n{glimpse}")) {
+            Content::Records(records::DEFAULT_FIELD.into())
+        } else if line.trim_start().is_empty() {
+            Content::Undecided
+        } else {
+            Content::Plain
+        }
     }
 
     fn fault_error(&self, fault: Fault) -> Error {

@@ -24,10 +24,7 @@ pub(crate) struct TokenizedText {
 impl TokenizedText {
     /// Reads each text once, so that pipes work.
     pub(crate) fn read(texts: &mut [Text], settings: TextSettings) -> Result<Self> {
-        let mut whole = Numbering::default();
-        for word in Vocabulary::required(settings.alphabet) {
-            whole.number(word).map_err(Error::Memory)?;
-        }
+        let mut whole = Numbering::with_required_words(settings)?;
         for text in texts.iter_mut() {
             let name = text.name().to_string();
             let mut chunks = Chunks::new(text, settings, CHUNK_BYTES);
@@ -82,10 +79,7 @@ impl TokenizedText {
 
     /// Moves `spans` into a text of their own.
     pub(crate) fn split_off(&mut self, spans: &[Range<usize>]) -> Result<Self> {
-        let mut part = Numbering::default();
-        for word in Vocabulary::required(self.settings.alphabet) {
-            part.number(word).map_err(Error::Memory)?;
-        }
+        let mut part = Numbering::with_required_words(self.settings)?;
         for at in spans.iter().cloned().flatten() {
             part.push(&self.words[self.tokens[at] as usize]).map_err(Error::Memory)?;
         }
@@ -119,6 +113,14 @@ struct Numbering {
 }
 
 impl Numbering {
+    fn with_required_words(settings: TextSettings) -> Result<Self> {
+        let mut numbering = Self::default();
+        for word in Vocabulary::required(settings.alphabet) {
+            numbering.number(word).map_err(Error::Memory)?;
+        }
+        Ok(numbering)
+    }
+
     fn number(&mut self, word: &str) -> Result<u32, String> {
         if let Some(&number) = self.numbers.get(word) {
             return Ok(number);
@@ -194,10 +196,9 @@ mod tests {
         for (tokenize, alphabet) in [(false, None), (true, None), (false, Some(Alphabet::Text))] {
             let settings = TextSettings { tokenize, alphabet, ..TextSettings::default() };
             let chunked = TokenizedText::read(&mut [text.as_str().into()], settings).unwrap();
-            let mut whole = Numbering::default();
-            settings.read(&mut text.as_str().into(), |word| whole.push(word)).unwrap();
-            let (words, tokens) = whole.finish();
-            assert!(spelt(&chunked) == spelt(&TokenizedText { words, tokens, settings }), "{settings:?}");
+            let chunk = Chunks::new(&mut text.as_str().into(), settings, usize::MAX).next().unwrap();
+            let whole = number_chunk(&chunk.unwrap(), "text", settings).unwrap();
+            assert!(spelt(&chunked) == spelt(&whole), "{settings:?}");
         }
     }
 

@@ -113,20 +113,6 @@ impl TextSettings {
         }
     }
 
-    /// Passes every token of `text` to `emit`, which may refuse one with a cause.
-    #[cfg(test)]
-    pub(crate) fn read(self, text: &mut Text, emit: impl FnMut(&str) -> Result<(), String>) -> Result<()> {
-        let mut reader = LineReader::new(self.with_layout(text.chosen_layout()));
-        let mut checked = super::line_reader::Checked::new(emit);
-        let mut line = String::new();
-        while text.read_line(&mut line)? {
-            reader.push(&line, text.has_records(), &mut |token| checked.take(token));
-            checked.result().map_err(|cause| text.error(cause))?;
-        }
-        reader.end_paragraph(&mut |token| checked.take(token));
-        checked.result().map_err(|cause| text.error(cause))
-    }
-
     /// Writes `text` as training and evaluation read it: a sentence a line, with a space between its words.
     /// Characters are written as they are.
     pub fn write_tokens(self, mut text: Text, out: &mut dyn Write) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The words of a vocabulary file, in the forms that other tools and spreadsheets write.
 
+mod cells;
 mod columns;
 
 use serde_json::Value;
@@ -71,8 +72,13 @@ fn words_in_json(value: &Value) -> Option<Vec<&str>> {
             words.sort_by_cached_key(|&word| ids[word].as_i64());
             Some(words)
         }
-        // Hugging Face's `tokenizer.json`.
-        _ => words_in_json(value.pointer("/model/vocab")?),
+        Value::Object(words) if words.keys().all(|id| id.parse::<u64>().is_ok()) => {
+            let mut ids: Vec<&String> = words.keys().collect();
+            ids.sort_by_cached_key(|id| id.parse::<u64>().ok());
+            ids.into_iter().map(|id| words[id].as_str()).collect()
+        }
+        // The first is Hugging Face's `tokenizer.json`.
+        _ => words_in_json(value.pointer("/model/vocab").or(value.get("vocab"))?),
     }
 }
 

@@ -93,16 +93,18 @@ fn both_spellings_of_the_unknown_word_are_one_word() {
 }
 
 #[test]
-fn a_second_sentence_end_of_log10_zero_is_passed_over() {
+fn a_second_sentence_end_or_unknown_word_is_passed_over() {
     let real = ARPA.lines().find(|line| line.contains("\t</s>")).unwrap();
     let copy = "0\t</s>\t-0.5";
     let with = |lines: &[&str]| {
         ARPA.replace(real, &lines.join("\n")).replace("1=7", &format!("1={}", 6 + lines.len()))
     };
-    for lines in [[real, copy], [copy, real]] {
-        assert_eq!(scores(&with(&lines), TEXT).unwrap(), scores(ARPA, TEXT).unwrap());
+    let never = "-99\t</s>";
+    for lines in [&[real, copy][..], &[copy, real], &[never, real], &[copy, copy, real], &[real, "-3\t<unk>"]]
+    {
+        assert_eq!(scores(&with(lines), TEXT).unwrap(), scores(ARPA, TEXT).unwrap());
     }
-    for lines in [&[real, real][..], &[real, copy, copy], &[real, "0\t<s>"]] {
+    for lines in [&[real, real][..], &[real, "0\t<s>"]] {
         assert_mentions(scores(&with(lines), TEXT).unwrap_err(), &["repeats"]);
     }
 }

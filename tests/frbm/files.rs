@@ -36,6 +36,10 @@ fn lines(bytes: impl AsRef<[u8]>) -> Vec<String> {
 fn a_cr_ends_a_line_only_in_a_text_without_lf() {
     assert_eq!(lines("a\r b\nc\rd\r\r\n\re"), ["a\r b", "c\rd", "\re"]);
     assert_eq!(lines("a b\r\rc\rd"), ["a b", "", "c", "d"]);
+    assert_eq!(lines("a\rb\rc\r\n"), ["a", "b", "c"]);
+    assert_eq!(lines("a\r b\n"), ["a\r b"]);
+    // The CR is the last byte of a block.
+    assert_eq!(lines(format!("{}\r b\nc\n", "w1 ".repeat(21_845))).len(), 2);
     // The first LF comes several blocks after the first CR.
     assert_eq!(lines(format!("a\r{}\nc\n", " b".repeat(200_000))).len(), 2);
     assert_eq!(lines("ab c\r".repeat(100_000)).len(), 100_000);
@@ -49,7 +53,12 @@ fn a_cr_ends_a_line_only_in_a_text_without_lf() {
 #[test]
 fn a_pipe_is_answered_line_by_line_whatever_ends_its_lines() {
     let folder = Folder::with_model(&Weights::tiny("frbm"));
-    for (command, line) in [("score model", "B"), ("score model", r#"{"text":"a"}"#), ("tokenize", "B")] {
+    for (command, line) in [
+        ("score model", "B"),
+        ("score model", r#"{"text":"a"}"#),
+        ("tokenize", "B"),
+        ("tokenize", "{\"text\":\"a\"}\n"),
+    ] {
         for ending in ["\n", "\r", "\r\n"] {
             let mut child = folder.spawn(command);
             let mut input = child.stdin.take().unwrap();
@@ -155,6 +164,14 @@ fn other_kinds_of_file_are_named_wherever_they_are_given() {
 }
 
 #[test]
+fn bytes_that_are_not_text_are_told_apart() {
+    let old_tar = [b"a.txt".as_slice(), &[0; 143], b"006543\0 ", &[0; 400]].concat();
+    assert_mentions(read("input", old_tar).unwrap_err(), &["tar -xf"]);
+    assert_mentions(read("input", b"\xd0\xcf\x11\xe0").unwrap_err(), &["Word"]);
+    assert_mentions(read("input", b"caf\xc3\xa9\ncaf\xe9\n").unwrap_err(), &["input:2:", "damaged"]);
+}
+
+#[test]
 fn json_lines_train_and_evaluate_as_their_texts() {
     let plain = "a b é\nb a\nc \"a\" b\n";
     let records = |field: &str| {
@@ -213,6 +230,15 @@ fn records_are_read_as_python_and_datasets_write_them() {
     assert_eq!(lines(record), ["NaN \" \u{fffd} 😀 a\\ud83d"]);
     assert_eq!(lines(r#"{"text": ["a", "b"]}"#), ["a b"]);
     assert_eq!(Folder::new().feed("tokenize --field pair.en", r#"{"pair": {"de": "x", "en": "a"}}"#), "a\n");
+    assert_eq!(lines("\n{\"text\": null}\n{\"text\": \"a\tb\"}\n\"c\""), ["", "a\tb", "c"]);
+    assert_eq!(Folder::new().feed("tokenize --field m.1.c", r#"{"m": [{"c": "x"}, {"c": "a"}]}"#), "a\n");
+    for (document, advice) in [
+        (r#"[{"text": "a"}]"#, "jq -c '.[]'"),
+        ("{\n  \"text\": \"a\"\n}", "jq -c ."),
+        (r#"{"data": [{"text": "a"}]}"#, r#"jq -c '.["data"][]'"#),
+    ] {
+        assert_mentions(read("unnamed", document).unwrap_err(), &[advice]);
+    }
     // Braces alone make no record.
     assert_eq!(lines("{ a }\n{\"text\": \"a\"}"), ["{ a }", r#"{"text": "a"}"#]);
 }
@@ -221,7 +247,7 @@ fn records_are_read_as_python_and_datasets_write_them() {
 fn a_bad_record_is_named_with_what_to_do() {
     for (content, parts) in [
         ("{\"text\": \"a\"}\n\n{\"body\": \"a\"}", ["a.jsonl:3:", "--field", "\"body\""]),
-        ("{\"text\": null}", ["a.jsonl:1:", "null", "not text"]),
+        ("{\"text\": 12}", ["a.jsonl:1:", "12", "not text"]),
         ("{\"text\": \"a", ["a.jsonl:1:", "JSON", "column"]),
         ("[\n{\"text\": \"a\"}]", ["a.jsonl:1:", "document", "jq"]),
         ("a b", ["a.jsonl:1:", "JSON", "--field ''"]),

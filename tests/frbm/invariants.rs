@@ -54,14 +54,17 @@ pub fn text(bytes: &[u8]) -> bool {
     let whole = lines(source(bytes));
     let slowly = lines(Text::from_reader(NAME, ByteAtATime(Cursor::new(bytes.to_vec()))));
     // A slow pipe's first lines are answered before more has come, which might have shown that a CR is a
-    // stray one, or that NULs are those of binary data.
+    // stray one, or that NULs are those of binary data, or that blank lines lead up to JSON records.
+    let starts_blank =
+        slowly.as_ref().and_then(|lines| lines.first()).is_some_and(|line| line.trim().is_empty());
     let has_stray_cr = |lines: &Vec<String>| lines.iter().any(|line| line.contains('\r'));
-    if !bytes.contains(&0) && !bytes.contains(&b'\r') {
+    if !bytes.contains(&0) && !bytes.contains(&b'\r') && !starts_blank {
         assert_eq!(whole, slowly);
     } else if let (Some(whole), Some(slowly)) = (whole.as_ref().filter(|lines| !has_stray_cr(lines)), &slowly)
     {
-        let with_words =
-            |lines: &[String]| lines.iter().filter(|line| !line.is_empty()).cloned().collect::<Vec<_>>();
+        let with_words = |lines: &[String]| {
+            lines.iter().filter(|line| !line.trim().is_empty()).cloned().collect::<Vec<_>>()
+        };
         assert_eq!(with_words(whole), with_words(slowly));
     }
     for scorer in &*SCORERS {

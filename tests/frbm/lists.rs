@@ -25,6 +25,14 @@ fn every_form_of_a_vocabulary_gives_its_words() {
         "\"cat\"\t\"9\"\n\",\"\t\"8\"\n\"\"\"\"\t\"7\"\n\"7\"\t\"7\"\n",
         "cat\n\",\"\n\"\"\"\"\n7\n",
         "cat 9\n\", 8\"\n\"\"\" 7\"\n7 7\n",
+        "---\n# words\ncat: 0\n\"\\x2c\": 1\n'\"': 2\n7: 3\n",
+        "cat;;\n,;;\n\"\"\"\";;\n7;;\n",
+        "Wort;Art;Anzahl\ncat;n;9\n,;p;8\n\"\"\"\";p;7\n7;z;7\n",
+        "0\t10\tcat\n1\t9\t,\n2\t8\t\"\n3\t7\t7\n",
+        "cat 10 0.5\n, 9 0.2\n\" 8 0.2\n7 7 0.1\n",
+        "0 cat 10\n1 , 9\n2 \" 8\n3 7 7\n",
+        r#"{"10": "7", "0": "cat", "1": ",", "2": "\""}"#,
+        r#"{"vocab": ["cat", ",", "\"", "7"]}"#,
         r#"{"7": 3, "cat": 0, "\"": 2, ",": 1, " ": 4}"#,
         "[\n  \"cat\",\n  \",\",\n  \"\\\"\",\n  \"7\"\n]\n",
         r#"{"version": "1.0", "model": {"vocab": [["cat", -1.0], [",", -2], ["\"", -3], ["7", -4]]}}"#,
@@ -72,6 +80,7 @@ fn markers_factors_and_further_fields_are_kept_but_not_scored() {
         ("a|DT|x b|NN|y", "a b"),
         ("a|DT |0-0| b|NN |1-1|", "a b"),
         ("a |0-0,wa=0-0 ,total=-1.5, LM0= -2| b |1-1,wa=0-0 ,total=-1|", "a b"),
+        ("a |1-2, b c", "a |1-2, b c"),
         ("a | b|c", "a | b|c"),
         ("a b ||| 0-0 1-1", "a b"),
         ("a ||| 1 ||| WordScores= -0.5 -1", "a"),
@@ -100,12 +109,32 @@ fn a_list_in_no_known_format_is_taken_for_kaldis_only_on_request() {
         ("u-1,a b", "separator"),
         ("u-1 1 0.25 0.10 a", "CTM"),
         ("a b (u-1)", "trn"),
-        (r#"{"id": "u-1", "text": "a b"}"#, "without an id"),
+        (r#"{"text": "a b"}"#, "without an id"),
+        ("a b c\na b a", "without an id"),
+        ("u1 12.5 a b", "scores"),
+        ("NBestList1.0\n(-1234) a b", "SRILM"),
+        ("u1|a b|-3", "separator"),
     ] {
         assert_mentions(rescored(list, None).unwrap_err(), &["<text>:", kind, "--format kaldi"]);
         assert_eq!(rescored(list, Some(NbestFormat::Kaldi)).unwrap().lines().count(), list.lines().count());
     }
-    for list in ["H-1 a b", "u-1\t1999", "u-1 3.50 a, b", "u-1\ta\tb", r#"{"text": "u-1 a b"}"#] {
-        assert_eq!(rescored(list, None).unwrap().lines().count(), 1);
+    for list in [
+        "H-1 a b\nH-1 a",
+        "u-1\t1999",
+        "u-1 3.50 a, b\nu-2 a",
+        "u-1\ta\tb",
+        "1272.128104\ta b",
+        "one a\ntwo b",
+        r#"{"text": "u-1 a b"}"#,
+    ] {
+        assert_eq!(rescored(list, None).unwrap().lines().count(), list.lines().count());
     }
+}
+
+#[test]
+fn a_record_keeps_its_id_and_its_line_number() {
+    let record = r#"{"id": "u", "text": "MP3 a"}"#;
+    assert_eq!(rescored(record, None).unwrap(), rescored("u MP3 a", None).unwrap());
+    let list = format!("{record}\n\n\n{}", r#"{"text": "a b"}"#);
+    assert_mentions(rescored(&list, None).unwrap_err(), &[":4:"]);
 }

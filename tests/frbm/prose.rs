@@ -41,6 +41,9 @@ fn abbreviations_and_initials_end_no_sentence_unless_one_plainly_starts() {
         ),
         ("“Why?” she asked. Oh! dear. Go! Now.", "\" Why ? \" she asked .|Oh ! dear .|Go !|Now .|"),
         ("It is TOM'S. Ann came 1st. Bob won.", "It is TOM'S .|Ann came 1st .|Bob won .|"),
+        ("Rep. Smith won Roe v. Wade in 5 ms. The end.", "Rep. Smith won Roe v . Wade in 5 ms.|The end .|"),
+        ("Wm. Fox, z. B. Am 3. Oktober. Проф. Ли", "Wm. Fox , z . B . Am 3 . Oktober .|Проф. Ли|"),
+        ("He said:I didn`t, didn′t, didn＇t.", "He said : I didn't , didn't , didn't .|"),
         ("猫が来た。犬も。", "猫 が 来 た 。|犬 も 。|"),
     ] {
         assert_eq!(tokens(PROSE, text), expected);
@@ -84,6 +87,19 @@ fn lines_that_were_not_wrapped_are_not_joined() {
         tokens(PROSE, "He said\nat dinner,\n\nIt is. And\nso on"),
         "He said at dinner ,|It is .|And so on|"
     );
+}
+
+#[test]
+fn the_shape_of_lines_tells_whether_they_were_wrapped() {
+    let sentences = |text: &str| tokens(PROSE, text).matches('|').count();
+    let transcript: String = (0..29).map(|line| format!("{}END\n", "SOME WORDS ".repeat(line % 9))).collect();
+    for last in ["SO.", "SO--", "5%", "😀"] {
+        assert_eq!(sentences(&format!("{transcript}{last}\n")), 30);
+        assert_eq!(sentences(&format!("the cat sat\nthe dog ran\n{}\n", last.to_lowercase())), 3);
+    }
+    let line = "and the rain went on falling over the hills and the town\n";
+    assert_eq!(sentences(&format!("It was late {line}{line}all night\n")), 1);
+    assert_eq!(sentences(&line.repeat(3)), 3);
 }
 
 #[test]

@@ -156,6 +156,8 @@ fn the_vocabulary_follows_counts_or_a_file() {
         words.sort();
         assert_eq!(words.join(" "), format!("</s> <unk> {expected}"));
     }
+    folder.write("strange", "x\ny\n");
+    folder.fails("train text -o other --vocab strange", &["outside", "strange", "\"x\", \"y\""]);
     folder.write("counts", "a\nb 12\n");
     folder.fails("train text -o other --vocab counts", &["counts:2:", "one word a line"]);
 }

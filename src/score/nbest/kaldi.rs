@@ -1,41 +1,80 @@
 //! Kaldi's lines, `utterance-id words…`, and the other lists that would pass for them.
 
 use super::Entry;
-use crate::error::excerpt;
+use crate::{error::excerpt, text::is_number};
 
 /// A heading may come first, so more than one line is looked at. Later on, a number is just a word.
 const LINES_JUDGED: usize = 3;
+/// Sentences without ids repeat a first word well within this many lines.
+const IDS_COMPARED: usize = 100;
+const FAIRSEQ: &str =
+    "fairseq's output, whose hypotheses `grep ^H- | cut -f 1,3 | tr '\\t' ' '` turns into Kaldi's";
+const SCORES: &str = "a list with a column of scores or ranks, which must be cut out";
 
 pub(super) fn parse(line: &str) -> Entry<'_> {
     let (id, hypothesis) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     Entry { hypothesis: hypothesis.into(), before: id, after: "" }
 }
 
-/// Any line at all parses as Kaldi's, so this refuses one that is plainly something else. `position` counts
-/// the list's entries from one.
-pub(super) fn check_guess(
-    line: &str,
-    entry: &Entry<'_>,
-    position: usize,
-    is_record: bool,
-) -> Result<(), String> {
-    let id = entry.before;
-    // fairseq's log comes before its hypotheses, and may be long.
-    let resemblance = if is_fairseq(line) {
-        Some("fairseq's output, whose hypotheses `grep ^H- | cut -f 1,3 | tr '\\t' ' '` turns into Kaldi's")
-    } else if position > LINES_JUDGED {
-        None
-    } else if is_record && !id.contains(|character: char| character.is_ascii_digit()) {
-        Some("a hypothesis without an id, which `frbm score` takes")
-    } else {
-        other_layout(line, id)
-    };
-    let Some(resemblance) = resemblance else { return Ok(()) };
-    Err(format!(
-        "{} is neither Moses's `id ||| hypothesis ||| features ||| total` nor Kaldi's `utterance-id words…`, \
-         but looks like {resemblance}; if it is Kaldi's after all, pass --format kaldi",
-        excerpt(line)
-    ))
+/// Any line at all parses as Kaldi's, so this refuses a list that is plainly something else.
+pub(super) struct Guess {
+    has_records: bool,
+    /// Those of the first lines.
+    ids: Vec<String>,
+}
+
+impl Guess {
+    pub(super) fn new(has_records: bool) -> Self {
+        Self { has_records, ids: Vec::new() }
+    }
+
+    /// Takes the list's next line, which is one of `batch`.
+    pub(super) fn check(&mut self, line: &str, id: &str, batch: &[String]) -> Result<(), String> {
+        if let Some(resemblance) = self.resemblance(line, id, batch) {
+            return Err(format!(
+                "{} is neither Moses's `id ||| hypothesis ||| features ||| total` nor Kaldi's \
+                 `utterance-id words…`, but looks like {resemblance}; if it is Kaldi's after all, \
+                 pass --format kaldi",
+                excerpt(line)
+            ));
+        }
+        if self.ids.len() < IDS_COMPARED {
+            self.ids.push(id.to_string());
+        }
+        Ok(())
+    }
+
+    fn resemblance(&self, line: &str, id: &str, batch: &[String]) -> Option<&'static str> {
+        // fairseq's log comes before its hypotheses, and may be long.
+        if is_fairseq(line) {
+            return Some(FAIRSEQ);
+        }
+        if self.ids.len() == IDS_COMPARED {
+            return None;
+        }
+        // A tab sets an id apart, as it does a record's.
+        let is_word = id.chars().all(char::is_alphabetic) && line[id.len()..].starts_with(' ');
+        if is_word && (self.has_records || self.ids.iter().any(|earlier| earlier == id)) {
+            let is_in_log = batch.iter().any(|line| is_fairseq(line));
+            return Some(if is_in_log {
+                FAIRSEQ
+            } else {
+                "a hypothesis without an id, which `frbm score` takes"
+            });
+        }
+        // One hypothesis may start with a fraction, but not all.
+        let mut second_words = batch.iter().filter_map(|line| line.split_whitespace().nth(1)).peekable();
+        let has_scores =
+            self.ids.is_empty() && second_words.peek().is_some() && second_words.all(is_fraction);
+        if has_scores {
+            return Some(SCORES);
+        }
+        if self.ids.len() < LINES_JUDGED { other_layout(line, id) } else { None }
+    }
+}
+
+fn is_fraction(word: &str) -> bool {
+    is_number(word) && word.contains('.') && !word.ends_with('.')
 }
 
 /// Each of its lines starts as `H-0` does, and goes on after a tab.
@@ -45,15 +84,13 @@ fn is_fairseq(line: &str) -> bool {
 }
 
 fn other_layout(line: &str, id: &str) -> Option<&'static str> {
-    let is_number = |word: &str| word.contains(|c: char| c.is_ascii_digit()) && word.parse::<f64>().is_ok();
-    let is_fraction = |word: &str| is_number(word) && word.contains('.') && !word.ends_with('.');
     let is_log_score = |word: &str| is_fraction(word) && word.starts_with('-');
     let words: Vec<&str> = line.split_whitespace().collect();
     let columns: Vec<&str> = line.split('\t').map(str::trim).collect();
     let last_word = words[words.len() - 1];
 
     let has_number_column = columns.len() > 2 && columns[1..].iter().any(|column| is_number(column));
-    let has_score = columns.iter().any(|column| is_fraction(column))
+    let has_score = columns[1..].iter().any(|column| is_fraction(column))
         || words.iter().take(2).chain([&last_word]).any(|word| is_log_score(word));
     let has_times = words.len() >= 5 && is_number(words[1]) && is_fraction(words[2]) && is_fraction(words[3]);
     let ends_with_id = last_word.starts_with('(')
@@ -63,12 +100,14 @@ fn other_layout(line: &str, id: &str) -> Option<&'static str> {
 
     if id.starts_with(['{', '[']) {
         Some("JSON or a log")
-    } else if id.contains([',', ';', '"']) || matches!(words.get(1), Some(&"|" | &"||")) {
+    } else if id.starts_with("NBestList") {
+        Some("SRILM's list, which has scores and no ids")
+    } else if id.contains([',', ';', '"', '|']) || matches!(words.get(1), Some(&"|" | &"||")) {
         Some("a table with another separator")
     } else if has_times {
         Some("a CTM file, which has a word a line")
     } else if has_score || has_number_column {
-        Some("a list with a column of scores or ranks, which must be cut out")
+        Some(SCORES)
     } else if ends_with_id {
         Some("a trn file, which has the id last")
     } else {

@@ -46,14 +46,15 @@ fn surface_words(hypothesis: &str) -> Cow<'_, str> {
         return hypothesis.into();
     }
     let mut words = Vec::new();
-    let mut is_in_marker = false;
+    // A marker that lists the segment's alignments and scores has spaces in it. One that never closes is words.
+    let mut marker_start = None;
     for word in hypothesis.split_whitespace() {
-        is_in_marker |= starts_marker(word);
-        if is_in_marker {
-            // A marker that lists the segment's alignments and scores has spaces in it.
-            is_in_marker = !word.ends_with('|');
-        } else {
-            words.push(word);
+        if starts_marker(word) {
+            marker_start = Some(words.len());
+        }
+        words.push(word);
+        if let Some(start) = marker_start.take_if(|_| word.ends_with('|')) {
+            words.truncate(start);
         }
     }
     // Either every word has factors or none has, so a bar in only some is a part of those words.

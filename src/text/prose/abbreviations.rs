@@ -2,14 +2,36 @@
 
 /// These lead up to something, so no sentence ends with them.
 const LEADING: &[&str] = &[
-    "mr", "mrs", "ms", "mx", "messrs", "dr", "drs", "prof", "rev", "revd", "hon", "capt", "cpt", "col", "lt",
-    "lieut", "sgt", "maj", "gen", "adm", "cmdr", "gov", "sen", "pres", "supt", "insp", "mt", "mme", "mlle",
-    "mons", "sra", "srta", "dott", "hr", "fr", "e.g", "i.e", "cf", "viz", "vs", "z.b", "d.h", "bzw", "vgl",
+    "mr", "mrs", "mx", "messrs", "dr", "drs", "prof", "profs", "rev", "revd", "hon", "capt", "cpt", "col",
+    "lt", "lieut", "sgt", "maj", "gen", "adm", "cmdr", "cdr", "comdr", "gov", "sen", "pres", "supt", "insp",
+    "pvt", "pte", "pfc", "cpl", "asst", "atty", "msgr", "mt", "mme", "mmes", "mlle", "mons", "sra", "srta",
+    "dra", "dott", "avv", "fr", "e.g", "i.e", "cf", "viz", "vs", "z.b", "d.h", "bzw", "vgl", "ggf", "evtl",
+    "inkl", "sog", "ул", "проф", "акад", "доц", "тов", "св", "напр", "т.е", "т.к",
+];
+/// So do these with a capital. Without one they are units or words.
+const TITLES: &[&str] = &[
+    "Ms", "MS", "Hr", "Hrn", "Rep", "Reps", "Sens", "Brig", "Det", "Amb", "Assoc", "Ft", "Rt", "Ste", "Sta",
+    "Sig", "Ing", "Lic", "Mgr", "Wm", "Geo", "Chas", "Thos", "Jas", "Jno", "Benj", "Robt", "Edw",
 ];
 /// These may also end a sentence, which then has no second full stop.
 const OTHERS: &[&str] = &[
     "etc", "st", "jr", "sr", "esq", "inc", "ltd", "co", "corp", "bros", "dept", "univ", "ave", "blvd", "rd",
-    "approx", "ibid",
+    "approx", "ibid", "govt", "assn",
+];
+/// German writes a full stop after the day, as in `3. Oktober`.
+const GERMAN_MONTHS: &[&str] = &[
+    "Januar",
+    "Februar",
+    "März",
+    "April",
+    "Mai",
+    "Juni",
+    "Juli",
+    "August",
+    "September",
+    "Oktober",
+    "November",
+    "Dezember",
 ];
 /// These are abbreviations before a number. Elsewhere many are words.
 const BEFORE_NUMBERS: &[&str] = &[
@@ -24,14 +46,12 @@ const OPENERS: &[&str] = &[
     "You",
 ];
 
-fn is_among(list: &[&str], word: &str) -> bool {
-    list.iter().any(|entry| entry.eq_ignore_ascii_case(word))
-}
-
 /// Whether a full stop after `word` is a part of it. Letter case does not matter, so that a prompt in
 /// lower case gives the same token.
 pub(super) fn is_abbreviation(word: &str) -> bool {
-    is_among(LEADING, word) || is_among(OTHERS, word) || is_dotted(word)
+    let lower = word.to_lowercase();
+    let is_title = TITLES.iter().any(|title| title.eq_ignore_ascii_case(word));
+    is_title || LEADING.contains(&&*lower) || OTHERS.contains(&&*lower) || is_dotted(word)
 }
 
 /// As `U.S` and `Ph.D` are.
@@ -50,15 +70,18 @@ fn is_initial(word: &str) -> bool {
 pub(super) fn sentence_goes_on(before: &str, next: &str) -> bool {
     let is_outside_word = |character: char| !super::is_in_word(character) && !matches!(character, '.' | '\'');
     let word = before.rsplit(is_outside_word).next().unwrap_or_default().trim_start_matches(['.', '\'']);
-    if is_among(LEADING, word) || (next.starts_with(char::is_numeric) && is_among(BEFORE_NUMBERS, word)) {
+    let lower = word.to_lowercase();
+    let next_word = next.split(|character: char| !character.is_alphabetic()).next().unwrap_or_default();
+    let next_is_initial = next_word.chars().count() == 1 && next[next_word.len()..].starts_with('.');
+
+    // `v.` stands between the parties of a case, and `z. B.` is one abbreviation.
+    let leads = LEADING.contains(&&*lower) || TITLES.contains(&word) || word == "v";
+    let is_first_half = matches!(word, "z" | "u" | "d" | "i" | "т") && next_is_initial;
+    let leads_to_number = BEFORE_NUMBERS.contains(&&*lower) && next.starts_with(char::is_numeric);
+    let is_day = matches!(word.parse::<u8>(), Ok(1..=31)) && GERMAN_MONTHS.contains(&next_word);
+    if leads || is_first_half || leads_to_number || is_day {
         return true;
     }
-    (is_abbreviation(word) || is_initial(word)) && !starts_with_opener(next)
-}
-
-fn starts_with_opener(text: &str) -> bool {
-    let length = text.find(|character: char| !character.is_alphabetic()).unwrap_or(text.len());
-    let (word, rest) = text.split_at(length);
-    let is_another_initial = word.len() == 1 && rest.starts_with('.');
-    OPENERS.contains(&word) && !is_another_initial
+    let may_go_on = OTHERS.contains(&&*lower) || is_dotted(word) || is_initial(word);
+    may_go_on && (next_is_initial || !OPENERS.contains(&next_word))
 }

@@ -57,17 +57,25 @@ fn is_ascii_terminator(character: char) -> bool {
 }
 
 /// Among letters and ASCII without a terminator, no rule looks past the first letter or back beyond the
-/// last. These are the stretches between the two.
+/// last. These are the stretches between the two, and likewise between the digits before the first letter.
 fn inner_words(text: &str) -> Vec<Range<usize>> {
     /// A shorter stretch costs more to leave out than to show.
     const SHORTEST_BYTES: usize = 8;
     let is_letter = |character| is_common_letter(character) || ('一'..='鿿').contains(&character);
+    let is_digit = |character: char| character.is_ascii_digit();
     let may_matter = |character: char| {
         if character.is_ascii() { is_ascii_terminator(character) } else { !is_letter(character) }
     };
     let mut stretches = Vec::new();
     let mut start = 0;
     for part in text.split_inclusive(may_matter) {
+        let before_letters = &part[..part.find(is_letter).unwrap_or(part.len())];
+        if let Some(first) = before_letters.find(is_digit)
+            && let Some(last) = before_letters.rfind(is_digit)
+            && last - first > SHORTEST_BYTES
+        {
+            stretches.push(start + first + 1..start + last);
+        }
         if let Some((first, letter)) = part.match_indices(is_letter).next()
             && let Some(last) = part.rfind(is_letter)
             && last - first > SHORTEST_BYTES
@@ -123,6 +131,7 @@ mod tests {
             "?",
             "\"",
             "5",
+            "1 2, (3) 4 5",
             "É",
             "é",
             "。",

@@ -8,10 +8,15 @@ mod boundaries;
 mod sentences;
 mod typography;
 mod words;
+mod wrapping;
 
 pub(super) use sentences::Paragraph;
 pub(super) use typography::simplify;
 pub(super) use words::split_words;
+pub(super) use wrapping::OpenLines;
+
+const OPENING: [char; 6] = ['"', '\'', '(', '[', '«', '‹'];
+const CLOSING: [char; 9] = ['"', '\'', ')', ']', '>', '»', '›', '」', '』'];
 
 /// Whether `character` is a letter, a digit or a mark on one.
 fn is_in_word(character: char) -> bool {

@@ -1,12 +1,9 @@
 //! Finding the sentences of a paragraph.
 
-use super::{abbreviations::sentence_goes_on, boundaries, is_in_word, simplify};
+use super::{
+    CLOSING, OPENING, abbreviations::sentence_goes_on, boundaries, simplify, wrapping::split_unwrapped_lines,
+};
 use crate::text::{Rules, spaces};
-
-/// Lines that run on for longer than this without the end of a sentence are not one sentence.
-const LONGEST_WRAPPED_SENTENCE_BYTES: usize = 4096;
-const OPENING: [char; 6] = ['"', '\'', '(', '[', '«', '‹'];
-const CLOSING: [char; 7] = ['"', '\'', ')', ']', '>', '»', '›'];
 
 /// Lines of prose that may have been hard-wrapped.
 pub(in crate::text) struct Paragraph {
@@ -14,11 +11,13 @@ pub(in crate::text) struct Paragraph {
     /// Each word is followed by one space, or by LF if it ends its line. Unicode's boundaries depend on the
     /// kind of space, which must not matter here.
     text: String,
+    /// Whether `text` starts where a line does.
+    starts_line: bool,
 }
 
 impl Paragraph {
     pub(in crate::text) fn new(rules: Rules) -> Self {
-        Self { rules, text: String::new() }
+        Self { rules, text: String::new(), starts_line: true }
     }
 
     pub(in crate::text) fn bytes(&self) -> usize {
@@ -71,9 +70,9 @@ impl Paragraph {
             if self.rules == Rules::First {
                 visit(sentence);
             } else {
-                let starts_line = start == 0 || self.text[..start].ends_with('\n');
-                split_unwrapped_lines(sentence, starts_line, &mut visit);
+                split_unwrapped_lines(sentence, self.starts_line, &mut visit);
             }
+            self.starts_line = sentence.ends_with('\n');
             start = end;
         }
         self.text.drain(..start);
@@ -84,8 +83,10 @@ impl Paragraph {
         if self.rules != Rules::First {
             let mut start = 0;
             ends.retain(|&end| {
-                let ending = &self.text[std::mem::replace(&mut start, end)..end];
-                end == self.text.len() || !goes_on(ending.trim_end(), &self.text[end..])
+                let ending = self.text[start..end].trim_end();
+                let next = &self.text[end..];
+                start = end;
+                next.is_empty() || !goes_on(ending, next)
             });
         }
         ends
@@ -101,33 +102,4 @@ fn goes_on(ending: &str, next: &str) -> bool {
     let last_word = || ending.rsplit([' ', '\n']).next().unwrap_or_default();
     next.starts_with(char::is_lowercase)
         && (ending.ends_with(CLOSING) || last_word().contains(char::is_uppercase))
-}
-
-/// Passes on what seems one sentence, or its lines where those were not wrapped but are sentences themselves.
-fn split_unwrapped_lines(sentence: &str, starts_line: bool, visit: &mut impl FnMut(&str)) {
-    if !sentence.trim_end().contains('\n') {
-        return visit(sentence);
-    }
-    let is_unpunctuated = starts_line && without_closing(sentence).ends_with(is_in_word);
-    if is_unpunctuated || sentence.len() > LONGEST_WRAPPED_SENTENCE_BYTES {
-        return sentence.lines().for_each(visit);
-    }
-    if sentence.contains(char::is_uppercase) {
-        return visit(sentence);
-    }
-    // Without capitals Unicode's rules end no sentence at a full stop, but one that ends a line is clear.
-    let mut start = 0;
-    let mut end = 0;
-    for line in sentence.split_inclusive('\n') {
-        end += line.len();
-        let before_full_stop = without_closing(line).strip_suffix('.');
-        if end == sentence.len() || before_full_stop.is_some_and(|before| !sentence_goes_on(before, "")) {
-            visit(&sentence[start..end]);
-            start = end;
-        }
-    }
-}
-
-fn without_closing(text: &str) -> &str {
-    text.trim_end_matches(|character: char| character.is_whitespace() || CLOSING.contains(&character))
 }

@@ -13,12 +13,13 @@ pub(in crate::text) fn simplify(text: &str) -> Cow<'_, str> {
         true => text.chars().filter_map(plain_form).collect(),
         false => text.into(),
     };
+    let text = if text.contains('`') { with_apostrophes(&text).into() } else { text };
     if text.contains('_') { without_emphasis(&text).into() } else { text }
 }
 
 fn plain_form(character: char) -> Option<char> {
     match character {
-        '‘' | '’' | '‚' | 'ʼ' | '´' => Some('\''),
+        '‘' | '’' | '‚' | 'ʼ' | '´' | '′' | '＇' => Some('\''),
         '“' | '”' | '„' => Some('"'),
         // A space of no width.
         '\u{200b}' => Some(' '),
@@ -26,6 +27,20 @@ fn plain_form(character: char) -> Option<char> {
         '\u{ad}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}' => None,
         _ => Some(character),
     }
+}
+
+/// A grave accent between two letters stands for an apostrophe.
+fn with_apostrophes(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for (index, part) in text.split('`').enumerate() {
+        if index > 0 {
+            let is_inside_word =
+                plain.ends_with(char::is_alphabetic) && part.starts_with(char::is_alphabetic);
+            plain.push(if is_inside_word { '\'' } else { '`' });
+        }
+        plain.push_str(part);
+    }
+    plain
 }
 
 /// Keeps the underscores inside a word, as in `snake_case`, and those that stand alone.

@@ -11,6 +11,18 @@ pub(in crate::text) fn split_words(chunk: &str, settings: TextSettings, emit: &m
     if chunk.chars().all(|character| character.is_ascii_digit() || is_common_letter(character)) {
         return emit(chunk);
     }
+    // Unicode's rules keep a colon between letters, for the sake of Swedish.
+    if settings.rules != Rules::First && chunk.len() > 1 && chunk.contains(':') {
+        for (index, part) in chunk.split(':').enumerate() {
+            if index > 0 && !settings.drop_punctuation {
+                emit(":");
+            }
+            if !part.is_empty() {
+                split_words(part, settings, emit);
+            }
+        }
+        return;
+    }
     let mut resume = 0;
     for (at, piece) in chunk.split_word_bound_indices() {
         if at < resume {

@@ -90,7 +90,7 @@ impl Reader<'_> {
         let vocabulary = rule.choose(&text)?;
 
         if self.earlier.is_none() {
-            let known = check_training_words(&names, &text, &vocabulary)?;
+            let known = check_training_words(&names, &text, &vocabulary, self.options.vocab.as_deref())?;
             if let (Some(name), Some(valid)) = (valid_name, &valid) {
                 check_validation_words(&name, valid, &vocabulary, known)?;
             }
@@ -193,19 +193,30 @@ impl Reader<'_> {
 }
 
 /// Returns the share of the text's words that are known.
-fn check_training_words(name: &str, text: &TokenizedText, vocabulary: &Vocabulary) -> Result<f64> {
+fn check_training_words(
+    name: &str,
+    text: &TokenizedText,
+    vocabulary: &Vocabulary,
+    vocabulary_file: Option<&Path>,
+) -> Result<f64> {
     let unknown = unknown_words(text, vocabulary);
     let known = 1.0 - unknown.share();
     // One word's grace, as in a text of a few words a single one tips the share.
     if known + 1.0 / unknown.words.max(1) as f64 >= LEAST_KNOWN_SHARE {
         return Ok(known);
     }
-    let cause = format!(
+    let mut cause = format!(
         "{:.0}% of it is outside the vocabulary, which leaves next to nothing to learn; \
          the vocabulary is too small, or {}",
         100.0 * unknown.share(),
         unknown.likely_cause(vocabulary)
     );
+    if let Some(path) = vocabulary_file {
+        let words = vocabulary.words().iter().filter(|word| !crate::text::is_marker(word));
+        let first: Vec<String> = words.take(5).map(|word| crate::error::excerpt(word)).collect();
+        cause +=
+            &format!("; with {} as it was read, the vocabulary starts {}", path.display(), first.join(", "));
+    }
     Err(Error::content(name, cause))
 }
 
