@@ -6,7 +6,9 @@
 
 use std::ops::Range;
 
-use frbm_kernels::{Isa, MatMut, MatRef, Matrix, add_rows, dropout_rows, math, multiply_add, sigmoid_of_sum};
+use frbm_kernels::{
+    Isa, MatMut, MatRef, Matrix, add_rows, dropout, dropout_rows, math, multiply_add, sigmoid_of_sum,
+};
 
 use super::{KeptRows, Network, Origin, Shape, Windows, WordIndex};
 use crate::{
@@ -28,6 +30,25 @@ impl Dropout {
             dropout_rows(isa, values, self.rate, &mut self.key.stream(place));
         }
     }
+
+    /// Drops the same columns of every row, so that all the words of a softmax lose the same features.
+    pub(crate) fn apply_to_columns(self, isa: Isa, mut values: MatMut<'_>) {
+        if self.rate > 0.0 {
+            let mask = self.key.stream(0);
+            (0..values.rows()).for_each(|row| dropout(isa, values.row(row), self.rate, &mut mask.clone()));
+        }
+    }
+}
+
+/// All that a training pass drops out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dropouts {
+    /// Of the context words' features.
+    pub context: Dropout,
+    /// Of the state, as A sees it.
+    pub states: Dropout,
+    /// Of the features of the words in the predicted word's slot, in both g_w and a_w.
+    pub targets: Dropout,
 }
 
 /// What a pass is for.
@@ -36,14 +57,14 @@ pub(crate) enum Mode {
     /// It uses every core.
     Scoring,
     /// It stays on one core, drops values out, and keeps what the backward pass needs.
-    Training { features: Dropout, states: Dropout },
+    Training(Dropouts),
 }
 
 impl Mode {
     fn for_blocks<T: Split>(self, rows: usize, outputs: T, work: impl Fn(Range<usize>, T) + Sync) {
         match self {
             Self::Scoring => for_blocks(rows, row_block(rows, 96).max(24), outputs, work),
-            Self::Training { .. } => work(0..rows, outputs),
+            Self::Training(_) => work(0..rows, outputs),
         }
     }
 }
@@ -63,6 +84,8 @@ pub(crate) struct Slot {
 pub(crate) struct Targets {
     pub words: Vec<u32>,
     pub inputs: Matrix,
+    /// Their features after dropout, if there is any.
+    dropped_features: Option<Matrix>,
     index: WordIndex,
     buffer: Matrix,
 }
@@ -72,6 +95,7 @@ impl Targets {
         Self {
             words: Vec::new(),
             inputs: Matrix::default(),
+            dropped_features: None,
             index: WordIndex::new(shape.words),
             buffer: Matrix::default(),
         }
@@ -89,11 +113,35 @@ impl Targets {
         self.inputs.reshape(self.words.len(), network.shape.hidden);
 
         let slot = network.shape.target();
-        let features = network.features_of(slot, &self.words[known..], &mut self.buffer);
+        let mut features = network.features_of(slot, &self.words[known..], &mut self.buffer);
+        if let Mode::Training(Dropouts { targets: dropout, .. }) = mode
+            && dropout.rate > 0.0
+        {
+            let dropped = self.dropped_features.get_or_insert_default();
+            dropped.reshape(self.words.len(), features.cols());
+            let mut rows = dropped.view_mut().slice_rows(known..self.words.len());
+            rows.copy_from(features);
+            dropout.apply_to_columns(network.isa, rows);
+            features = dropped.view().slice_rows(known..self.words.len());
+        }
         let new_inputs = self.inputs.view_mut().slice_rows(known..self.words.len());
         mode.for_blocks(features.rows(), new_inputs, |rows, out| {
             network.project(slot, features.slice_rows(rows), out);
         });
+    }
+
+    /// In training, each word's features as the pass saw them.
+    pub(crate) fn features<'a>(&'a self, network: Network<'a>) -> MatRef<'a> {
+        match &self.dropped_features {
+            Some(dropped) => dropped.view(),
+            None => network.features(network.shape.target()).gather(&self.words),
+        }
+    }
+
+    /// In training, each word's term a_w from those features.
+    pub(crate) fn terms<'a>(&'a self, network: Network<'a>) -> impl Iterator<Item = f32> {
+        let features = self.features(network);
+        self.words.iter().enumerate().map(move |(row, &word)| network.term_from(word, features.row(row)))
     }
 }
 
@@ -194,7 +242,7 @@ impl Forward {
         self.index.add(distinct, words, places);
 
         let features = match mode {
-            Mode::Training { features: dropout, .. } if dropout.rate > 0.0 => {
+            Mode::Training(Dropouts { context: dropout, .. }) if dropout.rate > 0.0 => {
                 let table = network.features(slot);
                 self.features.reshape(distinct.len(), table.cols());
                 self.features.view_mut().copy_from(table.gather(distinct));
@@ -203,7 +251,7 @@ impl Forward {
             }
             _ => network.features_of(slot, distinct, &mut self.features),
         };
-        if matches!(mode, Mode::Training { .. }) && network.slot(slot).is_some() {
+        if matches!(mode, Mode::Training(_)) && network.slot(slot).is_some() {
             kept.get_or_insert_with(|| KeptRows::new(network.precision())).set(isa, features);
         }
 
@@ -244,7 +292,7 @@ impl Forward {
             }
 
             let mut states = self.states.view().slice_rows(level.clone());
-            if let Mode::Training { states: dropout, .. } = mode
+            if let Mode::Training(Dropouts { states: dropout, .. }) = mode
                 && dropout.rate > 0.0
             {
                 let dropped = self.dropped_states.get_or_insert_default();

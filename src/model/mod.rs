@@ -18,7 +18,7 @@ pub(crate) use distinct::WordIndex;
 pub use embeddings::Neighbor;
 pub use fits::{CacheSettings, NormalizerError};
 pub(crate) use fits::{Fits, FittedNormalizer, NO_WORD, NormalizerHeader, SHORTLIST};
-pub(crate) use forward::{Dropout, Forward, Mode, Targets};
+pub(crate) use forward::{Dropout, Dropouts, Forward, Mode, Targets};
 pub(crate) use head::{ContextBlock, Head, SparseWords, WordBlock};
 pub use kind::Kind;
 pub(crate) use network::{Network, PackedWeights, StandIns};

@@ -172,11 +172,14 @@ impl<'a> Network<'a> {
 
     /// a_w = b_r·r_w + b_w.
     pub(crate) fn word_term(self, word: u32) -> f32 {
+        self.term_from(word, self.features(self.shape.target()).row(word as usize))
+    }
+
+    /// a_w, with `features` for r_w. A character's term has no part that depends on them.
+    pub(super) fn term_from(self, word: u32, features: &[f32]) -> f32 {
         let word = word as usize;
         match &self.model.parameters.words {
-            Some(words) => {
-                dot(self.isa, self.feature_bias(), words.embeddings.row(word)) + words.bias.row(0)[word]
-            }
+            Some(words) => dot(self.isa, self.feature_bias(), features) + words.bias.row(0)[word],
             None => self.feature_bias()[word],
         }
     }

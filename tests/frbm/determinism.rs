@@ -21,7 +21,7 @@ const ESTIMATORS: [&str; 5] = [
     "--estimator cd --cd-steps 2",
     "--estimator mean-field",
     "--estimator sampled-cd",
-    "--estimator sampled",
+    "--estimator sampled --dropout 0.6",
     "--estimator exact --continuous",
 ];
 

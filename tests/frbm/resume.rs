@@ -34,7 +34,7 @@ fn a_resumed_run_ends_with_the_same_bytes() {
         ("frbm", "--estimator cd --optimizer sgd"),
         ("frbm", "--estimator mean-field"),
         ("frbm", "--estimator sampled-cd --no-valid"),
-        ("temporal", "--continuous"),
+        ("temporal", "--continuous --dropout 0.6"),
         ("temporal", "--estimator cd --bptt 1"),
         ("lbl", ""),
         ("char-rbm", "--batch 100"),

@@ -59,7 +59,7 @@ impl Estimate for Exact {
 
         let inputs = forward.targets.inputs.view();
         terms.clear();
-        terms.extend((0..self.words as u32).map(|word| network.word_term(word)));
+        terms.extend(forward.targets.terms(network));
         words.set(isa, inputs, terms);
 
         let mut sums = Sums::default();

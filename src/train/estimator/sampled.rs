@@ -75,9 +75,8 @@ impl Estimate for Sampled {
 
         let inputs = forward.targets.inputs.view();
         terms.clear();
-        terms.extend(
-            forward.targets.words.iter().map(|&word| network.word_term(word) - self.proposal.ln_weight(word)),
-        );
+        let uncorrected = forward.targets.terms(network).zip(&forward.targets.words);
+        terms.extend(uncorrected.map(|(term, &word)| term - self.proposal.ln_weight(word)));
         candidates.set(isa, inputs.slice_rows(0..count), &terms[..count]);
         let targets = SparseWords::new(isa, head, inputs, factors);
 

@@ -197,8 +197,9 @@ impl Run<'_> {
         } else {
             0
         };
+        let dropped_targets = if self.setup.settings.target_dropout() > 0.0 { targets } else { 0 };
         let forward = self.hidden_rows(rows + slot_words + targets)
-            + self.feature_rows(slot_words)
+            + self.feature_rows(slot_words + dropped_targets)
             + self.rounded(self.feature_rows(self.shape.factored_slots() * slot_words));
         let weight_rows = if kind.is_recurrent() { features.max(hidden) } else { features };
         let backward = self.hidden_rows(slot_words + targets + weight_rows)

@@ -22,7 +22,7 @@ pub enum Estimator {
 
 impl Estimator {
     /// Whether it sums the hidden units out, where the others run a Gibbs chain.
-    pub(super) fn is_likelihood(self) -> bool {
+    pub(in crate::train) fn is_likelihood(self) -> bool {
         matches!(self, Self::Sampled | Self::Exact)
     }
 }
@@ -51,7 +51,7 @@ pub enum Optimizer {
 pub enum Preset {
     /// A fair model in a quarter of the time.
     Fast,
-    /// The best model, in about seven times the time.
+    /// The best model, in ten to fifteen times the time.
     Best,
     /// Mnih and Hinton's shape and method: CD-1 by SGD, on continuous text, without dropout.
     Paper,

@@ -26,13 +26,35 @@ struct Size {
 
 #[rustfmt::skip]
 const SIZES: [Size; 6] = [
-    Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12.0, dropout: 0.35, epoch_decay: 200.0, rate_limit: 3.0 },
-    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  4, shard_tokens: 250, candidates: 256, epochs: 16.0, dropout: 0.4,  epoch_decay: 110.0, rate_limit: 3.0 },
-    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 256, epochs:  8.0, dropout: 0.22, epoch_decay: 110.0, rate_limit: 2.4 },
-    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 320, epochs:  6.0, dropout: 0.15, epoch_decay: 110.0, rate_limit: 2.0 },
-    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 384, epochs:  3.0, dropout: 0.05, epoch_decay: 110.0, rate_limit: 2.0 },
+    Size { below:     30_000, context: 3, features:  48, hidden:  96, shards:  1, shard_tokens: 100, candidates: 256, epochs: 12.0, dropout: 0.5,  epoch_decay: 200.0, rate_limit: 3.0 },
+    Size { below:    300_000, context: 4, features:  96, hidden: 128, shards:  4, shard_tokens: 250, candidates: 256, epochs: 16.0, dropout: 0.55, epoch_decay: 110.0, rate_limit: 3.0 },
+    Size { below:  1_500_000, context: 5, features: 128, hidden: 192, shards:  8, shard_tokens: 500, candidates: 256, epochs:  8.0, dropout: 0.3,  epoch_decay: 110.0, rate_limit: 2.4 },
+    Size { below:  6_000_000, context: 6, features: 160, hidden: 256, shards: 16, shard_tokens: 500, candidates: 320, epochs:  6.0, dropout: 0.2,  epoch_decay: 110.0, rate_limit: 2.0 },
+    Size { below: 30_000_000, context: 6, features: 192, hidden: 384, shards: 32, shard_tokens: 500, candidates: 384, epochs:  3.0, dropout: 0.07, epoch_decay: 110.0, rate_limit: 2.0 },
     Size { below: usize::MAX, context: 8, features: 256, hidden: 512, shards: 64, shard_tokens: 500, candidates: 512, epochs:  2.0, dropout: 0.0,  epoch_decay: 110.0, rate_limit: 1.5 },
 ];
+
+/// What `--preset best` adds to the defaults, and what it multiplies them by.
+struct Growth {
+    added_context: usize,
+    added_dropout: f64,
+    hidden: f64,
+    candidates: f64,
+    epochs: f64,
+    decay: f64,
+}
+
+impl Growth {
+    #[rustfmt::skip]
+    fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Frbm     => Self { added_context: 5, added_dropout: 0.2, hidden: 2.0,  candidates: 3.0, epochs: 3.0,  decay: 0.95 },
+            Kind::Temporal => Self { added_context: 0, added_dropout: 0.3, hidden: 1.75, candidates: 1.5, epochs: 3.25, decay: 0.85 },
+            Kind::Lbl      => Self { added_context: 3, added_dropout: 0.1, hidden: 1.0,  candidates: 2.0, epochs: 2.0,  decay: 1.3 },
+            Kind::CharRbm  => Self { added_context: 1, added_dropout: 0.0, hidden: 1.5,  candidates: 2.0, epochs: 2.0,  decay: 1.3 },
+        }
+    }
+}
 
 /// Even the smallest text gets about this many steps.
 const FEWEST_STEPS: usize = 300;
@@ -48,6 +70,8 @@ const BASE_BATCH: usize = 500;
 const RATE_GROWTH: f64 = 0.42;
 /// With more features than this, a step of the usual size moves the scores too far, and the rate falls.
 const MANY_FEATURES: usize = 160;
+/// Beyond this, dropout leaves too little of a word to learn from.
+const STRONGEST_DROPOUT: f64 = 0.65;
 /// No batch takes a higher rate than this.
 const HIGHEST_RATE: f64 = 0.03;
 
@@ -135,7 +159,6 @@ impl Recipe {
     fn adjust_for_kind(&mut self, kind: Kind) {
         let settings = &mut self.settings;
         if kind.is_recurrent() {
-            self.context = 3;
             settings.bptt = if settings.batch < 500 { 8 } else { 10 };
             // The streams then come in twelves, which fill the kernels' tiles.
             settings.batch = settings.batch / 25 * 24;
@@ -147,11 +170,14 @@ impl Recipe {
                 settings.learning_rate = 2.5e-3;
                 self.epoch_decay *= 1.6;
             }
+            // It has no state dropout, which costs it more memory than it saves overfitting.
             Kind::Temporal => {
-                settings.epochs = (1.25 * settings.epochs).floor();
-                settings.state_dropout = settings.dropout / 2.0;
+                self.context = 2;
+                self.hidden = (self.hidden * 4 / 3).next_multiple_of(32);
+                settings.dropout -= (settings.dropout / 3.0).min(0.1);
             }
             Kind::CharRbm => {
+                self.context = 3;
                 self.hidden *= 2;
                 self.epoch_decay = 20.0;
                 settings.bptt *= 2;
@@ -199,19 +225,7 @@ impl Recipe {
                 settings.epochs = (settings.epochs / 4.0).ceil();
                 settings.candidates = settings.candidates.min(256);
             }
-            Some(Preset::Best) => {
-                self.context += if kind.is_recurrent() { 1 } else { 3 };
-                self.features *= 2;
-                self.hidden = (self.hidden * 3 / 2).next_multiple_of(64);
-                self.epoch_decay *= 1.3;
-                self.rate_limit *= 0.75;
-                self.regularized_epochs *= 2.0;
-                settings.candidates *= 2;
-                settings.bptt *= if kind.is_recurrent() { 2 } else { 1 };
-                settings.epochs *= 2.0;
-                settings.dropout *= 1.5;
-                settings.state_dropout *= 1.5;
-            }
+            Some(Preset::Best) => self.enlarge(kind),
             Some(Preset::Paper) => {
                 self.context = 2;
                 self.features = 100;
@@ -224,6 +238,28 @@ impl Recipe {
                 self.large_step_optimizer = Optimizer::Sgd;
                 settings.shards = batching::shards_for(settings.batch, settings.bptt);
             }
+        }
+    }
+
+    /// For `--preset best`: a larger model, trained for longer under more regularisation.
+    fn enlarge(&mut self, kind: Kind) {
+        let growth = Growth::of(kind);
+        self.context += growth.added_context;
+        self.features *= 2;
+        self.hidden = ((growth.hidden * self.hidden as f64) as usize).next_multiple_of(64);
+        self.epoch_decay *= growth.decay;
+        self.rate_limit *= 0.75;
+        self.regularized_epochs *= growth.epochs;
+
+        let settings = &mut self.settings;
+        settings.candidates = (growth.candidates * settings.candidates as f64) as usize;
+        settings.epochs = (growth.epochs * settings.epochs).round();
+        // A text that needs little dropout by default needs little more here.
+        let added_dropout = growth.added_dropout * (settings.dropout / 0.15).min(1.0);
+        settings.dropout = (settings.dropout + added_dropout).min(STRONGEST_DROPOUT);
+        settings.state_dropout *= 1.5;
+        if kind.is_recurrent() {
+            settings.bptt *= 2;
         }
     }
 

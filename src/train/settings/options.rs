@@ -143,11 +143,11 @@ declare! {
         #[arg(value_name = "X", help_heading = "Training")]
         weight_decay: f64, valid NotNegative;
 
-        /// Dropout on the context words' embeddings
+        /// Dropout on the embeddings at the last step; it rises from zero
         #[arg(value_name = "P", help_heading = "Training")]
         dropout: f64, valid DropoutRate, applies Dropout;
 
-        /// Dropout on a recurrent model's state
+        /// Dropout on a recurrent model's state at the last step; it rises from zero
         #[arg(value_name = "P", help_heading = "Training")]
         state_dropout: f64, valid DropoutRate, applies StateDropout;
 

@@ -5,7 +5,7 @@ use frbm_kernels::{MatRef, Matrix, add_rows, add_scaled, scatter_add, sum_rows, 
 use crate::train::gradient::{DenseSum, WordGradient};
 use crate::{
     Shape,
-    model::{Dense, Dropout, Forward, KeptRows, Network, Precision, Windows, WordIndex},
+    model::{Dense, Dropouts, Forward, KeptRows, Network, Precision, Windows, WordIndex},
     train::estimator::TargetGradient,
 };
 
@@ -15,8 +15,7 @@ pub(super) struct Pass<'a> {
     pub windows: &'a Windows,
     /// Each row's observed word, as a row of the forward pass's targets.
     pub observed: &'a [u32],
-    pub feature_dropout: Dropout,
-    pub state_dropout: Dropout,
+    pub dropouts: Dropouts,
 }
 
 /// The backward pass's buffers.
@@ -66,7 +65,7 @@ impl Backward {
         if shape.kind.has_embeddings() {
             self.list_words(pass.network, forward, targets, words);
         }
-        self.through_targets(pass.network, &forward.targets.words, targets, dense, words);
+        self.through_targets(pass, forward, targets, dense, words);
         for slot in 0..shape.context {
             self.through_slot(pass, forward, slot, dense, words);
         }
@@ -91,7 +90,7 @@ impl Backward {
             passed.reshape(level.len(), forward.drives.cols());
             let of_drives = forward.drives.view().slice_rows(level.clone());
             pass.network.recurrent(0).backward.multiply(isa, of_drives, passed.view_mut());
-            pass.state_dropout.apply(isa, index, passed.view_mut());
+            pass.dropouts.states.apply(isa, index, passed.view_mut());
             for (at, row) in level.enumerate() {
                 through_sigmoid(isa, passed.row_mut(at), forward.states.row(row));
             }
@@ -168,21 +167,23 @@ impl Backward {
             add_weight_gradient(network, index, features, of_inputs, &mut self.of_weights, dense);
         }
         through_projection(network, index, of_inputs, &mut self.of_features);
-        pass.feature_dropout.apply(network.isa, index, self.of_features.view_mut());
+        pass.dropouts.context.apply(network.isa, index, self.of_features.view_mut());
         self.add_feature_gradients(network, index, &slot.distinct, dense, out);
     }
 
     fn through_targets(
         &mut self,
-        network: Network<'_>,
-        words: &[u32],
+        pass: &Pass<'_>,
+        forward: &Forward,
         targets: &TargetGradient,
         dense: &mut DenseSum,
         out: &mut WordGradient,
     ) {
+        let network = pass.network;
         let Network { isa, shape, model, .. } = network;
         let slot = shape.target();
-        let features = network.features(slot).gather(words);
+        let words = &forward.targets.words;
+        let features = forward.targets.features(network);
         if network.slot(slot).is_some() {
             self.kept.set(isa, features);
             add_weight_gradient(
@@ -208,6 +209,7 @@ impl Backward {
             }
         }
         dense.add_bias(0, Dense::InputBias, &self.of_bias);
+        pass.dropouts.targets.apply_to_columns(isa, self.of_features.view_mut());
         self.add_feature_gradients(network, slot, words, dense, out);
         if shape.kind.has_embeddings() {
             self.places

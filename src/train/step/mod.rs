@@ -7,6 +7,7 @@
 //! 3. **Update.** Tiles of the dense tensors and ranges of words each sum their [`gradient`](super::gradient) and apply it.
 
 mod backward;
+mod dropouts;
 mod shard;
 mod traffic;
 
@@ -131,6 +132,7 @@ impl Trainer {
         let network = self.packed.with(model);
         let step = self.state.step;
         let step_key = Key::new(settings.seed).purpose(Purpose::Step).child(step);
+        let progress = self.state.schedule.progress(step);
 
         self.gradient.clear();
         let format = self.gradient.format;
@@ -149,7 +151,9 @@ impl Trainer {
                 let mut workspace = workspaces.take(|| Workspace::new(network));
                 let mut dense = sums.take(|| DenseSum::new(network.isa, network.shape, format));
                 order.fill(&mut workspace.examples, model, tokens, step, shard);
-                workspace.run(network, learner, settings, step_key.child(shard as u64), &mut dense, outputs);
+                let key = step_key.child(shard as u64);
+                let dropouts = dropouts::of_shard(settings, progress, key);
+                workspace.run(network, learner, dropouts, key, &mut dense, outputs);
             });
         }
         self.phases.run(phase);

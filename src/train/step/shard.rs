@@ -4,10 +4,9 @@ use frbm_kernels::{MatMut, Matrix, add_scaled};
 
 use super::backward::{Backward, Pass};
 use crate::{
-    model::{Dropout, Forward, Mode, Network},
-    random::{Key, Purpose},
+    model::{Dropouts, Forward, Mode, Network},
+    random::Key,
     train::{
-        Settings,
         diagnostics::Sums,
         estimator::{Estimate, Learner, Shard, TargetGradient, WholeLayerCd},
         gradient::{DenseSum, WordGradient},
@@ -58,7 +57,7 @@ impl Workspace {
         &mut self,
         network: Network<'_>,
         learner: &Learner,
-        settings: &Settings,
+        dropouts: Dropouts,
         key: Key,
         dense: &mut DenseSum,
         mut outputs: Outputs<'_>,
@@ -68,10 +67,7 @@ impl Workspace {
         if self.examples.targets.is_empty() {
             return;
         }
-        let masks = key.purpose(Purpose::Dropout);
-        let features = Dropout { rate: settings.dropout as f32, key: masks.child(0) };
-        let states = Dropout { rate: settings.state_dropout as f32, key: masks.child(1) };
-        let mode = Mode::Training { features, states };
+        let mode = Mode::Training(dropouts);
 
         self.candidates.clear();
         if let Learner::NextToken(estimator) = learner {
@@ -90,13 +86,8 @@ impl Workspace {
             Learner::NextToken(estimator) => {
                 self.carry_states(network, 0, &mut outputs.states[0]);
                 *outputs.measured = self.estimate(network, &**estimator, mode, key);
-                let pass = Pass {
-                    network,
-                    windows: &self.examples.windows,
-                    observed: &self.observed,
-                    feature_dropout: features,
-                    state_dropout: states,
-                };
+                let pass =
+                    Pass { network, windows: &self.examples.windows, observed: &self.observed, dropouts };
                 self.backward.run(&pass, &mut self.forward, &mut self.targets, dense, outputs.words);
             }
             Learner::WholeLayer(cd) => {

@@ -26,6 +26,16 @@ fn sampled_with_every_word_as_a_candidate_is_nearly_exact() {
     }
 }
 
+#[test]
+fn sampled_and_exact_drop_the_same_values() {
+    let [sampled, exact] = [Estimator::Sampled, Estimator::Exact].map(|estimator| {
+        let options = Options { epochs: Some(1), features: Some(8), dropout: Some(0.6), ..using(estimator) };
+        mean_gradient(&mut trainer(Isa::best(), TEXT, Kind::Temporal, options), 30)
+    });
+    let error = relative_error(&sampled, &exact);
+    assert!(error < 0.04, "{error}");
+}
+
 /// The words' biases lie near their log frequencies, as in a trained model. Without the −ln q correction,
 /// rare words would count for a small part of their probability, and the error would be several times as large.
 #[test]

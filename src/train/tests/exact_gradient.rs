@@ -6,7 +6,7 @@ use rand::RngExt;
 use super::{KINDS, TEXT, examples, gradient, trainer, using};
 use crate::{
     Estimator, Kind, Model, Options,
-    model::Origin,
+    model::{Dense, Origin},
     random::Key,
     score::{Engine, History, Token},
     train::Trainer,
@@ -76,13 +76,20 @@ fn exact_gradients_match_finite_differences_for_every_parameter() {
 #[test]
 fn gradients_under_dropout_are_those_of_one_function() {
     for kind in KINDS {
-        let options = Options { dropout: Some(0.4), state_dropout: Some(0.4), ..using(Estimator::Exact) };
+        // The run's only step is its last, so it has the whole of each rate, the predicted words' too.
+        let options = Options {
+            epochs: Some(1),
+            features: Some(12),
+            dropout: Some(0.6),
+            state_dropout: Some(0.4),
+            ..using(Estimator::Exact)
+        };
         let direction = |seed| {
             let mut rng = Key::new(seed).stream(0);
             move || rng.random_range(-1.0f32..1.0)
         };
         let curvature = |along: u64, across: u64| {
-            let [up, down] = [0.01, -0.01].map(|step| {
+            let [up, down] = [0.002, -0.002].map(|step| {
                 let mut trainer = trainer(Isa::PORTABLE, TEXT, kind, options.clone());
                 let mut next = direction(along);
                 for (_, tensor) in trainer.model.parameters.tensors_mut() {
@@ -93,7 +100,7 @@ fn gradients_under_dropout_are_those_of_one_function() {
                 let mut next = direction(across);
                 gradient(&mut trainer).iter().map(|value| value * f64::from(next())).sum::<f64>()
             });
-            (up - down) / 0.02
+            (up - down) / 0.004
         };
         let one_way = curvature(1, 2);
         let other_way = curvature(2, 1);
@@ -114,5 +121,35 @@ fn the_exact_gradient_of_a_repeated_text_is_a_multiple_however_it_is_cut() {
             once.iter().zip(repeated).all(|(once, repeated)| (once - repeated / 70.0).abs() < 1e-4),
             "{kind}"
         );
+    }
+}
+
+/// A feature that the predicted words lose passes no gradient to b_r, which nothing else reaches.
+#[test]
+fn the_predicted_words_lose_a_share_of_their_features_that_rises_over_the_run() {
+    const FEATURES: usize = 1000;
+    for (estimator, dropout, step, expected) in [
+        (Estimator::Exact, 0.7, 3, 0.4),
+        (Estimator::Sampled, 0.7, 3, 0.4),
+        (Estimator::Sampled, 0.7, 0, 0.1),
+        (Estimator::Sampled, 0.3, 3, 0.0),
+        (Estimator::Cd, 0.7, 3, 0.0),
+    ] {
+        let options =
+            Options { epochs: Some(4), features: Some(FEATURES), dropout: Some(dropout), ..using(estimator) };
+        let mut trainer = trainer(Isa::best(), TEXT, Kind::Frbm, options);
+        trainer.state.step = step;
+        trainer.find_gradient();
+        let mut of_bias = Matrix::zeros(1, FEATURES);
+        trainer.gradient.totals().dense(
+            Isa::best(),
+            0,
+            Dense::InputBias,
+            0..1,
+            0..FEATURES,
+            of_bias.view_mut(),
+        );
+        let lost = of_bias.values().filter(|&value| value == 0.0).count() as f64 / FEATURES as f64;
+        assert!((lost - expected).abs() < 0.05, "{estimator} at step {step}: {lost}");
     }
 }

@@ -24,6 +24,11 @@ impl Schedule {
         self.wind_down.map_or(self.planned, |(_, end)| end)
     }
 
+    /// The share of the planned steps that have been taken once `step` has. It is never zero.
+    pub(in crate::train) fn progress(&self, step: u64) -> f64 {
+        ((step + 1) as f64 / self.planned as f64).min(1.0)
+    }
+
     pub(in crate::train) fn stops_early(&self) -> bool {
         self.wind_down.is_some()
     }

@@ -23,6 +23,9 @@ const BETA2: f64 = 0.995;
 /// The multiples of the learning rate for W_n and b_h, tuned on validation text. b_h has far to go.
 const TARGET_RATE: f64 = 0.5;
 const HIDDEN_BIAS_RATE: f64 = 5.0;
+/// A temporal FRBM's multiple of the weight decay for A. A sigmoid passes little on, so the state needs large
+/// weights to remember with.
+const RECURRENT_DECAY: f64 = 0.5;
 /// The values in a tile of whole rows.
 const TILE_VALUES: usize = 8192;
 
@@ -229,7 +232,11 @@ impl Tile<'_> {
         let Update { isa, settings, .. } = *update;
         // The multiples were tuned along with centring, which SGD and the character RBM's CD do without.
         let rate = if is_centered { self.block.rate * update.rate } else { update.rate };
-        let weight_decay = if self.block.tensor.is_bias() { 0.0 } else { settings.weight_decay };
+        let weight_decay = match self.block.tensor {
+            Dense::Recurrent if update.shape.kind.has_embeddings() => RECURRENT_DECAY * settings.weight_decay,
+            tensor if tensor.is_bias() => 0.0,
+            _ => settings.weight_decay,
+        };
         let keep = (-update.rate * weight_decay).exp() as f32;
         let momentum = settings.momentum as f32;
         let Views { values, first, second } = &mut self.views;
