@@ -36,7 +36,7 @@ impl From<u32> for Token {
 }
 
 /// All that a model remembers of the tokens so far.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct History {
     pub context: Vec<u32>,
     /// Empty unless the model is recurrent.

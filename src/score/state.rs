@@ -10,7 +10,7 @@ use std::{
     },
 };
 
-use super::{Engine, History, Scorer, Token, engine::check_finite, fitted::Outputs, start};
+use super::{Engine, History, Scorer, engine::check_finite, start};
 use crate::{Result, error::require, text::END};
 
 /// All that a scorer remembers of the words so far.
@@ -132,10 +132,9 @@ impl Scorer {
         POSITION.with_borrow_mut(|position| {
             self.open(state, position)?;
             let mut step = |token: &str, id: u32| {
-                let mut score = [0.0];
-                let outputs = Outputs { scores: &mut score, drives: None };
-                fitted.score(&self.engine, &self.model, &mut position.history, &[Token::from(id)], outputs);
-                check_finite(&score).map(|()| self.log10_of(token, id, score[0], &mut position.ngram_history))
+                let score =
+                    fitted.score_next(&self.engine, &self.model, self.owner, &mut position.history, id);
+                check_finite(&[score]).map(|()| self.log10_of(token, id, score, &mut position.ngram_history))
             };
             let total = match self.known_token(word) {
                 Some((token, id)) => step(token, id)?,

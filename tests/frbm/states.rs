@@ -82,6 +82,20 @@ fn a_batch_and_ids_give_what_single_words_do() {
 }
 
 #[test]
+fn each_word_after_one_state_scores_as_it_does_in_a_sentence() {
+    for scorer in scorers() {
+        let state = after(&scorer, true, "b a").1;
+        let words = ["c", "</s>", "a", "unseen", "b"];
+        let tried = words.map(|word| scorer.advance(&state, word).unwrap());
+        for (word, (log10, next)) in words.into_iter().zip(tried) {
+            let sentence = scorer.score(&format!("b a {word} c")).unwrap();
+            assert_eq!(log10, sentence.tokens[2].log10, "{word}");
+            assert_eq!(scorer.advance(&next, "c").unwrap().0, sentence.tokens[3].log10, "{word}");
+        }
+    }
+}
+
+#[test]
 fn states_are_equal_when_what_the_model_remembers_is() {
     for scorer in scorers() {
         let states: HashSet<State> =

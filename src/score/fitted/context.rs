@@ -33,6 +33,25 @@ impl ContextScorer {
         scores: &mut [f32],
         upcoming: Upcoming<'_>,
     ) -> &'a [f32] {
+        let has_hidden_units = network.shape.kind.has_hidden_units();
+        if has_hidden_units {
+            self.units.set(network.isa, drive, upcoming.context);
+        }
+        self.score_more(network, tables, drive, words, scores, upcoming);
+        if has_hidden_units { self.units.probabilities() } else { drive }
+    }
+
+    /// [`score`](Self::score), for the same drive as last time.
+    #[inline]
+    pub(super) fn score_more(
+        &self,
+        network: Network<'_>,
+        tables: &Tables,
+        drive: &[f32],
+        words: &[u32],
+        scores: &mut [f32],
+        upcoming: Upcoming<'_>,
+    ) {
         let isa = network.isa;
         let scores = &mut scores[..words.len()];
         if !network.shape.kind.has_hidden_units() {
@@ -40,7 +59,7 @@ impl ContextScorer {
             for (score, &word) in scores.iter_mut().zip(words) {
                 *score = tables.target(word).term + dot(isa, drive, embeddings.row(word as usize));
             }
-            return drive;
+            return;
         }
 
         let mut inputs: [&[TableLine]; MOST_WORDS] = [&[]; MOST_WORDS];
@@ -50,10 +69,8 @@ impl ContextScorer {
             inputs[index] = &target.input;
             terms[index] = target.term;
         }
-        self.units.set(isa, drive, upcoming.context);
         self.units.gains(isa, &inputs[..words.len()], scores, upcoming.words);
         scores.iter_mut().zip(terms).for_each(|(score, term)| *score += term);
-        self.units.probabilities()
     }
 }
 

@@ -4,12 +4,14 @@
 //! | --- | --- |
 //! | this one | cuts the tokens into stretches, one a task |
 //! | [`tile`] | takes a few dozen tokens from their ids to their log probabilities |
+//! | [`single`] | takes one word, for a decoder |
 //! | [`context`] | scores one token's word and shortlist |
 //! | [`tables`] | keeps each word's projections |
 //!
 //! A token's score depends only on its history, so neither the batch nor the thread count changes it.
 
 mod context;
+mod single;
 mod tables;
 mod tile;
 

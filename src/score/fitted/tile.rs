@@ -14,7 +14,7 @@ use frbm_kernels::{
 
 use super::{ContextScorer, MOST_WORDS, Outputs, ScoredWords, Shared, Terms, Upcoming};
 use crate::{
-    model::SHORTLIST,
+    model::{FittedNormalizer, SHORTLIST},
     parallel::TILED_ROWS,
     score::{History, Token, start},
 };
@@ -27,7 +27,7 @@ thread_local! {
 }
 
 #[derive(Default)]
-struct Buffers {
+pub(super) struct Buffers {
     context: ContextScorer,
     steps: Vec<Step>,
     /// u + shift, and in a second row A·p.
@@ -57,28 +57,76 @@ pub(super) fn score_stretch(
     tokens: &[Token],
     outputs: Outputs<'_>,
 ) {
-    let Shared { network, fit, fitted } = shared;
-    let words = history.context.iter().copied().chain(tokens.iter().map(|token| token.word));
-    fitted.tables.fill(network, fit, words);
-
-    let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * rows_a_token(network.shape));
-    let mut rest = outputs;
-    BUFFERS.with_borrow_mut(|buffers| {
-        for tokens in tokens.chunks(TILE_TOKENS) {
-            let outputs;
-            (outputs, rest) = rest.split(tokens.len());
-            buffers.look_up(shared, &mut history.context, tokens, &mut rows);
-            buffers.score_words(shared, &rows, &mut history.state, outputs.drives);
-            buffers.normalize(shared, outputs.scores);
-        }
-    });
+    BUFFERS.with_borrow_mut(|buffers| buffers.score(shared, history, tokens, outputs));
 }
 
 fn rows_a_token(shape: crate::Shape) -> usize {
     shape.context + MOST_WORDS
 }
 
+/// A word's natural log probability, from its score and the log of its context's summands.
+fn ln_probability(fit: &FittedNormalizer, score: f32, ln_sum: f32) -> f64 {
+    let ln = score - ln_sum - fit.header.offset as f32;
+    // No probability is above one, whatever the fit says. Unlike `min`, this keeps a NaN.
+    if ln > 0.0 { 0.0 } else { ln.into() }
+}
+
 impl Buffers {
+    pub(super) fn score(
+        &mut self,
+        shared: Shared<'_>,
+        history: &mut History,
+        tokens: &[Token],
+        outputs: Outputs<'_>,
+    ) {
+        let Shared { network, fit, fitted } = shared;
+        let words = history.context.iter().copied().chain(tokens.iter().map(|token| token.word));
+        fitted.tables.fill(network, fit, words);
+
+        let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * rows_a_token(network.shape));
+        let mut rest = outputs;
+        for tokens in tokens.chunks(TILE_TOKENS) {
+            let outputs;
+            (outputs, rest) = rest.split(tokens.len());
+            self.look_up(shared, &mut history.context, tokens, &mut rows);
+            self.score_words(shared, &rows, &mut history.state, outputs.drives);
+            self.normalize(shared, outputs.scores);
+        }
+    }
+
+    /// Once it has [scored](Self::score) a single token, scores another `word` after that same `history`.
+    pub(super) fn score_another(&self, shared: Shared<'_>, history: &mut History, word: u32) -> f64 {
+        let Shared { network, fit, fitted } = shared;
+        fitted.tables.fill(network, fit, std::iter::once(word));
+        let mut score = [0.0];
+        self.context.score_more(
+            network,
+            &fitted.tables,
+            self.drive.row(0),
+            &[word],
+            &mut score,
+            Upcoming::default(),
+        );
+        let ends_sentence = !network.model.shift(&mut history.context, word);
+        self.carry_state(shared, word, ends_sentence, &mut history.state);
+        ln_probability(fit, score[0], self.ln_sums[0])
+    }
+
+    /// Sets a recurrent state to what follows `word` in the context that was scored last.
+    fn carry_state(
+        &self,
+        Shared { network, fitted, .. }: Shared<'_>,
+        word: u32,
+        ends_sentence: bool,
+        state: &mut [f32],
+    ) {
+        if ends_sentence {
+            state.fill(0.0);
+        } else if fitted.recurrence.is_some() {
+            self.context.units.after_word(network.isa, &fitted.tables.target(word).input, state);
+        }
+    }
+
     /// Lists each token's words to score, and in `rows` its context's rows and then those words'.
     fn look_up<'a>(
         &mut self,
@@ -116,7 +164,7 @@ impl Buffers {
 
     fn score_words(
         &mut self,
-        Shared { network, fit, fitted }: Shared<'_>,
+        shared @ Shared { network, fit, fitted }: Shared<'_>,
         rows: &[&[TableLine]],
         state: &mut [f32],
         mut drives: Option<MatMut<'_>>,
@@ -167,13 +215,8 @@ impl Buffers {
             step.score = scores[0];
             self.summands.row_mut(index)[terms..].copy_from_slice(&scores[1..]);
             self.inputs.row_mut(index).copy_from_slice(x);
-
-            if fitted.recurrence.is_some() && step.ends_sentence {
-                state.fill(0.0);
-            } else if fitted.recurrence.is_some() {
-                let word = step.words.as_slice()[0];
-                self.context.units.after_word(isa, &fitted.tables.target(word).input, state);
-            }
+            let Step { words, ends_sentence, .. } = *step;
+            self.carry_state(shared, words.as_slice()[0], ends_sentence, state);
         }
     }
 
@@ -193,9 +236,7 @@ impl Buffers {
         self.ln_sums.resize(scores.len(), 0.0);
         log_sum_exp_rows(isa, self.summands.view(), &mut self.ln_sums);
         for ((out, step), ln_sum) in scores.iter_mut().zip(&self.steps).zip(&self.ln_sums) {
-            let ln = step.score - ln_sum - fit.header.offset as f32;
-            // No probability is above one, whatever the fit says. Unlike `min`, this keeps a NaN.
-            *out = if ln > 0.0 { 0.0 } else { ln.into() };
+            *out = ln_probability(fit, step.score, *ln_sum);
         }
     }
 }
