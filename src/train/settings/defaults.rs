@@ -70,6 +70,8 @@ const BASE_BATCH: usize = 500;
 const RATE_GROWTH: f64 = 0.42;
 /// With more features than this, a step of the usual size moves the scores too far, and the rate falls.
 const MANY_FEATURES: usize = 160;
+/// The least dropout of the rows for small texts.
+const SMALL_TEXT_DROPOUT: f64 = 0.5;
 /// Beyond this, dropout leaves too little of a word to learn from.
 const STRONGEST_DROPOUT: f64 = 0.65;
 /// No batch takes a higher rate than this.
@@ -174,7 +176,10 @@ impl Recipe {
             Kind::Temporal => {
                 self.context = 2;
                 self.hidden = (self.hidden * 4 / 3).next_multiple_of(32);
-                settings.dropout -= (settings.dropout / 3.0).min(0.1);
+                // On a small text it overfits as much as an FRBM does.
+                if settings.dropout < SMALL_TEXT_DROPOUT {
+                    settings.dropout *= 2.0 / 3.0;
+                }
             }
             Kind::CharRbm => {
                 self.context = 3;
