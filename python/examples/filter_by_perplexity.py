@@ -70,6 +70,11 @@ def main() -> None:
     args = parser.parse_args()
     if not args.limit >= 1:
         parser.error("--limit must be at least 1")
+    try:
+        # Otherwise each task would fail on its own, with a page of logs.
+        frbm.Model(args.model, normalizer="fitted", threads=1)
+    except (OSError, ValueError) as error:
+        parser.error(f"{args.model}: {error}")
     steps = pipeline(args.model, args.limit, args.source, args.destination)
     LocalPipelineExecutor(steps, tasks=args.tasks, workers=args.workers, logging_dir=args.logs).run()
 

@@ -12,6 +12,7 @@ It needs `pip install jiwer`.
 """
 
 import argparse
+import functools
 import gzip
 import math
 import sys
@@ -19,6 +20,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 import frbm
 import jiwer
@@ -29,6 +31,7 @@ from numpy.typing import NDArray
 WEIGHTS = np.geomspace(0.01, 10, 61)
 BONUSES = np.arange(-2, 10.1, 0.25)
 
+Value = TypeVar("Value")
 Floats = NDArray[np.float64]
 LanguageModel = Callable[[list[str]], Iterable[float]]
 """Gives each sentence's log10 probability."""
@@ -51,29 +54,37 @@ class Lists:
         return float(np.take_along_axis(self.errors, best, axis=1).sum()) / self.reference_words
 
 
-def read_table(path: Path) -> dict[str, str]:
+def read_table(path: Path, parse: Callable[[str], Value]) -> dict[str, Value]:
     """The rest of each line, by its first word."""
     table = {}
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            key, *rest = line.split()
-            if key in table:
-                raise ValueError(f"{path}:{number}: repeats the key {key}")
-            table[key] = " ".join(rest)
+            try:
+                key, *rest = line.decode("utf-8-sig").split() or [""]
+                if key in table:
+                    raise ValueError(f"repeats the key {key}")
+                if key:
+                    table[key] = parse(" ".join(rest))
+            except ValueError as cause:
+                raise ValueError(f"{path}:{number}: {cause}") from None
     return table
 
 
+def finite_number(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise ValueError(f"the score {text} is not finite")
+    return float(text)
+
+
 def word_errors(reference: str, hypothesis: str) -> int:
-    edits = jiwer.process_words(reference, hypothesis)
+    edits = jiwer.process_words(reference.lower(), hypothesis.lower())
     return edits.substitutions + edits.deletions + edits.insertions
 
 
 def load(nbest: Path, scores: Path, refs: Path, language_model: LanguageModel) -> Lists:
-    hypotheses = read_table(nbest)
-    decoder_scores = read_table(scores)
-    references = read_table(refs)
+    hypotheses = read_table(nbest, str)
+    decoder_scores = read_table(scores, finite_number)
+    references = read_table(refs, str)
     keys_by_utterance: dict[str, list[str]] = {utterance: [] for utterance in references}
     for key in hypotheses:
         utterance = key.rpartition("-")[0]
@@ -94,7 +105,7 @@ def load(nbest: Path, scores: Path, refs: Path, language_model: LanguageModel) -
     lists = Lists(np.full(shape, -np.inf), np.zeros(shape), np.zeros(shape), np.zeros(shape), reference_words)
     for row, (utterance, keys) in enumerate(keys_by_utterance.items()):
         for column, key in enumerate(keys):
-            lists.decoder[row, column] = float(decoder_scores[key])
+            lists.decoder[row, column] = decoder_scores[key]
             lists.ln_probabilities[row, column] = log10s[key] * math.log(10)
             lists.words[row, column] = len(hypotheses[key].split())
             lists.errors[row, column] = word_errors(references[utterance], hypotheses[key])
@@ -121,9 +132,13 @@ def main() -> None:
     args = parser.parse_args()
     model = frbm.Model(args.model, normalizer=args.normalizer, mix=args.mix)
 
+    def score(sentences: list[str]) -> Floats:
+        match_case = functools.cache(model.match_case)
+        return model.score_batch(" ".join(map(match_case, sentence.split())) for sentence in sentences)
+
     def load_set(paths: list[Path]) -> Lists:
         nbest, scores, refs = paths
-        return load(nbest, scores, refs, model.score_batch)
+        return load(nbest, scores, refs, score)
 
     report(load_set(args.tune), load_set(args.test))
 

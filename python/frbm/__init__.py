@@ -1,9 +1,9 @@
-"""Fast CPU training and exact scoring of factored RBM language models."""
+"""Fast CPU training and scoring of factored RBM language models."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._kenlm import Config, LoadMethod
+from ._kenlm import ARPALoadComplain, Config, LoadMethod
 from ._model import Model
 from ._native import VERSION as __version__
 from ._native import FullScoreReturn, State
@@ -14,6 +14,7 @@ LanguageModel = Model
 
 # `decoders` is left out, since importing it needs pyctcdecode.
 __all__ = [
+    "ARPALoadComplain",
     "Config",
     "FullScoreReturn",
     "LanguageModel",

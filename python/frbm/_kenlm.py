@@ -14,6 +14,14 @@ class LoadMethod(IntEnum):
     PARALLEL_READ = 4
 
 
+class ARPALoadComplain(IntEnum):
+    """When KenLM advises building a binary file."""
+
+    ALL = 0
+    EXPENSIVE = 1
+    NONE = 2
+
+
 @dataclass
 class Config:
     """KenLM's settings for loading. None changes a score, and `Model` needs none of them: it always
@@ -21,3 +29,4 @@ class Config:
 
     load_method: int = LoadMethod.POPULATE_OR_READ
     show_progress: bool = True
+    arpa_complain: int = ARPALoadComplain.ALL

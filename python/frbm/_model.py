@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
@@ -89,7 +89,7 @@ class Model(Stepper):
         return _unloaded, (type(self),), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = ("embeddings", "vocabulary")
+        cached = ("embeddings", "vocabulary", "_fold")
         state = {name: value for name, value in vars(self).items() if name not in cached}
         return state | {"_scorer": self._scorer.to_bytes()}
 
@@ -141,17 +141,31 @@ class Model(Stepper):
         """The model's kind and sizes, and the settings that it was trained with."""
         return self._scorer.info()
 
+    def match_case(self, word: str) -> str:
+        """`word` in the letter case that nearly all of the model's words have, unless it is known as it is.
+        Speech recognisers often write capitals, which a lower-case model would find unknown."""
+        return word if word in self else self._fold(word)
+
+    @cached_property
+    def _fold(self) -> Callable[[str], str]:
+        lower = sum(map(str.islower, self.vocabulary))
+        upper = sum(map(str.isupper, self.vocabulary))
+        mixed = sum(map(str.istitle, self.vocabulary))
+        if max(lower, upper) < 0.9 * (lower + upper + mixed):
+            return str
+        return str.lower if lower > upper else str.upper
+
     def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
         """The log10 probability. Without `bos`, the words before the sentence are taken to be average
         ones. Without `eos`, `</s>` is scored only where it is written."""
-        return self._scorer.score(line(sentence, strip=eos), bos, eos)
+        return self._scorer.score(line(sentence, strip=eos), bool(bos), bool(eos))
 
     def full_scores(
         self, sentence: Sentence, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
         """For each token: its log10 probability, its n-gram's length, and whether it is unknown.
         Nothing backs off, so the length grows to `order` and stays there."""
-        scores = self._scorer.token_scores(line(sentence, strip=eos), bos, eos)
+        scores = self._scorer.token_scores(line(sentence, strip=eos), bool(bos), bool(eos))
         return ((log10, min(at, self.order), oov) for at, (log10, oov) in enumerate(scores, 1 + bos))
 
     def perplexity(self, sentence: Sentence) -> float:
@@ -164,7 +178,7 @@ class Model(Stepper):
         """`score` for each sentence, but faster. The iterable is read a batch at a time."""
         if isinstance(sentences, str | bytes | os.PathLike):
             raise TypeError("score_batch takes an iterable of sentences, such as a list or an open file")
-        return self._scorer.score_batch(sentences, bos, eos)
+        return self._scorer.score_batch(sentences, bool(bos), bool(eos))
 
     def evaluate(
         self,

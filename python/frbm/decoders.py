@@ -24,7 +24,7 @@ class Pyctcdecode(AbstractLanguageModel):
     """A word model as the `language_model` of `pyctcdecode.BeamSearchDecoderCTC`.
 
     A word adds `alpha` times its natural log probability, and `beta`. With `score_boundary`, an
-    utterance is a whole sentence.
+    utterance is a whole sentence. Words are put in the model's letter case, if it has just one.
 
     `unk_score_offset` is added to an unknown word's log10 probability, and to the score of an
     unfinished word that begins no known one. By default it is pyctcdecode's, except that a finished
@@ -39,15 +39,15 @@ class Pyctcdecode(AbstractLanguageModel):
         unk_score_offset: float | None = None,
         score_boundary: bool = True,
     ) -> None:
-        info = model.info()
-        if info["kind"] == "char-rbm":
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a frbm.Model, not a {type(model).__name__}")
+        if model.info()["kind"] == "char-rbm":
             raise ValueError("pyctcdecode scores whole words, so it needs a word model")
         self.model = model
         self.alpha = alpha
         self.beta = beta
         self.unk_score_offset = unk_score_offset
         self.score_boundary = score_boundary
-        self._is_lowercase = bool(info["text"]["lowercase"])
         self._sorted_words = sorted(model.vocabulary)
         # The first state fills the fitted normaliser's tables, which forked workers then share.
         self.get_start_state()
@@ -69,6 +69,7 @@ class Pyctcdecode(AbstractLanguageModel):
 
     def score(self, prev_state: State, word: str, is_last_word: bool = False) -> tuple[float, State]:
         """What `word` adds to a beam's score, and the state after it, which is before any `</s>`."""
+        word = self.model.match_case(word)
         log10, state = self.model.advance(prev_state, word)
         # After a final space the decoder ends the utterance with an empty word.
         bonus = self.beta if word else 0.0
@@ -91,7 +92,6 @@ class Pyctcdecode(AbstractLanguageModel):
         return 0.0 if self.model.unknown == "spelling" else DEFAULT_UNK_LOGP_OFFSET
 
     def _begins_known_word(self, beginning: str) -> bool:
-        if self._is_lowercase:
-            beginning = beginning.lower()
+        beginning = self.model._fold(beginning)
         at = bisect_left(self._sorted_words, beginning)
         return at < len(self._sorted_words) and self._sorted_words[at].startswith(beginning)

@@ -37,6 +37,12 @@ def test_the_model_corrects_what_was_heard(model: frbm.Model, fitted: frbm.Model
         assert decoder_of(model).decode(logits) == decoder_of(fitted).decode(logits) == "the cat sat"
 
 
+def test_labels_in_capitals_meet_a_lower_case_model(fitted: frbm.Model) -> None:
+    capitals = Alphabet.build_alphabet([label.upper() for label in LABELS])
+    decoder = BeamSearchDecoderCTC(capitals, Pyctcdecode(fitted))
+    assert decoder.decode(heard("thy cat sad", "the cat sat")) == "THE CAT SAT"
+
+
 @pytest.mark.parametrize("text", ["the cat sat", "the cat sat ", "the cat s"])
 def test_a_beam_gains_the_sentences_weighted_score(text: str, fitted: frbm.Model) -> None:
     decoder = decoder_of(fitted, alpha=0.7, beta=2.0)

@@ -152,3 +152,7 @@ def test_errors(model: frbm.Model, data: Path) -> None:
 def test_scoring_does_not_import_numpy(model: frbm.Model, data: Path) -> None:
     code = "import sys, frbm; frbm.Model('model.safetensors').score('a'); assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code + "; frbm.kernels.project"], cwd=data, check=True)
+
+
+def test_a_byte_order_mark_and_numbers_for_flags_change_no_score(model: frbm.Model) -> None:
+    assert model.score_batch(["\ufeffthe cat"], 1, 0)[0] == model.score("the cat", eos=False)

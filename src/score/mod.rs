@@ -167,7 +167,7 @@ impl Scorer {
         let model = &self.model;
         if normalizer == Normalizer::Fitted {
             require!(model.shape.kind.has_embeddings(), "only word models have a fitted normaliser");
-            let advice = "add one with `frbm fit-normalizer`";
+            let advice = "add one with `frbm fit-normalizer`, or `fit_normalizer` in Rust and Python";
             require!(
                 model.fits.normalizer.is_some(),
                 "the model has no fitted normaliser, or a damaged one; {advice}"

@@ -11,7 +11,11 @@ use std::{
 };
 
 use super::{Engine, History, Scorer, engine::check_finite, start};
-use crate::{Result, error::require, text::END};
+use crate::{
+    Result,
+    error::require,
+    text::{END, START},
+};
 
 /// All that a scorer remembers of the words so far.
 ///
@@ -73,12 +77,16 @@ impl Scorer {
     pub fn start(&self, bos: bool) -> Result<State> {
         Engine::check(self.model.shape)?;
         self.refuse_cache()?;
-        let history = History::new(&self.model, bos);
-        start::prepare_stand_ins(&self.engine, &self.model, &history.context);
+        let position = self.start_position(bos);
+        start::prepare_stand_ins(&self.engine, &self.model, &position.history.context);
+        if !bos {
+            // A written `<s>` may follow.
+            start::prepare_stand_ins(&self.engine, &self.model, &History::new(&self.model, true).context);
+        }
         if let Some(fitted) = &self.fitted {
             fitted.fill_commonest(&self.engine, &self.model);
         }
-        Ok(self.close(&Position { history, ngram_history: self.ngram_start(bos) }))
+        Ok(self.close(&position))
     }
 
     /// The log10 probability of `word` after `state`, and the state after it. Over a sentence and then
@@ -104,6 +112,7 @@ impl Scorer {
         for &(state, word) in steps {
             let mut position = Position::default();
             self.open(state, &mut position)?;
+            let word = self.past_written_start(word, &mut position);
             walks.push(Walk { position, tokens: self.tokens_of(word)?, log10: 0.0 });
         }
 
@@ -131,6 +140,7 @@ impl Scorer {
         };
         POSITION.with_borrow_mut(|position| {
             self.open(state, position)?;
+            let word = self.past_written_start(word, position);
             let mut step = |token: &str, id: u32| {
                 let score =
                     fitted.score_next(&self.engine, &self.model, self.owner, &mut position.history, id);
@@ -145,6 +155,26 @@ impl Scorer {
             };
             Ok((total, self.close(position)))
         })
+    }
+
+    /// Does what a written `<s>` does in a line: it starts a sentence, and ends any that is open. Returns the
+    /// word that is left to score.
+    fn past_written_start<'a>(&self, word: Word<'a>, position: &mut Position) -> Word<'a> {
+        let vocabulary = &self.model.vocabulary;
+        if word != Word::Text(START) || vocabulary.has_characters() {
+            return word;
+        }
+        let last = position.history.context[self.model.shape.context - 1];
+        if last == History::padding(&self.model, false) {
+            *position = self.start_position(true);
+        } else if last != vocabulary.start() && Some(last) != vocabulary.end() {
+            return Word::Text(END);
+        }
+        Word::Text("")
+    }
+
+    fn start_position(&self, bos: bool) -> Position {
+        Position { history: History::new(&self.model, bos), ngram_history: self.ngram_start(bos) }
     }
 
     /// The token and its id, if `word` is in the vocabulary as it stands.

@@ -72,6 +72,8 @@ impl Part for Lines<'_> {
     fn read(&self, reader: &mut PieceReader<'_>) -> Result<()> {
         let model = &self.scorer.model;
         for line in self.lines {
+            // A caller that reads a file by itself may have left its byte-order mark in.
+            let line = line.trim_start_matches('\u{feff}');
             let sentence_start = self.boundaries.bos || model.text.opens_sentence(line);
             reader.start_line(
                 sentence_start,

@@ -42,9 +42,14 @@ fn after(scorer: &Scorer, bos: bool, words: &str) -> (f64, State) {
 #[test]
 fn a_chain_of_words_gives_exactly_the_sentences_score() {
     for scorer in scorers() {
-        for (line, bos) in
-            [("a b c a", true), ("b x unseen <unk> e\u{301} a", true), ("c a", false), ("a </s> b", true)]
-        {
+        for (line, bos) in [
+            ("a b c a", true),
+            ("b x unseen <unk> e\u{301} a", true),
+            ("c a", false),
+            ("<s> c <s> a", false),
+            ("<s> b", true),
+            ("a </s> b", true),
+        ] {
             let expected = scorer.score_batch(&[line], Boundaries { bos, eos: true }).unwrap()[0].log10;
             assert_eq!(
                 after(&scorer, bos, &format!("{line} </s>")).0,
