@@ -28,14 +28,14 @@ struct Entry<'a> {
 }
 
 /// Reads the lines of one list.
-struct Parser {
+struct Parser<'m> {
     format: Option<NbestFormat>,
     /// Set if no format was given, so that each line must bear Kaldi's out.
-    guess: Option<kaldi::Guess>,
+    guess: Option<kaldi::Guess<'m>>,
     has_records: bool,
 }
 
-impl Parser {
+impl Parser<'_> {
     fn parse<'a>(&mut self, line: &'a str, batch: &[String]) -> Result<Entry<'a>, String> {
         let line = line.trim();
         let apparent = if line.contains(moses::SEPARATOR) { NbestFormat::Moses } else { NbestFormat::Kaldi };
@@ -71,7 +71,7 @@ impl Scorer {
         let mut list = list.into_nbest_list();
         list.look_ahead()?;
         let has_records = list.has_records();
-        let guess = format.is_none().then(|| kaldi::Guess::new(has_records));
+        let guess = format.is_none().then(|| kaldi::Guess::new(&self.model, has_records));
         let mut parser = Parser { format, guess, has_records };
         list.for_batches(|first, batch| {
             let lines = (first..).zip(batch).filter(|(_, line)| !line.trim().is_empty());

@@ -1,7 +1,7 @@
 //! Kaldi's lines, `utterance-id words…`, and the other lists that would pass for them.
 
 use super::Entry;
-use crate::{error::excerpt, text::is_number};
+use crate::{Model, error::excerpt, text::is_number};
 
 /// A heading may come first, so more than one line is looked at. Later on, a number is just a word.
 const LINES_JUDGED: usize = 3;
@@ -17,15 +17,16 @@ pub(super) fn parse(line: &str) -> Entry<'_> {
 }
 
 /// Any line at all parses as Kaldi's, so this refuses a list that is plainly something else.
-pub(super) struct Guess {
+pub(super) struct Guess<'m> {
+    model: &'m Model,
     has_records: bool,
     /// Those of the first lines.
     ids: Vec<String>,
 }
 
-impl Guess {
-    pub(super) fn new(has_records: bool) -> Self {
-        Self { has_records, ids: Vec::new() }
+impl<'m> Guess<'m> {
+    pub(super) fn new(model: &'m Model, has_records: bool) -> Self {
+        Self { model, has_records, ids: Vec::new() }
     }
 
     /// Takes the list's next line, which is one of `batch`.
@@ -54,7 +55,9 @@ impl Guess {
         }
         // A tab sets an id apart, as it does a record's.
         let is_word = id.chars().all(char::is_alphabetic) && line[id.len()..].starts_with(' ');
-        if is_word && (self.has_records || self.ids.iter().any(|earlier| earlier == id)) {
+        let is_known = self.model.shape.kind.has_embeddings() && self.model.knows(id);
+        let is_repeat = is_known && self.ids.iter().any(|earlier| earlier == id);
+        if is_word && (self.has_records || is_repeat) {
             let is_in_log = batch.iter().any(|line| is_fairseq(line));
             return Some(if is_in_log {
                 FAIRSEQ
