@@ -47,6 +47,8 @@ pub(crate) struct Axis {
     pub label: String,
     /// A linear axis takes in zero.
     pub logarithmic: bool,
+    /// A linear axis reaches at least this high.
+    pub least_top: f64,
     /// If any, the names of the places 0, 1, 2 and so on.
     pub categories: Vec<String>,
 }
@@ -97,7 +99,7 @@ pub fn training_run(curve: &[CurvePoint]) -> Figure {
         CURVE_TITLE,
         Axis::new("perplexity", true),
         &[
-            ("validation", |point| point.validation_perplexity),
+            ("validation + spelling", |point| point.validation_perplexity),
             ("training, exp(loss)", |point| point.diagnostics.training_loss.map(f64::exp)),
         ],
     );
@@ -109,17 +111,13 @@ pub fn training_run(curve: &[CurvePoint]) -> Figure {
     add(
         "Free-energy gap",
         Axis::new("nats a token", false),
-        &[("chain less data", |point| point.diagnostics.free_energy_gap)],
+        &[("samples minus data", |point| point.diagnostics.free_energy_gap)],
     );
-    add("Learning rate", Axis::new("rate", false), &[("last step", |point| Some(point.learning_rate))]);
-    add(
-        "Stuck hidden units",
-        Axis::new("share of the units", false),
-        &[
-            ("dead", |point| point.diagnostics.dead_units),
-            ("saturated", |point| point.diagnostics.saturated_units),
-        ],
-    );
+    add("Learning rate", Axis::new("rate", false), &[("learning rate", |point| Some(point.learning_rate))]);
+    // A few stuck units are no cause for alarm, and must not fill the chart.
+    let share = Axis { least_top: 0.05, ..Axis::new("share of the units", false) };
+    add("Dead hidden units", share.clone(), &[("dead", |point| point.diagnostics.dead_units)]);
+    add("Saturated hidden units", share, &[("saturated", |point| point.diagnostics.saturated_units)]);
     Figure(charts)
 }
 
@@ -130,7 +128,7 @@ pub fn is_learning_curve(svg: &str) -> bool {
 
 impl Axis {
     pub(crate) fn new(label: &str, logarithmic: bool) -> Self {
-        Self { label: label.into(), logarithmic, categories: Vec::new() }
+        Self { label: label.into(), logarithmic, least_top: 0.0, categories: Vec::new() }
     }
 
     fn place(&self, value: f64) -> f64 {
@@ -142,7 +140,7 @@ impl Axis {
         let low = places.clone().reduce(f64::min).unwrap_or(0.0);
         let high = places.reduce(f64::max).unwrap_or(1.0);
         let low = if self.logarithmic { low - 0.05 * (high - low) - 0.002 } else { (1.05 * low).min(0.0) };
-        let high = if self.logarithmic { high } else { high.max(0.0) };
+        let high = if self.logarithmic { high } else { high.max(self.least_top) };
         let range = low..high + 0.05 * (high - low) + 0.002;
         let values =
             if self.logarithmic { 10f64.powf(range.start)..10f64.powf(range.end) } else { range.clone() };
