@@ -48,7 +48,7 @@ impl Growth {
     #[rustfmt::skip]
     fn of(kind: Kind) -> Self {
         match kind {
-            Kind::Frbm     => Self { added_context: 5, added_dropout: 0.2, hidden: 2.0,  candidates: 3.0, epochs: 3.0,  decay: 0.95 },
+            Kind::Frbm     => Self { added_context: 5, added_dropout: 0.1, hidden: 2.0,  candidates: 3.0, epochs: 3.0,  decay: 0.95 },
             Kind::Temporal => Self { added_context: 0, added_dropout: 0.3, hidden: 1.75, candidates: 1.5, epochs: 3.25, decay: 0.85 },
             Kind::Lbl      => Self { added_context: 3, added_dropout: 0.1, hidden: 1.0,  candidates: 2.0, epochs: 2.0,  decay: 1.3 },
             Kind::CharRbm  => Self { added_context: 1, added_dropout: 0.0, hidden: 1.5,  candidates: 2.0, epochs: 2.0,  decay: 1.3 },
@@ -290,6 +290,14 @@ impl Recipe {
         let usual = self.features.max(MANY_FEATURES);
         if shape.kind.has_embeddings() && shape.features > usual {
             self.settings.learning_rate *= usual as f64 / shape.features as f64;
+        }
+        // Many features and a long context already take the rate as high as it can go.
+        if shape.kind.has_hidden_units()
+            && shape.kind.has_embeddings()
+            && self.features > MANY_FEATURES
+            && shape.hidden > self.hidden
+        {
+            self.settings.learning_rate *= self.hidden as f64 / shape.hidden as f64;
         }
     }
 
