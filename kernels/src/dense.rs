@@ -1,5 +1,7 @@
 //! A safe call into `matrixmultiply`.
 
+use crate::meter::span;
+
 /// `out = left · right` for row-major slices, where `left` is `rows` × `depth` and `right` is `depth` ×
 /// `cols`. An operand that is flagged as transposed is stored the other way round.
 ///
@@ -13,6 +15,8 @@ pub fn dense_product(
 ) {
     let sizes = [rows.checked_mul(depth), depth.checked_mul(cols), rows.checked_mul(cols)];
     assert_eq!([left.0.len(), right.0.len(), out.len()].map(Some), sizes, "the shapes do not multiply");
+    let bytes = 4 * (left.0.len() + right.0.len() + out.len());
+    span!("dense_product", MultiplyAdd: rows * depth * cols, bytes: bytes);
     let strides = |transposed: bool, rows: usize, cols: usize| {
         if transposed { (1, rows as isize) } else { (cols as isize, 1) }
     };

@@ -8,6 +8,7 @@ use std::ops::Range;
 use crate::{
     Isa, MatMut, MatRef,
     isa::dispatch,
+    meter::span,
     simd::{IntVector, MAX_LANES, Vector},
     tile::for_vectors,
 };
@@ -56,6 +57,7 @@ impl FixedSum {
     #[must_use]
     pub fn add(&mut self, isa: Isa, format: FixedPoint, first_row: usize, term: MatRef<'_>) -> bool {
         assert_eq!(term.cols(), self.cols, "the lengths differ");
+        span!("FixedSum::add", MultiplyAdd: 2 * term.rows() * self.cols, bytes: 8 * term.rows() * self.cols);
         let stride = self.stride();
         let started = &mut self.started[first_row..][..term.rows()];
         let sums: &mut [i32] = bytemuck::must_cast_slice_mut(&mut self.lines);
@@ -87,6 +89,8 @@ impl FixedSum {
             sums.iter().all(|sum| cols.end <= sum.cols && rows.end <= sum.started.len()),
             "no such block"
         );
+        let cells = rows.len() * cols.len();
+        span!("FixedSum::total", MultiplyAdd: cells, bytes: 8 * cells);
         dispatch!(isa, V => for row in rows.clone() {
             total_row::<V>(sums, format, row, cols.start, out.row(row - rows.start));
         })

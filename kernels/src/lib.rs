@@ -40,6 +40,8 @@ mod isa;
 mod log_sum_exp;
 pub mod math;
 mod matrix;
+#[cfg(feature = "meter")]
+pub mod meter;
 mod multiply;
 mod noise;
 mod optimizer;
@@ -52,6 +54,17 @@ mod simd;
 mod sparse_softmax;
 mod tabulated;
 mod tile;
+
+/// Without the feature, a kernel's span is only checked by the compiler.
+#[cfg(not(feature = "meter"))]
+mod meter {
+    macro_rules! span {
+        ($name:literal, $operation:ident: $count:expr, bytes: $bytes:expr) => {
+            let _ = || -> [usize; 2] { [$count, $bytes] };
+        };
+    }
+    pub(crate) use span;
+}
 
 pub use bytes::{
     ByteAffine, ByteColumns, ByteFractions, ByteLeft, ByteRows, PackedBytes, multiply_add_bytes,

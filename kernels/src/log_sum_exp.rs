@@ -4,6 +4,7 @@ use crate::{
     Isa, MatRef,
     isa::dispatch,
     math::{exp_bounded, ln_lanes},
+    meter::span,
     simd::{MAX_LANES, Vector},
     tile::{blocks, for_vectors, load_vectors},
 };
@@ -37,6 +38,7 @@ impl LogSum {
 
     /// Takes in more scores.
     pub fn add(&mut self, isa: Isa, scores: &[f32]) {
+        span!("LogSum::add", Exp: scores.len(), bytes: 4 * scores.len());
         dispatch!(isa, V => for block in scores.chunks(BLOCK) {
             self.raise(largest::<V>(block));
             self.sum += if self.max.is_finite() {
@@ -85,6 +87,7 @@ pub fn log_sum_exp(isa: Isa, scores: &[f32]) -> f32 {
 /// It sums in `f32`, and gives NaN unless a row's largest score is finite.
 pub fn log_sum_exp_rows(isa: Isa, scores: MatRef<'_>, out: &mut [f32]) {
     assert_eq!(scores.rows(), out.len(), "the lengths differ");
+    span!("log_sum_exp_rows", Exp: out.len() * scores.cols(), bytes: 4 * out.len() * scores.cols());
     dispatch!(isa, V => for rows in blocks(scores.rows(), V::LANES) {
         // A row for each lane, so that one log serves them all.
         let mut maxima = [0.0; MAX_LANES];
@@ -102,6 +105,7 @@ pub fn log_sum_exp_rows(isa: Isa, scores: MatRef<'_>, out: &mut [f32]) {
 /// Turns scores into probabilities, and returns their log-sum-exp. Probabilities under 1e-25 become
 /// zero. All are NaN unless the log-sum-exp is finite.
 pub fn softmax(isa: Isa, scores: &mut [f32]) -> f64 {
+    span!("softmax", Exp: scores.len(), bytes: 4 * scores.len());
     let total = LogSum::of(isa, scores);
     if total.is_distribution() {
         dispatch!(isa, V => normalize::<V>(scores, total));
@@ -114,6 +118,7 @@ pub fn softmax(isa: Isa, scores: &mut [f32]) -> f64 {
 /// The index that `uniform`, in [0, 1), selects from softmax(`scores`). `None` unless the log-sum-exp
 /// is finite.
 pub fn draw(isa: Isa, scores: &[f32], uniform: f64) -> Option<usize> {
+    span!("draw", Exp: scores.len(), bytes: 4 * scores.len());
     draw_given(isa, scores, LogSum::of(isa, scores), uniform)
 }
 

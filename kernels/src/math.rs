@@ -8,6 +8,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, SQRT_2};
 use crate::{
     Isa,
     isa::dispatch,
+    meter::span,
     simd::{IntVector, Vector},
     tile::for_vectors,
 };
@@ -29,21 +30,25 @@ macro_rules! in_place {
 
 /// eˣ, within 2 ULP.
 pub fn exp(isa: Isa, values: &mut [f32]) {
+    span!("math::exp", Exp: values.len(), bytes: 4 * values.len());
     in_place!(isa, values, exp_lanes)
 }
 
 /// ln x, within 2 ULP.
 pub fn ln(isa: Isa, values: &mut [f32]) {
+    span!("math::ln", MultiplyAdd: 12 * values.len(), bytes: 4 * values.len());
     in_place!(isa, values, ln_lanes)
 }
 
 /// 1 / (1 + e⁻ˣ), within 3 ULP.
 pub fn sigmoid(isa: Isa, values: &mut [f32]) {
+    span!("math::sigmoid", Exp: values.len(), bytes: 4 * values.len());
     in_place!(isa, values, sigmoid_lanes)
 }
 
 /// ln(1 + eˣ), within 4 ULP.
 pub fn softplus(isa: Isa, values: &mut [f32]) {
+    span!("math::softplus", Exp: values.len(), bytes: 4 * values.len());
     in_place!(isa, values, softplus_lanes)
 }
 

@@ -8,6 +8,7 @@ use crate::{
     Isa, MatMut, MatRef, Operand, Packed,
     element::{Float, accumulate},
     isa::dispatch,
+    meter::span,
     pack::{pack_panel, panel_width},
     simd::{MAX_LANES, Vector},
     tile::{Tile, blocks, cover, load_row, store_row},
@@ -66,6 +67,8 @@ fn multiply_blocks(isa: Isa, left: Operand<'_>, right: Right<'_>, mut out: MatMu
         Right::Plain(operand) => operand.shape(),
     };
     assert_eq!((out.rows(), (depth, out.cols())), (rows, right_shape), "the shapes do not multiply");
+    let cols = out.cols();
+    span!("multiply", MultiplyAdd: rows * depth * cols, bytes: 4 * ((rows + cols) * depth + rows * cols));
     if depth == 0 {
         return if !add {
             out.fill(0.0)

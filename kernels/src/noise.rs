@@ -6,6 +6,7 @@
 use crate::{
     Isa, MatMut, Rng,
     isa::dispatch,
+    meter::span,
     simd::{IntVector, MAX_LANES, Vector},
     tile::for_vectors,
 };
@@ -44,6 +45,7 @@ impl<V: Vector> Noise<V> {
 /// Sets each of `out` to one with its probability, to a resolution of 2⁻²⁴, and otherwise to zero.
 pub fn bernoulli(isa: Isa, probabilities: &[f32], rng: &mut impl Rng, out: &mut [f32]) {
     assert_eq!(probabilities.len(), out.len(), "the lengths differ");
+    span!("bernoulli", MultiplyAdd: 3 * out.len(), bytes: 8 * out.len());
     dispatch!(isa, V => {
         let mut noise = Noise::<V>::new(rng);
         for_vectors!(V, lanes in out.len() => {
@@ -63,6 +65,8 @@ pub fn dropout(isa: Isa, values: &mut [f32], rate: f32, rng: &mut impl Rng) {
 /// [`dropout`] on a whole matrix.
 pub fn dropout_rows(isa: Isa, mut values: MatMut<'_>, rate: f32, rng: &mut impl Rng) {
     assert!((0.0..1.0).contains(&rate), "the rate must be at least 0 and below 1");
+    let cells = values.rows() * values.cols();
+    span!("dropout", MultiplyAdd: 3 * cells, bytes: 4 * cells);
     dispatch!(isa, V => {
         let mut noise = Noise::<V>::new(rng);
         let threshold = V::splat(rate * OUTCOMES);

@@ -1,6 +1,6 @@
 //! Gradient ascent on one row of parameters. Each step clears the gradient while it is in a register.
 
-use crate::{Isa, isa::dispatch, simd::Vector, tile::for_vectors};
+use crate::{Isa, isa::dispatch, meter::span, simd::Vector, tile::for_vectors};
 
 /// State that decays below this becomes zero, long before it or its square could be denormal.
 const NEGLIGIBLE: f32 = 1e-18;
@@ -31,6 +31,7 @@ impl AdamStep {
         second: &mut [f32],
     ) {
         assert_eq!([gradient.len(), first.len(), second.len()], [values.len(); 3], "the lengths differ");
+        span!("AdamStep::apply", Divide: 2 * values.len(), bytes: 16 * values.len());
         dispatch!(isa, V => self.lanes::<V>(values, gradient, first, second))
     }
 
@@ -67,6 +68,7 @@ impl MomentumStep {
     /// Updates the parameters and the velocity, and zeroes the gradient.
     pub fn apply(self, isa: Isa, values: &mut [f32], gradient: &mut [f32], velocity: &mut [f32]) {
         assert_eq!([gradient.len(), velocity.len()], [values.len(); 2], "the lengths differ");
+        span!("MomentumStep::apply", MultiplyAdd: 3 * values.len(), bytes: 12 * values.len());
         dispatch!(isa, V => self.lanes::<V>(values, gradient, velocity))
     }
 

@@ -7,6 +7,7 @@ use crate::{
     Isa, MatRef, Operand,
     isa::dispatch,
     matrix::Aligned,
+    meter::span,
     simd::{MAX_LANES, Vector},
     tile::blocks,
 };
@@ -50,7 +51,11 @@ impl Packed {
         panels.zip(blocks(cols, width)).flat_map(move |(panel, cols)| {
             panel.chunks_mut(JOB_ROWS * width).zip(blocks(rows, JOB_ROWS)).map(move |(out, rows)| {
                 let block = source.block(rows, cols.clone());
-                move || pack_panel(isa, block, out)
+                move || {
+                    let bytes = 8 * block.stored.rows() * block.stored.cols();
+                    span!("Packed::set", MultiplyAdd: 0, bytes: bytes);
+                    pack_panel(isa, block, out)
+                }
             })
         })
     }

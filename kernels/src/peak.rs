@@ -8,23 +8,26 @@ use crate::{
     Isa,
     element::{ByteElement, Ints},
     isa::{dispatch, dispatch_bytes},
+    math::exp_bounded,
     simd::{IntVector, Vector},
     tile::load_vectors,
 };
 
-/// Independent chains: enough to hide any latency, few enough for 16 registers.
-const CHAINS: usize = 12;
+/// Independent chains: as many as 16 registers hold beside two constants. That hides any latency.
+const CHAINS: usize = 14;
 
-/// Runs `$step` on every chain `$rounds` times. Opaque constants keep the compiler from folding it.
+/// Steps the chains `$rounds` times, the even ones by `$even` and the odd ones by `$odd`. Opaque constants
+/// keep the compiler from folding the steps.
 macro_rules! chains {
-    ($isa:ident, $rounds:ident, |$x:ident, $a:ident, $b:ident| $step:expr) => {{
+    ($isa:ident, $rounds:ident, |$x:ident, $one:ident, $zero:ident| $even:expr, $odd:expr) => {{
         #[inline(always)]
         fn run<V: Vector>(rounds: usize) -> usize {
-            let ([$a, $b], opaque) = black_box(([V::splat(0.5), V::splat(0.25)], [V::splat(0.5); CHAINS]));
-            let mut chains = opaque;
+            let [$one, $zero] = black_box([V::splat(1.0), V::zero()]);
+            let mut chains = black_box([V::splat(0.5); CHAINS]);
             for _ in 0..rounds {
-                for $x in &mut chains {
-                    *$x = $step;
+                for chain in 0..CHAINS {
+                    let $x = chains[chain];
+                    chains[chain] = if chain % 2 == 0 { $even } else { $odd };
                 }
             }
             black_box(chains);
@@ -32,16 +35,43 @@ macro_rules! chains {
         }
         dispatch!($isa, V => run::<V>($rounds))
     }};
+    ($isa:ident, $rounds:ident, |$x:ident, $one:ident, $zero:ident| $step:expr) => {
+        chains!($isa, $rounds, |$x, $one, $zero| $step, $step)
+    };
 }
 
 /// Multiply-adds, fused where the level can.
 pub fn multiply_adds(isa: Isa, rounds: usize) -> usize {
-    chains!(isa, rounds, |x, a, b| x.mul_add(a, b))
+    chains!(isa, rounds, |x, one, zero| x.mul_add(one, zero))
 }
 
 /// Pairs of an add and a separate multiply, which some cores run on different pipes.
 pub fn adds_and_multiplies(isa: Isa, rounds: usize) -> usize {
-    chains!(isa, rounds, |x, a, b| (*x + a) * b)
+    // In one chain, each value would lose a cycle on its way from one kind of pipe to the other.
+    chains!(isa, rounds, |x, one, zero| x + zero, x * one) / 2
+}
+
+/// Divisions.
+pub fn divisions(isa: Isa, rounds: usize) -> usize {
+    chains!(isa, rounds, |x, one, _zero| one / x)
+}
+
+/// Exps, as the kernels take them.
+pub fn exps(isa: Isa, rounds: usize) -> usize {
+    #[inline(always)]
+    fn run<V: Vector>(rounds: usize) -> usize {
+        // An exp needs too many registers for chains, so its inputs and results stay in L1.
+        let mut inputs = [V::splat(-0.5); CHAINS];
+        let mut results = inputs;
+        for _ in 0..rounds {
+            for (result, input) in results.iter_mut().zip(black_box(&mut inputs)) {
+                *result = exp_bounded(*input);
+            }
+            black_box(&mut results);
+        }
+        rounds * CHAINS * V::LANES
+    }
+    dispatch!(isa, V => run::<V>(rounds))
 }
 
 /// Multiply-adds of bytes, by the dot-product instruction if `isa` has one.
@@ -62,22 +92,34 @@ pub fn byte_multiply_adds(isa: Isa, rounds: usize) -> usize {
     dispatch_bytes!(isa, B => run::<B>(rounds))
 }
 
-/// Reads `values`, and returns the bytes read.
+/// Reads `values` from front to back, and returns the bytes read.
 pub fn read(isa: Isa, values: &[f32]) -> usize {
-    dispatch!(isa, V => read_lanes::<V>(values))
+    dispatch!(isa, V => read_parts::<V, 1>(values))
+}
+
+/// [`read`], but of four quarters side by side. That keeps more loads from far memory under way.
+pub fn read_side_by_side(isa: Isa, values: &[f32]) -> usize {
+    dispatch!(isa, V => read_parts::<V, 4>(values))
 }
 
 #[inline(always)]
-fn read_lanes<V: Vector>(values: &[f32]) -> usize {
-    let mut seen = [V::Ints::splat(0); 8];
-    let blocks = values.chunks_exact(8 * V::LANES);
-    let bytes = size_of_val(values) - size_of_val(blocks.remainder());
-    for block in blocks {
-        let block: [V; 8] = load_vectors(block);
-        for v in 0..8 {
-            seen[v] = seen[v] | block[v].to_bits();
+fn read_parts<V: Vector, const PARTS: usize>(values: &[f32]) -> usize {
+    const VECTORS: usize = 8;
+    let block_len = VECTORS * V::LANES;
+    let blocks_a_part = values.len() / (PARTS * block_len);
+    let mut parts: [&[f32]; PARTS] = [&[]; PARTS];
+    for part in 0..PARTS {
+        parts[part] = &values[part * blocks_a_part * block_len..][..blocks_a_part * block_len];
+    }
+    let mut seen = [V::Ints::splat(0); VECTORS];
+    for block in 0..blocks_a_part {
+        for part in parts {
+            let block: [V; VECTORS] = load_vectors(&part[block * block_len..]);
+            for v in 0..VECTORS {
+                seen[v] = seen[v] | block[v].to_bits();
+            }
         }
     }
     black_box(seen);
-    bytes
+    PARTS * blocks_a_part * block_len * size_of::<f32>()
 }

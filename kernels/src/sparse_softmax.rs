@@ -11,6 +11,7 @@ use crate::{
     Isa,
     isa::dispatch,
     log_sum_exp::{largest, shifted_exp},
+    meter::span,
     simd::{IntVector, MAX_LANES, Vector},
     tile::for_vectors,
 };
@@ -44,6 +45,7 @@ pub fn sparse_softmax(
     assert!(floor > 0.0 && floor <= 1.0, "the floor must be above 0 and at most 1");
     assert!(left_out.is_none_or(|index| index < scores.len()), "no such score");
     assert!(u32::try_from(scores.len()).is_ok(), "there are too many scores");
+    span!("sparse_softmax", Exp: scores.len(), bytes: 4 * scores.len());
     kept.clear();
     dispatch!(isa, V => {
         let max = largest::<V>(scores);

@@ -3,7 +3,7 @@
 //! A probability is never negative, so it needs no offset, and gets all seven bits for its size.
 
 use super::{ByteRows, PackedBytes, multiply_add_bytes, round::UNSIGNED_LEFT};
-use crate::{Isa, MatMut, MatRef, dot};
+use crate::{Isa, MatMut, MatRef, dot, meter::span};
 
 /// Rows of values that are not negative, each rounded to 7 bits. A row's step is its largest value over 127 if
 /// most are small, and at worst over 19.
@@ -48,6 +48,9 @@ impl ByteAffine {
     /// depend on the others.
     pub fn apply(&self, isa: Isa, ByteFractions(inputs): &ByteFractions, mut out: MatMut<'_>) {
         assert_eq!(out.cols(), self.biases.len(), "the shapes do not multiply");
+        let cells = out.rows() * out.cols();
+        let bytes = (out.rows() + out.cols()) * inputs.depth + 4 * cells;
+        span!("ByteAffine::apply", ByteMultiplyAdd: cells * inputs.depth, bytes: bytes);
         (0..out.rows()).for_each(|row| out.row(row).copy_from_slice(&self.biases));
         multiply_add_bytes(isa, inputs, &self.weights, out);
     }

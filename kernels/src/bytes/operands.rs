@@ -8,6 +8,7 @@ use crate::{
     Isa, MatRef, Operand,
     element::Quad,
     isa::dispatch,
+    meter::span,
     simd::{MAX_LANES, Vector},
     tile::blocks,
 };
@@ -28,6 +29,8 @@ impl ByteRows {
     }
 
     pub(super) fn set_within(&mut self, isa: Isa, source: MatRef<'_>, budget: Budget) {
+        let cells = source.rows() * source.cols();
+        span!("ByteRows::set", MultiplyAdd: 2 * cells, bytes: 5 * cells);
         self.depth = source.cols();
         self.scales.resize(source.rows(), 0.0);
         let len = source.rows() * padded_quads(self.depth);
@@ -75,6 +78,8 @@ pub struct ByteColumns(pub(super) Panels);
 impl ByteColumns {
     /// Rounds `source`, whose rows may be gathered.
     pub fn set(&mut self, isa: Isa, source: MatRef<'_>) {
+        let cells = source.rows() * source.cols();
+        span!("ByteColumns::set", MultiplyAdd: 2 * cells, bytes: 5 * cells);
         for (panel, cols) in self.0.reshape(source.rows(), source.cols()) {
             panel.set_columns(isa, source.slice_cols(cols), LEFT);
         }
@@ -101,6 +106,8 @@ impl PackedBytes {
         self.0.reshape(depth, cols).map(move |(panel, cols)| {
             let block = source.block(0..depth, cols).stored;
             move || {
+                let cells = block.rows() * block.cols();
+                span!("PackedBytes::set", MultiplyAdd: 2 * cells, bytes: 5 * cells);
                 if source.transposed {
                     panel.reshape(depth);
                     dispatch!(isa, V => for column in 0..block.rows() {

@@ -10,6 +10,7 @@ use crate::{
     Isa, MatMut,
     element::ByteElement,
     isa::dispatch_bytes,
+    meter::span,
     simd::Vector,
     tile::{Tile, blocks, cover, load_row, load_vectors, store_row},
 };
@@ -89,6 +90,8 @@ fn multiply_blocks(isa: Isa, left: ByteLeft<'_>, right: &PackedBytes, mut out: M
         "the shapes do not multiply"
     );
     assert!(depth <= DEEPEST, "the shared dimension is too large for 32-bit sums");
+    let cells = rows * out.cols();
+    span!("multiply_bytes", ByteMultiplyAdd: cells * depth, bytes: (rows + out.cols()) * depth + 4 * cells);
     match left {
         ByteLeft::Rows(left) => {
             for rows in blocks(rows, ROW_BLOCK) {

@@ -16,7 +16,7 @@ mod quantize;
 pub use quantize::QuantizedWords;
 
 use self::{envelope::Query, exact::ExactDraws};
-use crate::{Isa, MatRef, Matrix, Rng, dot, log_sum_exp::Search};
+use crate::{Isa, MatRef, Matrix, Rng, dot, log_sum_exp::Search, meter::span};
 
 const GROUP: usize = QuantizedWords::WORDS;
 /// The error bound, in nats, up to which a group is scored in bytes: one proposal in 20 still passes.
@@ -65,6 +65,8 @@ impl WordSampler {
             "a group was quantised from other words"
         );
 
+        let bytes = words * queries.cols();
+        span!("WordSampler::draw", ByteMultiplyAdd: rows * words * queries.cols(), bytes: bytes);
         self.bound(isa, groups, queries);
         let loose = (0..groups.len()).filter(|&group| !self.bounded[group]);
         self.exact.draw(isa, (embeddings, biases), loose, queries, rngs);

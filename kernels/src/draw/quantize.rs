@@ -4,6 +4,7 @@ use crate::{
     Isa, MatRef,
     bytes::panel::{BytePanel, COLUMNS, Lanes},
     isa::dispatch,
+    meter::span,
     simd::Vector,
     tile::for_vectors,
 };
@@ -99,6 +100,8 @@ impl QuantizedWords {
             "a group is up to 64 words, each with a bias"
         );
         let fresh = shape != self.shape;
+        let cells = || shape.1 * (0..shape.0).filter(|&word| fresh || changed(word)).count();
+        span!("QuantizedWords::update", MultiplyAdd: 5 * cells(), bytes: 5 * cells());
         if fresh {
             *self = Self { shape, roundings: vec![Rounding::default(); shape.0], ..Self::default() };
             self.panel.reshape(shape.1);

@@ -10,6 +10,7 @@ use crate::{
     Isa, MatRef, Matrix, Packed,
     isa::dispatch,
     math::{EXPONENT_BIAS, MANTISSA_BITS, exp_bounded},
+    meter::span,
     simd::Vector,
     tile::{blocks, for_vectors},
 };
@@ -71,6 +72,8 @@ impl WordFactors {
     /// [`new`](Self::new), allocating only to grow.
     pub fn set(&mut self, isa: Isa, inputs: MatRef<'_>, terms: &[f32]) {
         assert_eq!(inputs.rows(), terms.len(), "each word needs one term");
+        let cells = inputs.rows() * inputs.cols();
+        span!("WordFactors::set", Exp: cells, bytes: 8 * cells);
         self.packed.set(isa, inputs.t());
         terms.clone_into(&mut self.terms);
         self.swings.clear();
@@ -136,6 +139,8 @@ impl ContextFactors {
 
     /// [`new`](Self::new), allocating only to grow.
     pub fn set(&mut self, isa: Isa, drives: MatRef<'_>) {
+        let cells = drives.rows() * drives.cols();
+        span!("ContextFactors::set", Exp: cells, bytes: 12 * cells);
         self.drives.reshape(drives.rows(), drives.cols());
         self.drives.view_mut().copy_from(drives);
         self.factors.reshape(drives.rows(), drives.cols());

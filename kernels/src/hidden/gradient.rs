@@ -8,6 +8,7 @@ use crate::{
     Isa, MatMut, MatRef,
     isa::dispatch,
     math::{exp_bounded, sigmoid_lanes},
+    meter::span,
     simd::Vector,
     tile::{Tile, blocks, cover_rows},
 };
@@ -40,6 +41,9 @@ pub fn hidden_gradient(
         [hidden; 3],
         "the hidden sizes differ"
     );
+    let pairs = contexts * words;
+    let bytes = 8 * (contexts + words) * hidden + 4 * pairs;
+    span!("hidden_gradient", MultiplyAdd: 3 * pairs * hidden, bytes: bytes);
     dispatch!(isa, V => for units in blocks(hidden, V::LANES) {
         for words in blocks(words, WORD_BLOCK) {
             let mut strip = Strip {

@@ -10,6 +10,7 @@ use crate::{
     MatMut,
     isa::dispatch,
     math::{EXPONENT_BIAS, MANTISSA_BITS},
+    meter::span,
     pack::panel_width,
     simd::{IntVector, Vector},
     tile::{Tile, blocks, cover, load_row, load_vectors, store_row},
@@ -26,6 +27,9 @@ const RANGE: f32 = 248.0;
 pub fn hidden_product(contexts: &ContextFactors, words: &WordFactors, mut out: MatMut<'_>) {
     assert_eq!(contexts.factors.cols(), words.packed.shape().0, "the hidden sizes differ");
     assert_eq!((out.rows(), out.cols()), (contexts.contexts(), words.words()), "the output's shape is wrong");
+    let hidden = contexts.factors.cols();
+    let bytes = 4 * ((out.rows() + out.cols()) * hidden + out.rows() * out.cols());
+    span!("hidden_product", AddAndMultiply: out.rows() * out.cols() * hidden, bytes: bytes);
     let isa = words.packed.isa();
     for (index, cols) in blocks(words.words(), panel_width(isa)).enumerate() {
         let panel = words.packed.panel(index);

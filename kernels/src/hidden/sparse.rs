@@ -8,6 +8,7 @@ use crate::{
     Isa, MatMut, MatRef, Matrix, Weighted,
     isa::dispatch,
     math::{exp_bounded, sigmoid_lanes},
+    meter::span,
     simd::Vector,
     tile::{for_vectors, load_row, store_row},
 };
@@ -24,6 +25,8 @@ pub struct InputFactors {
 impl InputFactors {
     /// Prepares words from their inputs g, one a row. It allocates only to grow.
     pub fn set(&mut self, isa: Isa, inputs: MatRef<'_>) {
+        let cells = inputs.rows() * inputs.cols();
+        span!("InputFactors::set", Exp: cells, bytes: 8 * cells);
         self.factors.reshape(inputs.rows(), inputs.cols());
         self.extreme.clear();
         dispatch!(isa, V => for word in 0..inputs.rows() {
@@ -70,6 +73,8 @@ pub fn sparse_hidden_gradient(
         [hidden; 3],
         "the hidden sizes differ"
     );
+    let bytes = 8 * (pairs.len() + 1) * hidden;
+    span!("sparse_hidden_gradient", MultiplyAdd: 4 * pairs.len() * hidden, bytes: bytes);
     if words.any_extreme && pairs.iter().any(|pair| words.extreme[pair.index as usize]) {
         let drive = contexts.drives.row(context);
         drive_gradient.fill(0.0);

@@ -3,11 +3,14 @@
 //! The second part's factors lie between one and two, so they too are multiplied, not logged one by one.
 
 use super::{factors::LONGEST_RUN, scaled::LaneProducts};
-use crate::{Isa, MatMut, MatRef, isa::dispatch, math::exp_of_minus_abs, simd::Vector, tile::for_vectors};
+use crate::{
+    Isa, MatMut, MatRef, isa::dispatch, math::exp_of_minus_abs, meter::span, simd::Vector, tile::for_vectors,
+};
 
 /// One word's gain in one context, `Σ_j softplus(u_j + g_j) − softplus(u_j)`, with nothing prepared.
 pub fn hidden_gain(isa: Isa, drive: &[f32], input: &[f32]) -> f32 {
     assert_eq!(drive.len(), input.len(), "the hidden sizes differ");
+    span!("hidden_gain", Exp: 2 * drive.len(), bytes: 8 * drive.len());
     dispatch!(isa, V => gain::<V>(drive, input))
 }
 

@@ -6,6 +6,7 @@ use crate::{
     Isa,
     isa::dispatch,
     math::exp_bounded,
+    meter::span,
     simd::{IntVector, MAX_LANES, Vector},
 };
 
@@ -39,12 +40,14 @@ pub(super) fn check_row(units: usize, row: &[TableLine]) {
 /// Rounds a word's share of a drive to a multiple of 2⁻⁹, within ±64.
 pub fn tabulate_drive(isa: Isa, values: &[f32], out: &mut [TableLine]) {
     check_row(values.len(), out);
+    span!("tabulate_drive", MultiplyAdd: values.len(), bytes: 6 * values.len());
     dispatch!(isa, V => tabulate::<V, false>(values, out))
 }
 
 /// Rounds the exp of a word's input g to 8 significant bits, with g kept within ±20.
 pub fn tabulate_input(isa: Isa, values: &[f32], out: &mut [TableLine]) {
     check_row(values.len(), out);
+    span!("tabulate_input", Exp: values.len(), bytes: 6 * values.len());
     dispatch!(isa, V => tabulate::<V, true>(values, out))
 }
 
@@ -85,6 +88,7 @@ pub(super) fn unpack_input<V: Vector>(packed: V::Ints) -> [V; 2] {
 
 /// `out = Σ rows`, for rows that [`tabulate_drive`] wrote. The sum is exact, but stops at ±64.
 pub fn sum_drives(isa: Isa, rows: &[&[TableLine]], out: &mut [f32]) {
+    span!("sum_drives", MultiplyAdd: out.len(), bytes: (2 * rows.len() + 4) * out.len());
     rows.iter().for_each(|row| check_row(out.len(), row));
     dispatch!(isa, V => {
         // Several lines at a time, so that the loop over the rows costs little beside their loads.

@@ -9,6 +9,7 @@ use crate::{
     isa::dispatch,
     math::{EXPONENT_BIAS, MANTISSA_BITS, polynomial},
     matrix::Aligned,
+    meter::span,
     prefetch,
     simd::{IntVector, MAX_LANES, Vector},
 };
@@ -33,6 +34,7 @@ impl HiddenUnits {
     /// `upcoming` are rows that the caller will need next, or none. They are prefetched a line at a time, so
     /// that the wait for memory and the arithmetic overlap.
     pub fn set(&mut self, isa: Isa, drive: &[f32], upcoming: &[&[TableLine]]) {
+        span!("HiddenUnits::set", MultiplyAdd: 7 * drive.len(), bytes: 12 * drive.len());
         self.units = drive.len();
         let padded = self.units.next_multiple_of(TableLine::UNITS);
         self.on.grow(padded);
@@ -65,6 +67,8 @@ impl HiddenUnits {
     /// `upcoming` is as in [`set`](Self::set).
     pub fn gains(&self, isa: Isa, words: &[&[TableLine]], out: &mut [f32], upcoming: &[&[TableLine]]) {
         assert_eq!(words.len(), out.len(), "the lengths differ");
+        let bytes = (2 * out.len() + 8) * self.units;
+        span!("HiddenUnits::gains", MultiplyAdd: 2 * out.len() * self.units, bytes: bytes);
         words.iter().for_each(|row| check_row(self.units, row));
         dispatch!(isa, V => for (words, out) in words.chunks(WORDS).zip(out.chunks_mut(WORDS)) {
             match words.len() {
@@ -81,6 +85,7 @@ impl HiddenUnits {
     pub fn after_word(&self, isa: Isa, word: &[TableLine], out: &mut [f32]) {
         assert_eq!(out.len(), self.units, "the hidden sizes differ");
         check_row(self.units, word);
+        span!("HiddenUnits::after_word", Divide: out.len(), bytes: 14 * out.len());
         dispatch!(isa, V => for (index, line) in word.iter().enumerate() {
             for lane in (0..MAX_LANES).step_by(V::LANES) {
                 let exps = unpack_input::<V>(line.load::<V>(lane));
