@@ -23,6 +23,7 @@
 pub mod bench;
 mod error;
 pub mod limits;
+mod message;
 mod model;
 mod ngram;
 mod output;
@@ -35,8 +36,9 @@ mod tensor_file;
 mod text;
 mod train;
 
-pub use error::{Divergence, Error, Result};
+pub use error::{Divergence, Error, OptionFault, Result};
 pub use frbm_kernels::{self as kernels, Isa};
+pub use message::{Interface, Message};
 pub use model::{CacheSettings, Info, Kind, Model, Neighbor, NormalizerError, Shape};
 pub use ngram::Ngram;
 pub use output::{Existing, check_output, write_atomically};

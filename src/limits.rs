@@ -2,7 +2,7 @@
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use crate::{Error, Result};
+use crate::{Error, Message, Result, message::message};
 
 /// Words in a vocabulary, V.
 pub const WORDS: usize = 1 << 24;
@@ -32,7 +32,7 @@ pub const CACHE_TOKENS: usize = 100_000;
 pub const THREADS: usize = 1024;
 
 /// Refuses a job whose `bytes` exceed the free memory, a control group's limit or the address space.
-pub(crate) fn check_memory(job: &str, bytes: u64, advice: &str) -> Result<()> {
+pub(crate) fn check_memory(job: &str, bytes: u64, advice: impl Into<Message>) -> Result<()> {
     let shortage = if let Some(free) = free_memory().filter(|&free| free < bytes) {
         format!("only {} MB is available", free / 1_000_000)
     } else if !can_reserve(bytes) {
@@ -40,10 +40,9 @@ pub(crate) fn check_memory(job: &str, bytes: u64, advice: &str) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::Memory(format!(
-        "{job} needs about {} MB of memory, but {shortage}; {advice}",
-        bytes.div_ceil(1_000_000)
-    )))
+    let megabytes = bytes.div_ceil(1_000_000);
+    let advice = advice.into();
+    Err(Error::Memory(message!("{job} needs about {megabytes} MB of memory, but {shortage}; {}", advice)))
 }
 
 /// [`check_memory`] for a job that is usually so small that asking the system would take longer.

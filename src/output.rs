@@ -49,16 +49,15 @@ pub fn check_output(path: &Path, existing: Existing, inputs: &[&Path]) -> Result
             handle.is_ok_and(|input| same_file::Handle::from_path(path).is_ok_and(|output| output == input));
         require!(!same, "{name}: is an input too, and is never written over");
     }
-    require!(
-        existing != Existing::Refuse || !path.exists(),
-        "{name}: already exists; pass --overwrite to replace it"
-    );
+    if existing == Existing::Refuse && path.exists() {
+        return Err(Error::Exists(path.into()));
+    }
     AtomicWriteFile::open(resolve(path)).and_then(AtomicWriteFile::discard).map_err(unwritable(path))
 }
 
 /// For `map_err`: the place of `path` does not take files.
 pub(crate) fn unwritable(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::Io { file: format!("{}: cannot be written", path.display()), source }
+    move |source| Error::io(path)(io::Error::new(source.kind(), format!("cannot be written: {source}")))
 }
 
 /// Replaces `path` with what `write` produces, synced to disk, or leaves it as it was.

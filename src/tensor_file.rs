@@ -18,7 +18,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use crate::{
-    Error, Result,
+    Error, Message, Result,
+    message::{message, mix},
     text::{SIGNATURE_BYTES, Signature, open_file},
 };
 
@@ -168,11 +169,14 @@ impl Storage<'_> {
     }
 
     /// What to say of it, if it is some other kind of file that can be named.
-    fn other_kind(&self) -> Option<String> {
+    fn other_kind(&self) -> Option<Message> {
         let mut start = Vec::new();
         self.reader(0, self.len().ok()?.min(SIGNATURE_BYTES as u64)).ok()?.read_to_end(&mut start).ok()?;
         if start.trim_ascii_start().starts_with(b"\\data\\") {
-            return Some("is an ARPA file, not a model of frbm's; give it to --mix, beside one".into());
+            return Some(message!(
+                "is an ARPA file, not a model of frbm's; give it to {}, beside one",
+                mix()
+            ));
         }
         let signature = Signature::of(&start).filter(|&signature| signature != Signature::Safetensors)?;
         Some(signature.refusal("a model of frbm's"))
@@ -307,7 +311,7 @@ impl<'a> TensorFile<'a> {
         &self.name
     }
 
-    pub(crate) fn error(&self, cause: impl std::fmt::Display) -> Error {
+    pub(crate) fn error(&self, cause: impl Into<Message>) -> Error {
         Error::content(&self.name, cause)
     }
 
@@ -346,7 +350,7 @@ impl<'a> TensorFile<'a> {
             return Ok(&bytes[self.data_start as usize + tensor.info.data_offsets.0..][..tensor.len()]);
         }
         let mut bytes = Vec::new();
-        let no_room = |_| Error::Memory(format!("{}: tensor `{name}` does not fit in memory", self.name));
+        let no_room = |_| Error::memory(format!("{}: tensor `{name}` does not fit in memory", self.name));
         bytes.try_reserve_exact(tensor.len()).map_err(no_room)?;
         bytes.resize(tensor.len(), 0);
         self.data(tensor)?.read_exact(&mut bytes).map_err(Error::io(&self.name))?;

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, io, str::FromStr};
 
-use frbm::Error;
+use frbm::{Error, Interface};
 use numpy::{Element, PyArray1};
 use pyo3::{
     exceptions::{PyFileExistsError, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError},
@@ -45,7 +45,7 @@ fn value_error(error: impl Display) -> PyErr {
 }
 
 pub fn exception(error: Error) -> PyErr {
-    let message = with_keywords(&error.to_string());
+    let message = error.worded(Interface::Python);
     match error {
         Error::Io { file, source } => match source.raw_os_error() {
             // Given a number, `OSError` picks its own subclass.
@@ -55,18 +55,9 @@ pub fn exception(error: Error) -> PyErr {
             }
             _ => io::Error::new(source.kind(), message).into(),
         },
-        Error::Invalid(_) if message.contains(": already exists;") => PyFileExistsError::new_err(message),
-        Error::Invalid(_) | Error::Content { .. } => value_error(message),
+        Error::Exists(_) | Error::UnfinishedRun(_) => PyFileExistsError::new_err(message),
         Error::Memory(_) => PyMemoryError::new_err(message),
-        _ => PyRuntimeError::new_err(message),
+        Error::Diverged(_) | Error::Interrupted(_) => PyRuntimeError::new_err(message),
+        _ => value_error(message),
     }
-}
-
-/// Respells the flags that a message names, such as `--max-vocab`, as keywords.
-fn with_keywords(message: &str) -> String {
-    let respell = |word: &str| match word.strip_prefix("--") {
-        Some(flag) if flag.starts_with(char::is_alphabetic) && !flag.contains('`') => flag.replace('-', "_"),
-        _ => word.to_string(),
-    };
-    message.split(' ').map(respell).collect::<Vec<_>>().join(" ")
 }

@@ -104,7 +104,7 @@ fn thread_pools() -> Result<Vec<ThreadPool>> {
     let pools = counts.map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build());
     pools
         .collect::<Result<_, _>>()
-        .map_err(|error| Error::Memory(format!("cannot start the threads: {error}")))
+        .map_err(|error| Error::memory(format!("cannot start the threads: {error}")))
 }
 
 fn widest(pools: &[ThreadPool]) -> &ThreadPool {

@@ -9,7 +9,8 @@ use std::{
 
 use clap::Args;
 use frbm::{
-    Boundaries, Error, Generation, Model, NbestFormat, Ngram, Normalizer, Result, Scored, Scorer, Unknown,
+    Boundaries, Error, Generation, Interface, Model, NbestFormat, Ngram, Normalizer, Result, Scored, Scorer,
+    Unknown,
 };
 use serde_json::{Value, json};
 
@@ -83,7 +84,13 @@ pub fn without_greedy_cache(mut arguments: Vec<OsString>) -> Vec<OsString> {
 
 impl Scoring {
     fn load(&self, global: &Global, Cached { cache }: Cached) -> Result<Scorer> {
-        let of_model = |error| Error::Invalid(format!("{}: {error}", self.model.model.display()));
+        let of_model = |error: Error| {
+            Error::Invalid(format!(
+                "{}: {}",
+                self.model.model.display(),
+                error.worded(Interface::CommandLine)
+            ))
+        };
         self.model.load(global, |scorer| {
             scorer.set_unknown(self.unknown);
             scorer.set_normalizer(self.normalizer).map_err(of_model)?;
@@ -117,7 +124,7 @@ impl UnknownNote {
         if !self.is_said
             && let Some(text) = scorer.unknown_words_note(least_words)
         {
-            note(format_args!("note: {}: {text}", self.input));
+            note(format_args!("note: {}: {}", self.input, text.worded(Interface::CommandLine)));
             self.is_said = true;
         }
     }

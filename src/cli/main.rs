@@ -16,7 +16,7 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
-use frbm::{Encoding, Error, Existing, Isa, Result, Text};
+use frbm::{Encoding, Error, Existing, Interface, Isa, Result, Text};
 
 /// Train and use factored RBM language models, fast, on a CPU
 #[derive(Parser)]
@@ -157,7 +157,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
     // spends a page on each word of a vocabulary.
     let threads = global.threads.map_or(0, |asked| frbm::usable_threads(asked.into()));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build();
-    let pool = pool.map_err(|error| Error::Memory(format!("cannot start the threads: {error}")))?;
+    let pool = pool.map_err(|error| Error::Memory(format!("cannot start the threads: {error}").into()))?;
     let out = &mut Out(BufWriter::with_capacity(1 << 16, io::stdout()));
     pool.install(|| match command {
         Command::Train(command) => command.run(&global, out),
@@ -189,7 +189,7 @@ fn main() -> ExitCode {
         // The reader has all that it wants, as with `| head`.
         Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
-            note(format_args!("error: {error}"));
+            note(format_args!("error: {}", error.worded(Interface::CommandLine)));
             ExitCode::from(if matches!(error, Error::Interrupted(_)) { 130 } else { 1 })
         }
     }

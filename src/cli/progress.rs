@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use frbm::{CurvePoint, Diagnostics, Event, Isa, Plan, Progress, Shape};
+use frbm::{CurvePoint, Diagnostics, Event, Interface, Isa, Plan, Progress, Shape};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::note;
@@ -85,7 +85,7 @@ impl Display {
             self.isa,
         ));
         if let Some(advice) = plan.idle_threads_note(rayon::current_num_threads()) {
-            note(advice);
+            note(advice.worded(Interface::CommandLine));
         }
         if plan.first_step > 0 {
             note(format_args!("resuming from step {}", HumanCount(plan.first_step)));

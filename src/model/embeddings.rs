@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Model;
-use crate::{Error, Result, error::require, parallel::blocks, ranking::top_indices};
+use crate::{Error, Result, error::require_support, parallel::blocks, ranking::top_indices};
 
 /// A word near another.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,14 +21,14 @@ pub struct Neighbor {
 impl Model {
     /// R without `<s>`: a row for each word of the vocabulary.
     pub fn embeddings(&self) -> Result<MatRef<'_>> {
-        require!(self.shape.kind.has_embeddings(), "a character model has no word embeddings");
+        require_support!(self.shape.kind.has_embeddings(), "a character model has no word embeddings");
         Ok(self.parameters.word_tensors().embeddings.view().slice_rows(0..self.shape.words))
     }
 
     /// The `count` other words whose embeddings are nearest to `word`'s by cosine, nearest first.
     pub fn neighbors(&self, word: &str, count: usize) -> Result<Vec<Neighbor>> {
         let embeddings = self.embeddings()?;
-        let missing = || Error::Invalid(format!("{word:?} is not in the model's vocabulary"));
+        let missing = || Error::NotInVocabulary(word.to_string());
         let word = self.text.normalize_word(word);
         self.vocabulary.id(&word).ok_or_else(missing)?;
         let id = self.vocabulary.id_or_unknown(&word) as usize;

@@ -17,6 +17,7 @@ use crate::{
     Alphabet, Result, TextSettings, Vocabulary,
     error::require,
     limits,
+    message::{message, term},
     tensor_file::{self, Tensor, TensorFile},
     write_atomically,
 };
@@ -91,8 +92,9 @@ impl Model {
 
     fn read(file: &TensorFile<'_>) -> Result<Self> {
         if file.has(tensor_file::CHECKPOINT_ROWS) {
+            let resume = term("Existing::Resume", "`frbm train --resume`", "frbm.train(..., resume=True)");
             return Err(
-                file.error("is a checkpoint, not a model; carry on its run with `frbm train --resume`")
+                file.error(message!("is a checkpoint, not a model; carry on its run with {}", resume))
             );
         }
         let Header { kind, continuous, mut text, stride, training, normalizer, cache } = file.header()?;

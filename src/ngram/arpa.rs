@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::{IMPOSSIBLE, Ngram, Weights, builder::Builder};
-use crate::{Error, Result, Text, error::excerpt, limits};
+use crate::{Error, Message, Result, Text, error::excerpt, limits};
 
 /// The toolkits allow every other kind of space inside a word.
 const SEPARATORS: [char; 2] = [' ', '\t'];
@@ -52,7 +52,7 @@ impl Lines {
         self.line.trim_matches(SEPARATORS)
     }
 
-    fn error(&self, cause: impl Display) -> Error {
+    fn error(&self, cause: impl Into<Message>) -> Error {
         self.text.error(cause)
     }
 

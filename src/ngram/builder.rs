@@ -144,7 +144,7 @@ impl Builder {
         let spelling = |id: &u32| self.ngram.ids.iter().find(|entry| entry.1 == id).map(|entry| &**entry.0);
         let words: Vec<&str> = words.iter().filter_map(spelling).collect();
         let cause = format!("repeats an earlier n-gram: {}", excerpt(&words.join(" ")));
-        Error::Content { file: self.ngram.name.clone(), line: Some(line), cause }
+        Error::at_line(&self.ngram.name, line, cause)
     }
 
     pub(super) fn finish(mut self) -> Result<Ngram> {

@@ -17,7 +17,7 @@ use frbm_kernels::{
 use super::{Engine, History, Scorer, Token};
 use crate::{
     CacheSettings, Error, Model, Result,
-    error::require,
+    error::require_support,
     parallel::{TILED_ROWS, blocks, for_blocks},
 };
 
@@ -257,9 +257,10 @@ impl Scorer {
             self.cache = None;
             return Ok(());
         };
-        require!(self.model.shape.kind.has_embeddings(), "only word models have a cache");
-        let settings =
-            CacheSettings { tokens, ..self.model.cache_settings() }.check().map_err(Error::Invalid)?;
+        require_support!(self.model.shape.kind.has_embeddings(), "only word models have a cache");
+        let settings = CacheSettings { tokens, ..self.model.cache_settings() }
+            .check()
+            .map_err(|cause| Error::out_of_range("cache", cause.into()))?;
         self.cache = Some(Arc::new(CacheSetup { settings, keys: Keys::new(&self.engine, &self.model) }));
         Ok(())
     }

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     Model, Result,
-    error::require,
+    error::{require, require_support},
+    message::{message, switch},
     model::{Forward, Mode, Network, Origin, PackedWeights, Windows},
     parallel::blocks,
 };
@@ -94,9 +95,18 @@ impl Engine {
 
     /// Refuses the models that have no next-token distribution.
     pub(crate) fn check(shape: crate::Shape) -> Result<()> {
-        let advice = "so it has no exact probabilities; it can only `generate --greedy`";
-        require!(shape.stack == 1, "the hidden layers of a stacked model cannot be summed out, {advice}");
-        require!(shape.stride == 1, "a strided model predicts several characters jointly, {advice}");
+        let advice =
+            message!("so it has no exact probabilities; it can only generate, with {}", switch("greedy"));
+        require_support!(
+            shape.stack == 1,
+            "the hidden layers of a stacked model cannot be summed out, {}",
+            advice
+        );
+        require_support!(
+            shape.stride == 1,
+            "a strided model predicts several characters jointly, {}",
+            advice
+        );
         Ok(())
     }
 

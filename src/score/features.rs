@@ -7,7 +7,7 @@ use frbm_kernels::{MatRef, Matrix, math};
 use super::{Engine, History, Scorer, Token, engine::pass_size};
 use crate::{
     Result, Text,
-    error::require,
+    error::require_support,
     parallel::for_blocks,
     text::{Corpus, VocabularyRule},
 };
@@ -25,7 +25,7 @@ impl Scorer {
     pub fn features(&self, text: Text) -> Result<Features<'_>> {
         let model = &self.model;
         Engine::check(model.shape)?;
-        require!(model.shape.kind.has_hidden_units(), "a log-bilinear model has no hidden units");
+        require_support!(model.shape.kind.has_hidden_units(), "a log-bilinear model has no hidden units");
         let corpus = Corpus::read(&mut [text], model.text, VocabularyRule::Given(model.vocabulary.clone()))?;
         Ok(Features { scorer: self, tokens: corpus.tokens })
     }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::{Scorer, TraceStep, predict::Cursor};
 use crate::{
-    Alphabet, Model, Result,
-    error::require,
+    Alphabet, Error, Model, Result,
+    message::{message, option},
     random::{Key, Purpose},
     ranking::top_indices,
 };
@@ -60,10 +60,14 @@ const LONGEST: usize = 100_000_000;
 
 impl Generation {
     fn check(&self) -> Result<()> {
-        require!(self.temperature > 0.0 && self.temperature.is_finite(), "the temperature must be above 0");
-        require!(self.top_k != Some(0), "top-k must be at least 1");
-        require!(self.top_p.is_none_or(|p| p > 0.0 && p <= 1.0), "top-p must be above 0 and at most 1");
-        require!(self.length.is_none_or(|length| length <= LONGEST), "the length must be at most {LONGEST}");
+        let check = |name: &'static str, holds: bool, wanted: &str| match holds {
+            true => Ok(()),
+            false => Err(Error::out_of_range(name, message!("{} must be {wanted}", option(name)))),
+        };
+        check("temperature", self.temperature > 0.0 && self.temperature.is_finite(), "above 0")?;
+        check("top_k", self.top_k != Some(0), "at least 1")?;
+        check("top_p", self.top_p.is_none_or(|p| p > 0.0 && p <= 1.0), "above 0 and at most 1")?;
+        check("length", self.length.is_none_or(|length| length <= LONGEST), &format!("at most {LONGEST}"))?;
         Ok(())
     }
 

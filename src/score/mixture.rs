@@ -7,7 +7,8 @@
 use super::{Parts, Scorer, state::Owner};
 use crate::{
     Error, Model, Ngram, Result, Text,
-    error::require,
+    error::{require, require_support},
+    message::message,
     ngram::ClassMass,
     text::{END, START, UnknownWords},
 };
@@ -107,12 +108,12 @@ fn check_overlap(model: &Model, ngram: &Ngram) -> Result<()> {
     words.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
     let mut count = UnknownWords::default();
     words.iter().for_each(|(word, _)| count.add(vocabulary, word, vocabulary.id_or_unknown(word)));
-    let cause = format!(
-        "cannot be mixed, as it shares only {} of its {} words with the model, which make up about {:.0}% of \
-         the model's text; {}",
-        count.words - count.unknown,
-        count.words,
-        100.0 * of_model.abs(),
+    let listed = count.words;
+    let shared = listed - count.unknown;
+    let percent = 100.0 * of_model.abs();
+    let cause = message!(
+        "cannot be mixed, as it shares only {shared} of its {listed} words with the model, which make up \
+         about {percent:.0}% of the model's text; {}",
         count.likely_cause(vocabulary),
     );
     Err(Error::content(ngram.name(), cause))
@@ -122,11 +123,14 @@ impl Scorer {
     /// From now on, averages probabilities with `ngram`, whose share is `weight`. It is refused if it has
     /// almost none of the model's words.
     pub fn mix(&mut self, ngram: Ngram, weight: f64) -> Result<()> {
-        require!(
+        require_support!(
             self.model.shape.kind.has_embeddings(),
             "only word models can be mixed with an n-gram model"
         );
-        require!((0.0..=1.0).contains(&weight), "the mix weight must be between 0 and 1, not {weight}");
+        if !(0.0..=1.0).contains(&weight) {
+            let cause = message!("the mix weight must be between 0 and 1, not {weight}");
+            return Err(Error::out_of_range("weight", cause));
+        }
         check_overlap(&self.model, &ngram)?;
         let vocabulary = &self.model.vocabulary;
         let ids: Vec<u32> = vocabulary.words().iter().map(|word| ngram.id(word)).collect();

@@ -44,8 +44,9 @@ pub use unknown::Unknown;
 pub use up_down::TraceStep;
 
 use crate::{
-    Model, Result,
-    error::require,
+    Error, Model, Result,
+    error::require_support,
+    message::{message, term},
     text::{Spelling, UnknownWords},
 };
 
@@ -166,16 +167,15 @@ impl Scorer {
         }
         let model = &self.model;
         if normalizer == Normalizer::Fitted {
-            require!(model.shape.kind.has_embeddings(), "only word models have a fitted normaliser");
-            let advice = "add one with `frbm fit-normalizer`, or `fit_normalizer` in Rust and Python";
-            require!(
-                model.fits.normalizer.is_some(),
-                "the model has no fitted normaliser, or a damaged one; {advice}"
-            );
-            require!(
-                model.current_normalizer().is_some(),
-                "the model's weights have changed since its normaliser was fitted; {advice}"
-            );
+            require_support!(model.shape.kind.has_embeddings(), "only word models have a fitted normaliser");
+            if model.current_normalizer().is_none() {
+                let cause = match model.fits.normalizer {
+                    None => "the model has no fitted normaliser, or a damaged one",
+                    Some(_) => "the model's weights have changed since its normaliser was fitted",
+                };
+                let fit = term("Model::fit_normalizer", "`frbm fit-normalizer`", "Model.fit_normalizer");
+                return Err(Error::NotFitted(message!("{cause}; add one with {}", fit)));
+            }
         }
         self.fitted =
             (normalizer == Normalizer::Fitted).then(|| Fitted::new(self.engine.network(model).isa, model));

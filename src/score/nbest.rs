@@ -8,7 +8,7 @@ use std::{borrow::Cow, f64::consts::LN_10, io::Write};
 use serde::Deserialize;
 
 use super::{Boundaries, Scorer};
-use crate::{Error, Result, Text};
+use crate::{Error, Message, Result, Text};
 
 /// The layout of an n-best list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -36,17 +36,19 @@ struct Parser<'m> {
 }
 
 impl Parser<'_> {
-    fn parse<'a>(&mut self, line: &'a str, batch: &[String]) -> Result<Entry<'a>, String> {
+    fn parse<'a>(&mut self, line: &'a str, batch: &[String]) -> Result<Entry<'a>, Message> {
         let line = line.trim();
         let apparent = if line.contains(moses::SEPARATOR) { NbestFormat::Moses } else { NbestFormat::Kaldi };
         if self.has_records && line.contains('\n') {
             return Err("a record must hold one line of the list, and this one has several".into());
         }
         if *self.format.get_or_insert(apparent) == NbestFormat::Moses {
-            return moses::parse(line);
+            return Ok(moses::parse(line)?);
         }
         if apparent == NbestFormat::Moses {
-            return Err(format!("expected Kaldi's `utterance-id words…`, but found `{}`", moses::SEPARATOR));
+            return Err(
+                format!("expected Kaldi's `utterance-id words…`, but found `{}`", moses::SEPARATOR).into()
+            );
         }
         let entry = kaldi::parse(line);
         if let Some(guess) = &mut self.guess {
@@ -75,7 +77,7 @@ impl Scorer {
         let mut parser = Parser { format, guess, has_records };
         list.for_batches(|first, batch| {
             let lines = (first..).zip(batch).filter(|(_, line)| !line.trim().is_empty());
-            let error = |line, cause| Error::Content { file: file.clone(), line: Some(line), cause };
+            let error = |line, cause| Error::at_line(&file, line, cause);
             let entries =
                 lines.map(|(number, line)| parser.parse(line, batch).map_err(|cause| error(number, cause)));
             let entries: Vec<Entry<'_>> = entries.collect::<Result<_>>()?;

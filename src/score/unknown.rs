@@ -5,7 +5,10 @@ use std::sync::{Mutex, PoisonError};
 use serde::Deserialize;
 
 use super::{Scorer, piece::Piece};
-use crate::text::{Spelling, UnknownWords};
+use crate::{
+    Message,
+    text::{Spelling, UnknownWords},
+};
 
 /// What a word outside the vocabulary costs. A literal `<unk>` gets the whole class's probability in both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -37,7 +40,7 @@ impl Scorer {
 
     /// If at least `least_words` have been counted and a large share of them is unknown, a sentence that
     /// says so and guesses why.
-    pub fn unknown_words_note(&self, least_words: u64) -> Option<String> {
+    pub fn unknown_words_note(&self, least_words: u64) -> Option<Message> {
         let count = self.unknown_words.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
         if count.words < least_words { None } else { count.note(&self.model.vocabulary) }
     }

@@ -36,7 +36,7 @@ impl Chunk {
         settings: TextSettings,
         emit: impl FnMut(&str) -> Result<(), String>,
     ) -> Result<()> {
-        let error = |line: u64, cause| Error::Content { file: name.to_string(), line: Some(line), cause };
+        let error = |line: u64, cause| Error::at_line(name, line, cause);
         let mut reader = LineReader::new(settings.with_layout(self.layout));
         let mut checked = Checked::new(emit);
         let mut start = 0;

@@ -11,6 +11,10 @@ use super::{
     Encoding,
     signature::{Compression, SIGNATURE_BYTES, Signature},
 };
+use crate::{
+    Message,
+    message::{encoding, message},
+};
 
 const BUFFER: usize = 1 << 16;
 /// A download may have compressed a compressed file again.
@@ -19,7 +23,7 @@ const MOST_LAYERS: usize = 3;
 /// Why a text cannot be read further.
 pub(super) enum Fault {
     Io(io::Error),
-    Content(String),
+    Content(Message),
 }
 
 /// A reader that reports its own failure aside, where no decompressor on top can pass it off as damage.
@@ -107,12 +111,12 @@ impl Decoder {
         if let DecoderResult::Malformed(..) = result {
             let name = decoder.encoding().name();
             let cause = if self.has_non_ascii && decoder.encoding() == encoding_rs::UTF_8 {
-                format!(
+                message!(
                     "is not valid {name}, though what comes before is, so the line is damaged or in another \
                      encoding; `iconv -c -f utf-8 -t utf-8` drops such bytes"
                 )
             } else {
-                format!("is not valid {name}; if it is text, name its encoding with --encoding")
+                message!("is not valid {name}; if it is text, name its encoding with {}", encoding())
             };
             return Err(Fault::Content(cause));
         }
@@ -143,7 +147,7 @@ impl Decoder {
             self.bytes = Box::new(BufReader::with_capacity(BUFFER, compression.unpack(whole)));
             self.compression = Some(compression);
         }
-        Err(Fault::Content(format!("is compressed more than {MOST_LAYERS} times over; unpack it first")))
+        Err(Fault::Content(message!("is compressed more than {MOST_LAYERS} times over; unpack it first")))
     }
 
     /// The first bytes. A pipe may send one short line and wait for its answer, so a line break is enough.
@@ -166,6 +170,6 @@ impl Decoder {
             return Fault::Io(failure);
         }
         let kind = self.compression.map_or("compressed", Compression::name);
-        Fault::Content(format!("the {kind} data is truncated or damaged ({error})"))
+        Fault::Content(message!("the {kind} data is truncated or damaged ({error})"))
     }
 }

@@ -4,7 +4,10 @@ use std::str::FromStr;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
-use crate::{Error, Result};
+use crate::{
+    Error, Message, Result,
+    message::{encoding, message, term},
+};
 
 /// The start of a file that is judged.
 const SAMPLE_BYTES: usize = 4096;
@@ -33,7 +36,7 @@ impl FromStr for Encoding {
 impl Encoding {
     /// NUL is read as a space, so UTF-16 and tables of numbers would pass for UTF-8. This refuses those,
     /// and UTF-8 that is said to be UTF-16, as all would decode into nonsense without an error.
-    pub(super) fn check_start(self, start: &[u8]) -> Result<(), String> {
+    pub(super) fn check_start(self, start: &[u8]) -> Result<(), Message> {
         let sample = &start[..start.len().min(SAMPLE_BYTES)];
         let apparent = apparent_utf16(sample);
         if encoding_rs::Encoding::for_bom(sample).is_some() || apparent == Some(self.0) {
@@ -42,13 +45,19 @@ impl Encoding {
         let name = self.0.name();
         if let Some(apparent) = apparent {
             let label = apparent.name().to_lowercase();
-            return Err(format!(
-                "is not text in {name}, but seems to be UTF-16 without a byte-order mark; pass --encoding {label}"
+            let remedy = term(
+                &format!("Text::encoding({label:?}.parse()?)"),
+                &format!("--encoding {label}"),
+                &format!("encoding={label:?}"),
+            );
+            return Err(message!(
+                "is not text in {name}, but seems to be UTF-16 without a byte-order mark; pass {}",
+                remedy
             ));
         }
         let is_wide = self.0 == UTF_16LE || self.0 == UTF_16BE;
         if is_wide && sample.is_ascii() && sample.contains(&b' ') {
-            return Err(format!("is not text in {name}, but seems to be UTF-8; leave out --encoding"));
+            return Err(message!("is not text in {name}, but seems to be UTF-8; leave out {}", encoding()));
         }
         if !is_wide && is_binary(sample) {
             return Err("is binary data, not text".into());

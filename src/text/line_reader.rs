@@ -3,8 +3,9 @@
 use super::{
     Alphabet, TextSettings,
     prose::{OpenLines, Paragraph},
+    unspaced,
 };
-use crate::{error::excerpt, limits};
+use crate::{Message, error::excerpt, limits, message::message};
 
 /// The paragraph length from which finished sentences are passed on without waiting for its end.
 const LONG_PARAGRAPH: usize = 1 << 16;
@@ -90,7 +91,7 @@ fn emit_sentence(settings: TextSettings, sentence: &str, emit: &mut impl FnMut(&
 /// Passes tokens to `emit` until one is too long, or `emit` refuses one with a cause.
 pub(super) struct Checked<Emit> {
     emit: Emit,
-    refusal: Option<String>,
+    refusal: Option<Message>,
 }
 
 impl<Emit: FnMut(&str) -> Result<(), String>> Checked<Emit> {
@@ -101,29 +102,29 @@ impl<Emit: FnMut(&str) -> Result<(), String>> Checked<Emit> {
     #[inline]
     pub(super) fn take(&mut self, token: &str) {
         if self.refusal.is_none()
-            && let Err(cause) = check_length(token).and_then(|()| (self.emit)(token))
+            && let Err(cause) = check_length(token).and_then(|()| (self.emit)(token).map_err(Message::from))
         {
             self.refusal = Some(cause);
         }
     }
 
-    pub(super) fn result(&mut self) -> Result<(), String> {
+    pub(super) fn result(&mut self) -> Result<(), Message> {
         self.refusal.take().map_or(Ok(()), Err)
     }
 }
 
 #[inline]
-pub(super) fn check_length(word: &str) -> Result<(), String> {
+pub(super) fn check_length(word: &str) -> Result<(), Message> {
     if word.len() <= limits::WORD_BYTES {
         return Ok(());
     }
-    let advice = match super::unspaced::is_unspaced(word) {
-        true => format!("; {}", super::unspaced::ADVICE),
-        false => String::new(),
-    };
-    Err(format!(
-        "the word {} is longer than the limit of {} bytes{advice}",
-        excerpt(word),
-        limits::WORD_BYTES
-    ))
+    Err(too_long(word))
+}
+
+#[cold]
+fn too_long(word: &str) -> Message {
+    let start = excerpt(word);
+    let limit = limits::WORD_BYTES;
+    let cause = message!("the word {start} is longer than the limit of {limit} bytes");
+    if unspaced::is_unspaced(word) { message!("{}; {}", cause, unspaced::advice()) } else { cause }
 }

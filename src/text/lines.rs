@@ -60,7 +60,7 @@ impl Lines {
             line.push_str(if line.is_empty() { piece.trim_start_matches('\u{feff}') } else { piece });
             if line.len() > limits::LINE_BYTES {
                 let cause = format!("the line is longer than the limit of {} bytes", limits::LINE_BYTES);
-                return Err(Fault::Content(cause));
+                return Err(Fault::Content(cause.into()));
             }
             if let Some(end) = end {
                 self.after_cr = rest.as_bytes()[end] == b'\r';

@@ -2,7 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use crate::error::excerpt;
+use crate::{
+    Message,
+    error::excerpt,
+    message::{message, term},
+};
 
 pub(super) const DEFAULT_FIELD: &str = "text";
 
@@ -43,7 +47,7 @@ pub(super) fn with_id(line: &str, text: String) -> String {
 }
 
 /// The text in `field` of the record in `line`, with LF between its lines and none after the last.
-pub(super) fn text_of(line: &str, field: &str) -> Result<String, String> {
+pub(super) fn text_of(line: &str, field: &str) -> Result<String, Message> {
     let value = match parse(line) {
         Ok(Value::Object(mut record)) => match find(&mut record, field) {
             Some(value) => value.take(),
@@ -59,10 +63,8 @@ pub(super) fn text_of(line: &str, field: &str) -> Result<String, String> {
             words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
         }
         other => {
-            return Err(format!(
-                "the field {field:?} holds {}, which is not text",
-                excerpt(&other.to_string())
-            ));
+            let value = excerpt(&other.to_string());
+            return Err(message!("the field {field:?} holds {value}, which is not text"));
         }
     };
     if memchr::memchr2(b'\r', 0, text.as_bytes()).is_some() {
@@ -84,36 +86,43 @@ fn find<'a>(record: &'a mut Record, field: &str) -> Option<&'a mut Value> {
     record.get_mut(outer)?.pointer_mut(&pointer)
 }
 
-fn describe_missing(record: &Record, field: &str) -> String {
+fn describe_missing(record: &Record, field: &str) -> Message {
     let names: Vec<String> = record.keys().take(12).map(|name| excerpt(name)).collect();
     let names = if names.is_empty() { "none".to_string() } else { names.join(", ") };
-    let cause = format!(
-        "this JSON record has no field {field:?}; name the one with the text with --field (it has {names})"
+    let cause = message!(
+        "this JSON record has no field {field:?}; name the one with the text with {} (it has {names})",
+        term("Text::field", "--field", "field")
     );
     match record.iter().find(|(_, value)| value.is_array()) {
         Some((name, _)) => {
-            format!("{cause}, or make records of a list with `jq -c '.[{}][]'`", excerpt(name))
+            let name = excerpt(name);
+            message!("{}, or make records of a list with `jq -c '.[{name}][]'`", cause)
         }
         None => cause,
     }
 }
 
-fn describe_syntax(line: &str, error: Option<serde_json::Error>) -> String {
+fn describe_syntax(line: &str, error: Option<serde_json::Error>) -> Message {
     let line = line.trim();
     if line.starts_with('[') {
         return "is one JSON document, not one record a line; `jq -c '.[]'` makes those from an array".into();
     }
     let Some(error) = error.filter(|_| line.starts_with('{')) else {
-        return format!(
-            "expected a JSON object, but found {}; `jq -R .` makes records of plain text, \
-             or if every text of the command is plain, pass --field ''",
-            excerpt(line)
+        let found = excerpt(line);
+        return message!(
+            "expected a JSON object, but found {found}; `jq -R .` makes records of plain text, \
+             or if every text of the command is plain, pass {}",
+            term("Text::field(\"\")", "--field ''", "field=\"\"")
         );
     };
     // The parser's own line number is always 1.
     let cause =
         format!("is not valid JSON: {}", error.to_string().replace(" at line 1 column ", " at column "));
-    if error.is_eof() { format!("{cause}; if records span lines, `jq -c .` puts each on one") } else { cause }
+    if error.is_eof() {
+        message!("{cause}; if records span lines, `jq -c .` puts each on one")
+    } else {
+        cause.into()
+    }
 }
 
 fn parse(line: &str) -> serde_json::Result<Value> {

@@ -1,5 +1,10 @@
 //! What a file is, going by its first bytes.
 
+use crate::{
+    Message,
+    message::{message, mix},
+};
+
 /// Enough for every signature: tar's is the last.
 pub(crate) const SIGNATURE_BYTES: usize = 512;
 const TAR_SIGNATURE_AT: usize = 257;
@@ -71,9 +76,9 @@ impl Signature {
     }
 
     /// Says what the file is, that it is not the `wanted` kind, and what to do.
-    pub(crate) fn refusal(self, wanted: &str) -> String {
+    pub(crate) fn refusal(self, wanted: &str) -> Message {
         let compressed = |program: &str| {
-            format!("is compressed with {program}; unpack it first, with `{program} -d`, to get {wanted}")
+            message!("is compressed with {program}; unpack it first, with `{program} -d`, to get {wanted}")
         };
         let (kind, advice) = match self {
             Self::Compressed(compression) => return compressed(compression.name()),
@@ -83,14 +88,19 @@ impl Signature {
             }
             Self::Tar => ("a tar archive", "unpack it with `tar -xf`, and name the files in it"),
             Self::SevenZip => ("a 7z or RAR archive", "unpack it with `7z x`, and name the files in it"),
-            Self::KenLm => ("a KenLM binary model", "give --mix the ARPA file that it was built from"),
+            Self::KenLm => {
+                return message!(
+                    "is a KenLM binary model, not {wanted}; give {} the ARPA file that it was built from",
+                    mix()
+                );
+            }
             Self::Safetensors => ("a safetensors model", "check the order of the arguments"),
             Self::Parquet => ("a Parquet table", "export it as JSON lines"),
             Self::Pdf => ("a PDF document", "extract its text, as `pdftotext` does"),
             Self::OldOffice => ("a Word or Excel document", "save it as plain text or CSV"),
             Self::Utf32 => return "is in UTF-32; convert it with `iconv -f utf-32 -t utf-8`".into(),
         };
-        format!("is {kind}, not {wanted}; {advice}")
+        message!("is {kind}, not {wanted}; {advice}")
     }
 }
 

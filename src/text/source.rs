@@ -14,7 +14,7 @@ use super::{
     progress::{Counted, FilePosition, TextProgress},
     records,
 };
-use crate::{Error, Result};
+use crate::{Error, Message, Result};
 
 /// What the lines of a file are.
 enum Content {
@@ -155,9 +155,8 @@ impl Text {
     }
 
     /// An error in the line last read.
-    pub(crate) fn error(&self, cause: impl Display) -> Error {
-        let line = Some(self.line_number().max(1));
-        Error::Content { file: self.name.clone(), line, cause: cause.to_string() }
+    pub(crate) fn error(&self, cause: impl Into<Message>) -> Error {
+        Error::at_line(&self.name, self.line_number().max(1), cause)
     }
 
     /// Whether the line last read was a record's text.

@@ -81,7 +81,7 @@ impl TokenizedText {
     pub(crate) fn split_off(&mut self, spans: &[Range<usize>]) -> Result<Self> {
         let mut part = Numbering::with_required_words(self.settings)?;
         for at in spans.iter().cloned().flatten() {
-            part.push(&self.words[self.tokens[at] as usize]).map_err(Error::Memory)?;
+            part.push(&self.words[self.tokens[at] as usize]).map_err(Error::memory)?;
         }
         self.remove(spans);
         let (words, tokens) = part.finish();
@@ -116,7 +116,7 @@ impl Numbering {
     fn with_required_words(settings: TextSettings) -> Result<Self> {
         let mut numbering = Self::default();
         for word in Vocabulary::required(settings.alphabet) {
-            numbering.number(word).map_err(Error::Memory)?;
+            numbering.number(word).map_err(Error::memory)?;
         }
         Ok(numbering)
     }

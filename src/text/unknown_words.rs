@@ -3,7 +3,11 @@
 use foldhash::HashSet;
 
 use super::{END, Vocabulary, unspaced};
-use crate::error::excerpt;
+use crate::{
+    Message,
+    error::excerpt,
+    message::{message, switch},
+};
 
 /// The share of unknown words from which a user should be told. Text like the training text stays below.
 const LARGE_SHARE: f64 = 0.2;
@@ -39,21 +43,21 @@ impl UnknownWords {
     }
 
     /// If the share is large, a sentence that gives it and its likely cause.
-    pub(crate) fn note(&self, vocabulary: &Vocabulary) -> Option<String> {
+    pub(crate) fn note(&self, vocabulary: &Vocabulary) -> Option<Message> {
         let example = self.sample.first().filter(|_| self.share() >= LARGE_SHARE)?;
-        Some(format!(
-            "{} of {} {} ({:.0}%) are unknown to the model, such as {}; {}",
-            self.unknown,
-            self.words,
-            if vocabulary.has_characters() { "characters" } else { "words" },
-            100.0 * self.share(),
-            excerpt(example),
-            self.likely_cause(vocabulary),
+        let Self { words, unknown, .. } = self;
+        let items = if vocabulary.has_characters() { "characters" } else { "words" };
+        let percent = 100.0 * self.share();
+        let example = excerpt(example);
+        let cause = self.likely_cause(vocabulary);
+        Some(message!(
+            "{unknown} of {words} {items} ({percent:.0}%) are unknown to the model, such as {example}; {}",
+            cause
         ))
     }
 
     /// The cause that explains most of the unknown words, as a clause for a message.
-    pub(crate) fn likely_cause(&self, vocabulary: &Vocabulary) -> &'static str {
+    pub(crate) fn likely_cause(&self, vocabulary: &Vocabulary) -> Message {
         let in_another_case = self.known_in_another_case(vocabulary);
         let count =
             |explains: &dyn Fn(&str) -> bool| self.sample.iter().filter(|word| explains(word)).count();
@@ -64,18 +68,26 @@ impl UnknownWords {
         let causes = [
             (
                 count(&|word| in_another_case.contains(&word.to_lowercase())),
-                "the letter case seems to differ from the vocabulary's (a model trained with --lowercase reads any)",
+                message!(
+                    "the letter case seems to differ from the vocabulary's (a model trained with {} reads any)",
+                    switch("lowercase")
+                ),
             ),
             (
                 count(&is_known_without_punctuation),
-                "punctuation seems to be joined to words (a model trained with --tokenize splits it off)",
+                message!(
+                    "punctuation seems to be joined to words (a model trained with {} splits it off)",
+                    switch("tokenize")
+                ),
             ),
-            (count(&|word| word.len() >= LONG_WORD_BYTES || unspaced::is_unspaced(word)), unspaced::ADVICE),
+            (count(&|word| word.len() >= LONG_WORD_BYTES || unspaced::is_unspaced(word)), unspaced::advice()),
         ];
         match causes.into_iter().max_by_key(|&(explained, _)| explained) {
             Some((explained, cause)) if 4 * explained > self.sample.len() => cause,
             _ => {
-                "the language, the subject or the way that words are split may differ from the training text's"
+                message!(
+                    "the language, the subject or the way that words are split may differ from the training text's"
+                )
             }
         }
     }

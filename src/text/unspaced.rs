@@ -1,15 +1,24 @@
 //! Noticing a language that is written without spaces, whose sentences would each be one word.
 
 use super::TokenizedText;
-use crate::error::excerpt;
-
-pub(super) const ADVICE: &str =
-    "there seem to be no spaces between words (split them, or train with --tokenize or --model char-rbm)";
+use crate::{
+    Kind, Message,
+    error::excerpt,
+    message::{choice, message, switch},
+};
 
 /// Few words have this many Chinese or Japanese characters.
 const PHRASE_WEIGHT: usize = 5 * HAN_WEIGHT;
 /// The letters of a South-East Asian script that say as much as one such character.
 const HAN_WEIGHT: usize = 4;
+
+pub(super) fn advice() -> Message {
+    message!(
+        "there seem to be no spaces between words (split them, or train with {} or {})",
+        switch("tokenize"),
+        choice("model", Kind::CharRbm)
+    )
+}
 
 /// Whether `word` is rather a phrase, in a script that is written without spaces.
 pub(super) fn is_unspaced(word: &str) -> bool {
@@ -25,7 +34,7 @@ pub(super) fn is_unspaced(word: &str) -> bool {
 
 impl TokenizedText {
     /// Refuses a text that is mostly such phrases.
-    pub(crate) fn check_spaces(&self) -> Result<(), String> {
+    pub(crate) fn check_spaces(&self) -> Result<(), Message> {
         const SAMPLE_TOKENS: usize = 20_000;
         let sample = self.tokens.iter().step_by(self.tokens.len().div_ceil(SAMPLE_TOKENS).max(1) | 1);
         let words = sample.map(|&token| &*self.words[token as usize]).filter(|word| !super::is_marker(word));
@@ -34,6 +43,7 @@ impl TokenizedText {
         if bytes(&phrases) <= bytes(&others) {
             return Ok(());
         }
-        Err(format!("whole phrases such as {} would each be one word: {ADVICE}", excerpt(phrases[0])))
+        let example = excerpt(phrases[0]);
+        Err(message!("whole phrases such as {example} would each be one word: {}", advice()))
     }
 }

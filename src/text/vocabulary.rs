@@ -118,7 +118,7 @@ impl Vocabulary {
             let word = word.trim();
             check_length(word).map_err(error)?;
             if word.contains(char::is_whitespace) {
-                return Err(error(format!("expected one word, but found {}", excerpt(word))));
+                return Err(error(format!("expected one word, but found {}", excerpt(word)).into()));
             }
             if !word.is_empty() && word != START && seen.insert(word.to_string()) {
                 words.push(word.to_string());

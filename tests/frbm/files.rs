@@ -246,11 +246,11 @@ fn records_are_read_as_python_and_datasets_write_them() {
 #[test]
 fn a_bad_record_is_named_with_what_to_do() {
     for (content, parts) in [
-        ("{\"text\": \"a\"}\n\n{\"body\": \"a\"}", ["a.jsonl:3:", "--field", "\"body\""]),
+        ("{\"text\": \"a\"}\n\n{\"body\": \"a\"}", ["a.jsonl:3:", "Text::field", "\"body\""]),
         ("{\"text\": 12}", ["a.jsonl:1:", "12", "not text"]),
         ("{\"text\": \"a", ["a.jsonl:1:", "JSON", "column"]),
         ("[\n{\"text\": \"a\"}]", ["a.jsonl:1:", "document", "jq"]),
-        ("a b", ["a.jsonl:1:", "JSON", "--field ''"]),
+        ("a b", ["a.jsonl:1:", "JSON", r#"field("")"#]),
     ] {
         assert_mentions(read("a.jsonl", content).unwrap_err(), &parts);
     }

@@ -167,7 +167,7 @@ fn edited_weights_never_meet_the_old_fit() {
         let model = load(&edited(&file, &name, |data| data[0] ^= 1));
         assert!(model.info().normalizer.is_none(), "{name}");
         let refusal = Scorer::new(model).set_normalizer(Normalizer::Fitted).unwrap_err();
-        assert_mentions(refusal, &["weights have changed", "fit-normalizer"]);
+        assert_mentions(refusal, &["weights have changed", "fit_normalizer"]);
     }
     assert!(load(&edited(&file, "normalizer.shortlists", |data| data[2] = 1)).info().normalizer.is_none());
 }

@@ -115,7 +115,7 @@ fn a_list_in_no_known_format_is_taken_for_kaldis_only_on_request() {
         ("NBestList1.0\n(-1234) a b", "SRILM"),
         ("u1|a b|-3", "separator"),
     ] {
-        assert_mentions(rescored(list, None).unwrap_err(), &["<text>:", kind, "--format kaldi"]);
+        assert_mentions(rescored(list, None).unwrap_err(), &["<text>:", kind, "NbestFormat::Kaldi"]);
         assert_eq!(rescored(list, Some(NbestFormat::Kaldi)).unwrap().lines().count(), list.lines().count());
     }
     for list in [

@@ -7,6 +7,7 @@ mod characters;
 mod commands;
 mod damage;
 mod determinism;
+mod errors;
 mod exactness;
 mod features;
 mod files;

@@ -27,8 +27,8 @@ fn a_run_says_what_to_pass_when_it_has_more_threads_than_shards() {
         });
     run.unwrap();
     assert_eq!(notes[0], None);
-    assert!(notes[1].as_ref().unwrap().contains("--shards 3"), "{notes:?}");
-    assert!(notes[2].as_ref().unwrap().contains("too small"), "{notes:?}");
+    assert!(notes[1].as_ref().unwrap().to_string().contains("`shards: 3`"), "{notes:?}");
+    assert!(notes[2].as_ref().unwrap().to_string().contains("too small"), "{notes:?}");
 }
 
 #[test]

@@ -1,7 +1,12 @@
 //! Kaldi's lines, `utterance-id words…`, and the other lists that would pass for them.
 
 use super::Entry;
-use crate::{Model, error::excerpt, text::is_number};
+use crate::{
+    Message, Model,
+    error::excerpt,
+    message::{message, term},
+    text::is_number,
+};
 
 /// A heading may come first, so more than one line is looked at. Later on, a number is just a word.
 const LINES_JUDGED: usize = 3;
@@ -30,13 +35,15 @@ impl<'m> Guess<'m> {
     }
 
     /// Takes the list's next line, which is one of `batch`.
-    pub(super) fn check(&mut self, line: &str, id: &str, batch: &[String]) -> Result<(), String> {
+    pub(super) fn check(&mut self, line: &str, id: &str, batch: &[String]) -> Result<(), Message> {
         if let Some(resemblance) = self.resemblance(line, id, batch) {
-            return Err(format!(
-                "{} is neither Moses's `id ||| hypothesis ||| features ||| total` nor Kaldi's \
-                 `utterance-id words…`, but looks like {resemblance}; if it is Kaldi's after all, \
-                 pass --format kaldi",
-                excerpt(line)
+            let line = excerpt(line);
+            return Err(message!(
+                "{line} is neither Moses's `id ||| hypothesis ||| features ||| total` nor Kaldi's \
+                 `utterance-id words…`, but looks like {}; if it is Kaldi's after all, \
+                 pass {}",
+                resemblance,
+                term("NbestFormat::Kaldi", "--format kaldi", "format=\"kaldi\"")
             ));
         }
         if self.ids.len() < IDS_COMPARED {
@@ -45,10 +52,10 @@ impl<'m> Guess<'m> {
         Ok(())
     }
 
-    fn resemblance(&self, line: &str, id: &str, batch: &[String]) -> Option<&'static str> {
+    fn resemblance(&self, line: &str, id: &str, batch: &[String]) -> Option<Message> {
         // fairseq's log comes before its hypotheses, and may be long.
         if is_fairseq(line) {
-            return Some(FAIRSEQ);
+            return Some(FAIRSEQ.into());
         }
         if self.ids.len() == IDS_COMPARED {
             return None;
@@ -60,9 +67,12 @@ impl<'m> Guess<'m> {
         if is_word && (self.has_records || is_repeat) {
             let is_in_log = batch.iter().any(|line| is_fairseq(line));
             return Some(if is_in_log {
-                FAIRSEQ
+                FAIRSEQ.into()
             } else {
-                "a hypothesis without an id, which `frbm score` takes"
+                message!(
+                    "a hypothesis without an id, which {} takes",
+                    term("Scorer::score", "`frbm score`", "Model.score")
+                )
             });
         }
         // One hypothesis may start with a fraction, but not all.
@@ -70,9 +80,9 @@ impl<'m> Guess<'m> {
         let has_scores =
             self.ids.is_empty() && second_words.peek().is_some() && second_words.all(is_fraction);
         if has_scores {
-            return Some(SCORES);
+            return Some(SCORES.into());
         }
-        if self.ids.len() < LINES_JUDGED { other_layout(line, id) } else { None }
+        if self.ids.len() < LINES_JUDGED { other_layout(line, id).map(Message::from) } else { None }
     }
 }
 

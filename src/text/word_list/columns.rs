@@ -27,7 +27,7 @@ pub(super) fn words(mut lines: Vec<Listed>, name: &str) -> Result<Vec<Listed>> {
         None => Err(Error::Content {
             file: name.to_string(),
             line,
-            cause: format!("expected {expected} a line, but found {}", excerpt(&content)),
+            cause: format!("expected {expected} a line, but found {}", excerpt(&content)).into(),
         }),
     };
     words.into_iter().zip(lines).map(listed).collect()

@@ -23,8 +23,9 @@ use rand::RngExt;
 use self::{examples::ExampleMaker, regression::Regression, sample::Sampler};
 use crate::{
     Error, Model, NormalizerError, Result, Text,
-    error::require,
+    error::require_support,
     limits,
+    message::message,
     model::{FittedNormalizer, NormalizerHeader},
     parallel::on_usable_threads,
     random::{Key, Purpose, Stream},
@@ -52,7 +53,7 @@ impl Model {
     /// `text` should be the training text, or much text like it. Its last twentieth is kept for measuring
     /// the error. A text of mostly unknown words is refused.
     pub fn fit_normalizer(&mut self, text: Text, isa: Isa) -> Result<NormalizerError> {
-        require!(
+        require_support!(
             self.shape.kind.has_embeddings(),
             "only word models have a fitted normaliser; a character model's exact one is as fast"
         );
@@ -83,7 +84,7 @@ fn read_for_fit(model: &Model, text: Text) -> Result<Vec<u32>> {
     }
     match count.note(vocabulary) {
         Some(note) if count.share() > 0.5 => {
-            Err(Error::content(name, format!("is not like the model's text: {note}")))
+            Err(Error::content(name, message!("is not like the model's text: {}", note)))
         }
         _ => Ok(text.tokens.iter().map(|&token| ids[token as usize]).collect()),
     }

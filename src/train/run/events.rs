@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Diagnostics, Settings, Shape, train::settings::SMALLEST_SHARD};
+use crate::{
+    Diagnostics, Message, Settings, Shape,
+    message::{message, number, option, term},
+    train::settings::SMALLEST_SHARD,
+};
 
 /// Something that happened in a training run.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -47,19 +51,31 @@ pub struct Plan {
 
 impl Plan {
     /// What to tell a user whose run has more `threads` than it can use.
-    pub fn idle_threads_note(&self, threads: usize) -> Option<String> {
+    pub fn idle_threads_note(&self, threads: usize) -> Option<Message> {
         /// With fewer steps in an epoch, more shards cost too much perplexity to be worth advising.
         const FEWEST_EPOCH_STEPS: usize = 50;
 
         let shards = self.settings.shards;
+        if threads <= shards {
+            return None;
+        }
+        let enough = term(
+            &format!("ThreadPoolBuilder::num_threads({shards})"),
+            &format!("--threads {shards}"),
+            &format!("threads={shards}"),
+        );
         let advice = if self.first_step > 0 {
-            format!("a resumed run keeps its shards, so --threads {shards} is enough")
+            message!("a resumed run keeps its shards, so {} is enough", enough)
         } else if self.tokens < (FEWEST_EPOCH_STEPS * threads * SMALLEST_SHARD) as u64 {
-            format!("the text is too small for a shard on each, so --threads {shards} is enough")
+            message!("the text is too small for a shard on each, so {} is enough", enough)
         } else {
-            format!("to use them all, pass --shards {threads} and no --batch, which may cost some perplexity")
+            message!(
+                "to use them all, pass {} and no {}, which may cost some perplexity",
+                number("shards", threads),
+                option("batch")
+            )
         };
-        (threads > shards).then(|| format!("a step keeps {shards} of the {threads} threads busy; {advice}"))
+        Some(message!("a step keeps {shards} of the {threads} threads busy; {}", advice))
     }
 }
 

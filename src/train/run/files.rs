@@ -10,7 +10,6 @@ use same_file::Handle;
 
 use crate::{
     Error, Existing, Result, Training, check_output,
-    error::require,
     output::{StagedFile, is_stream, resolve, unwritable},
 };
 
@@ -35,11 +34,9 @@ impl Files {
         // What exists is settled only once no other run can change it.
         let lock = Lock::take(model)?;
         let checkpoint = Training::checkpoint_path(model);
-        require!(
-            existing != Existing::Refuse || !checkpoint.exists(),
-            "{}: holds an unfinished run; pass --resume to carry on, or --overwrite to start again",
-            checkpoint.display()
-        );
+        if existing == Existing::Refuse && checkpoint.exists() {
+            return Err(Error::UnfinishedRun(checkpoint));
+        }
         check_output(model, existing, inputs)?;
         check_output(&checkpoint, existing, inputs)?;
         Ok(Self {
@@ -77,7 +74,7 @@ impl Files {
         let thread =
             std::thread::Builder::new().spawn(|| staged.into_iter().try_for_each(StagedFile::commit));
         self.committing =
-            Some(thread.map_err(|error| Error::Memory(format!("cannot start a thread: {error}")))?);
+            Some(thread.map_err(|error| Error::memory(format!("cannot start a thread: {error}")))?);
         Ok(())
     }
 
@@ -126,11 +123,9 @@ impl Lock {
                 .open(&path)
                 .map_err(unwritable(model))?;
             // Any other failure means a file system without locks, which is no reason not to train.
-            require!(
-                !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
-                "{}: another run is writing this model; wait for it, or choose another output",
-                model.display()
-            );
+            if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+                return Err(Error::InUse(model.into()));
+            }
             let file = Handle::from_file(file).map_err(Error::io(&path))?;
             // The last holder may have removed the file between our opening and our locking it.
             if Handle::from_path(&path).is_ok_and(|current| current == file) {

@@ -4,7 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::hold_out::HeldOut;
-use crate::{Model, Options, Rules, model::Parameters, text::Corpus, train::settings::Setup};
+use crate::{
+    Message, Model, Options, Rules,
+    message::{message, option},
+    model::Parameters,
+    text::Corpus,
+    train::settings::Setup,
+};
 
 /// The key, beside the settings in a model's `training`, that holds the [`Sources`].
 const FINISHED_RUN: &str = "finished_run";
@@ -53,14 +59,14 @@ impl Checksums {
     }
 
     /// Each input that is another one `now`, in words.
-    pub(super) fn changes(&self, now: &Self) -> Vec<String> {
+    pub(super) fn changes(&self, now: &Self) -> Vec<Message> {
         let inputs = [
-            ("the training text", self.training_text_crc == now.training_text_crc),
-            ("the validation text", self.validation_text_crc == now.validation_text_crc),
-            ("the vocabulary", self.vocabulary_crc == now.vocabulary_crc),
-            ("the --init model", self.init_model_crc == now.init_model_crc),
+            (message!("the training text"), self.training_text_crc == now.training_text_crc),
+            (message!("the validation text"), self.validation_text_crc == now.validation_text_crc),
+            (message!("the vocabulary"), self.vocabulary_crc == now.vocabulary_crc),
+            (message!("the {} model", option("init")), self.init_model_crc == now.init_model_crc),
         ];
-        inputs.iter().filter(|(_, same)| !same).map(|(input, _)| format!("{input} has changed")).collect()
+        inputs.iter().filter(|(_, same)| !same).map(|(input, _)| message!("{} has changed", input)).collect()
     }
 }
 
@@ -90,13 +96,13 @@ impl Identity {
 
     /// Each of `options` that is neither what this run was asked for nor what it used, in words. Options
     /// that choose the text are left to the checksums.
-    pub(super) fn contradictions(&self, options: &Options) -> Vec<String> {
+    pub(super) fn contradictions(&self, options: &Options) -> Vec<Message> {
         let ran = self.as_options();
         let describe = |(name, now): (String, Value)| {
             let before = ran.get(&name)?;
             let asked = self.sources.asked.get(&format!("{ASKED}{name}"));
             let differs = now != *before && Some(&now) != asked;
-            differs.then(|| format!("{} was {before} and is now {now}", name.replace('_', "-")))
+            differs.then(|| message!("{} was {before} and is now {now}", option(&name)))
         };
         given(options).filter_map(describe).collect()
     }

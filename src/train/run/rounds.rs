@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     Divergence, Error, Model, Result,
+    message::{message, option, resume},
     output::StagedFile,
     train::{
         Trainer,
@@ -232,11 +233,13 @@ impl Run {
         if let Err(error) = self.save(true).and_then(|()| self.files.wait()) {
             return error;
         }
-        let advice = match &self.files.checkpoint {
-            Some(path) => format!("; {} holds the run, and --resume carries on", path.display()),
-            None => String::new(),
-        };
-        Error::Interrupted(format!("interrupted at step {}{advice}", self.trainer.state.step))
+        let step = self.trainer.state.step;
+        Error::Interrupted(match self.files.checkpoint.as_ref().map(|path| path.display()) {
+            Some(file) => {
+                message!("interrupted at step {step}; {file} holds the run, and {} carries on", resume())
+            }
+            None => message!("interrupted at step {step}"),
+        })
     }
 
     fn conclude(mut self, seconds: f64) -> Result<(Model, Report)> {
@@ -307,9 +310,11 @@ impl Run {
                 Err(error) => format!("the last good model could not be written ({error})"),
             },
         };
-        let message = format!(
-            "training diverged by step {}: {symptom}; {kept}. Try a --learning-rate below {}",
-            self.trainer.state.step, self.trainer.settings.learning_rate
+        let step = self.trainer.state.step;
+        let rate = self.trainer.settings.learning_rate;
+        let message = message!(
+            "training diverged by step {step}: {symptom}; {kept}. Try a {} below {rate}",
+            option("learning_rate")
         );
         Error::Diverged(Box::new(Divergence { message, best }))
     }

@@ -17,9 +17,10 @@ use super::{
     validation::{Probe, Rounds, Sample, ValidationText},
 };
 use crate::{
-    Error, Existing, Model, Options, Result,
+    Error, Existing, Message, Model, Options, Result,
     error::require,
     limits,
+    message::{message, option, overwrite, resume, switch},
     model::Parameters,
     score::Engine,
     text::Corpus,
@@ -106,7 +107,10 @@ impl Training {
 
     fn check_inputs(&self) -> Result<()> {
         require!(!self.texts.is_empty(), "there is no text to train on");
-        require!(self.valid.is_none() || !self.options.no_valid, "--valid contradicts --no-valid");
+        if self.valid.is_some() && self.options.no_valid {
+            let cause = message!("{} contradicts {}", option("valid"), switch("no_valid"));
+            return Err(Error::conflict("no_valid", cause));
+        }
         let standard_inputs = self.inputs().into_iter().filter(|&path| path == Path::new("-")).count();
         require!(standard_inputs < 2, "standard input can be read only once");
         Ok(())
@@ -138,9 +142,8 @@ impl Training {
 impl EarlierRun {
     fn find(files: &Files) -> Result<Self> {
         let (Some(model_path), Some(checkpoint_path)) = (&files.model, &files.checkpoint) else {
-            return Err(Error::Invalid(
-                "--resume needs an output file, beside which its checkpoint lies".into(),
-            ));
+            let cause = message!("{} needs an output file, beside which its checkpoint lies", resume());
+            return Err(Error::conflict("existing", cause));
         };
         if checkpoint_path.exists() {
             let checkpoint = Checkpoint::open(checkpoint_path)?;
@@ -152,15 +155,17 @@ impl EarlierRun {
         require!(model_path.exists(), "{missing}");
         let model = Model::load(model_path)?;
         let Some(identity) = Identity::of_finished(&model) else {
-            return Err(Error::Invalid(format!(
-                "{missing}, and {} does not say that its run finished; pass --overwrite to start again",
-                model_path.display()
-            )));
+            let model = model_path.display();
+            let cause = message!(
+                "{missing}, and {model} does not say that its run finished; pass {} to start again",
+                overwrite()
+            );
+            return Err(Error::conflict("existing", cause));
         };
         Ok(Self { path: model_path.clone(), identity, state: EarlierState::Finished(Box::new(model)) })
     }
 
-    fn refuse(&self, differences: Vec<String>) -> Result<()> {
+    fn refuse(&self, differences: Vec<Message>) -> Result<()> {
         if differences.is_empty() {
             return Ok(());
         }
@@ -168,7 +173,8 @@ impl EarlierRun {
             EarlierState::Unfinished(_) => "cannot resume, because",
             EarlierState::Finished(_) => "is the model of another run, since",
         };
-        Err(Error::content(self.path.display(), format!("{refusal} {}", differences.join(", and "))))
+        let differences = Message::join(&differences, ", and ");
+        Err(Error::content(self.path.display(), message!("{refusal} {}", differences)))
     }
 }
 
@@ -215,7 +221,13 @@ fn assemble(
     let tokens = text.training.tokens.len();
     let counts = text.training.counts();
     let memory = Memory::of_run(&identity, &text, &counts);
-    let advice = "try a smaller --max-vocab, --features, --hidden or --batch";
+    let advice = message!(
+        "try a smaller {}, {}, {} or {}",
+        option("max_vocab"),
+        option("features"),
+        option("hidden"),
+        option("batch")
+    );
     limits::check_memory("this run", memory.still_needed, advice)?;
 
     let mut trainer = new_trainer(isa, &identity, text.training, init);

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Alphabet, Encoding, Error, Model, Options, Result, Rules, Text, TextSettings, Vocabulary,
+    message::{message, option, switch},
     score::Engine,
     text::{Corpus, Repeats, TokenizedText, UnknownWords, VocabularyRule},
     train::settings::TextFacts,
@@ -174,10 +175,15 @@ impl Reader<'_> {
         let Some(spare) = hold_out::spare_tokens(repeats, self.init.is_some()) else {
             return match self.init {
                 None => Ok(None),
-                Some(_) => Err(Error::Invalid(
-                    "the text has too few distinct lines to hold any out, so nothing would tell if it harms \
-                     the --init model; pass --valid with other text, or --no-valid to train unchecked"
-                        .into(),
+                Some(_) => Err(Error::conflict(
+                    "init",
+                    message!(
+                        "the text has too few distinct lines to hold any out, so nothing would tell if it harms \
+                     the {} model; pass {} with other text, or {} to train unchecked",
+                        option("init"),
+                        option("valid"),
+                        switch("no_valid")
+                    ),
                 )),
             };
         };
@@ -205,17 +211,18 @@ fn check_training_words(
     if known + 1.0 / unknown.words.max(1) as f64 >= LEAST_KNOWN_SHARE {
         return Ok(known);
     }
-    let mut cause = format!(
-        "{:.0}% of it is outside the vocabulary, which leaves next to nothing to learn; \
+    let percent = 100.0 * unknown.share();
+    let mut cause = message!(
+        "{percent:.0}% of it is outside the vocabulary, which leaves next to nothing to learn; \
          the vocabulary is too small, or {}",
-        100.0 * unknown.share(),
         unknown.likely_cause(vocabulary)
     );
     if let Some(path) = vocabulary_file {
         let words = vocabulary.words().iter().filter(|word| !crate::text::is_marker(word));
         let first: Vec<String> = words.take(5).map(|word| crate::error::excerpt(word)).collect();
-        cause +=
-            &format!("; with {} as it was read, the vocabulary starts {}", path.display(), first.join(", "));
+        let first = first.join(", ");
+        let file = path.display();
+        cause = message!("{}; with {file} as it was read, the vocabulary starts {first}", cause);
     }
     Err(Error::content(name, cause))
 }
@@ -231,11 +238,11 @@ fn check_validation_words(
     if 1.0 - unknown.share() >= LEAST_VALIDATION_COVERAGE * known_in_training {
         return Ok(());
     }
-    let cause = format!(
-        "{:.0}% of this validation text is outside the vocabulary, against {:.0}% of the training text, \
-         so it cannot guide the run; {}",
-        100.0 * unknown.share(),
-        100.0 * (1.0 - known_in_training),
+    let percent = 100.0 * unknown.share();
+    let training_percent = 100.0 * (1.0 - known_in_training);
+    let cause = message!(
+        "{percent:.0}% of this validation text is outside the vocabulary, against {training_percent:.0}% of \
+         the training text, so it cannot guide the run; {}",
         unknown.likely_cause(vocabulary)
     );
     Err(Error::content(name, cause))

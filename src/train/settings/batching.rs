@@ -2,7 +2,10 @@
 //! tokens, and each shard has at least one stream.
 
 use super::{Options, Settings};
-use crate::{Error, Result, error::require, limits};
+use crate::{
+    Error, Result, limits,
+    message::{message, number},
+};
 
 /// Below this many tokens, a shard spends as much on its candidates and on its sums as on its tokens.
 pub(in crate::train) const SMALLEST_SHARD: usize = 240;
@@ -50,7 +53,10 @@ pub(super) fn fit_text(settings: &mut Settings, given: &Options, windows: usize)
     let streams = settings.batch / settings.bptt;
     if let Some(shards) = given.shards {
         let items = if settings.bptt > 1 { "streams" } else { "tokens" };
-        require!(shards <= streams, "--shards {shards} is more than the {streams} {items} in a step");
+        if shards > streams {
+            let cause = message!("{} is more than the {streams} {items} in a step", number("shards", shards));
+            return Err(Error::conflict("shards", cause));
+        }
     } else if given.batch.is_some() || settings.batch != planned_batch || settings.shards > streams {
         settings.shards = shards_for(settings.batch, settings.bptt);
     }
@@ -67,11 +73,15 @@ fn nearest_divisor(number: usize, wanted: usize) -> usize {
 fn misfit(batch: usize, bptt: usize) -> Error {
     let above = batch.next_multiple_of(bptt);
     let batches = match above - bptt {
-        0 => above.to_string(),
-        below => format!("{below} or {above}"),
+        0 => number("batch", above),
+        below => message!("{} or {above}", number("batch", below)),
     };
-    Error::Invalid(format!(
-        "--batch {batch} is not whole streams of --bptt {bptt}; use --batch {batches}, or --bptt {}",
-        nearest_divisor(batch, bptt)
-    ))
+    let cause = message!(
+        "{} is not whole streams of {}; use {}, or {}",
+        number("batch", batch),
+        number("bptt", bptt),
+        batches,
+        number("bptt", nearest_divisor(batch, bptt))
+    );
+    Error::conflict("batch", cause)
 }

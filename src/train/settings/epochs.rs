@@ -6,7 +6,10 @@
 use serde::{Serialize, Serializer};
 
 use super::Options;
-use crate::{Result, error::require};
+use crate::{
+    Error, Result,
+    message::{message, option},
+};
 
 const MOST_EPOCHS: f64 = 1e6;
 
@@ -14,12 +17,21 @@ impl Options {
     /// Moves `epochs` into `fractional_epochs`, which is all that a run reads, and checks it.
     pub(in crate::train) fn settle_epochs(&mut self) -> Result<()> {
         if let Some(whole) = self.epochs.take() {
-            require!(self.fractional_epochs.is_none(), "give epochs or fractional_epochs, not both");
+            if self.fractional_epochs.is_some() {
+                return Err(Error::conflict(
+                    "epochs",
+                    "give `epochs` or `fractional_epochs`, not both".into(),
+                ));
+            }
             self.fractional_epochs = Some(whole.into());
         }
         if let Some(epochs) = self.fractional_epochs {
             let is_in_range = epochs > 0.0 && epochs <= MOST_EPOCHS;
-            require!(is_in_range, "epochs must be above 0 and at most {MOST_EPOCHS}, not {epochs}");
+            if !is_in_range {
+                let cause =
+                    message!("{} must be above 0 and at most {MOST_EPOCHS}, not {epochs}", option("epochs"));
+                return Err(Error::out_of_range("epochs", cause));
+            }
         }
         Ok(())
     }

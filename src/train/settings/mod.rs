@@ -6,6 +6,7 @@
 
 mod batching;
 mod choices;
+mod conflicts;
 mod declare;
 mod defaults;
 mod epochs;

@@ -4,11 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Estimator, Options, Preset, Settings, batching,
+    conflicts::check_estimator,
     defaults::{self, Recipe},
     jayrnn,
     rules::Situation,
 };
-use crate::{Alphabet, Error, Kind, Layout, Model, Result, Shape, TextSettings, error::require, limits};
+use crate::{
+    Alphabet, Error, Kind, Layout, Model, Result, Shape, TextSettings, limits,
+    message::{message, option},
+};
 
 /// The model that a run trains, and how it does so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,11 +52,7 @@ impl Options {
             keeps_singletons: self.min_count.is_none_or(|count| count <= 1),
         })?;
         self.check_combination(kind)?;
-        require!(
-            chosen.iterations.is_none()
-                || chosen.fractional_epochs.is_none_or(|epochs| epochs.fract() == 0.0),
-            "--epochs must be a whole number under --iterations, whose steps take the whole text"
-        );
+        chosen.check_whole_epochs()?;
 
         let mut recipe = Recipe::new(kind, self.preset, estimator, facts);
         if let Some(model) = init {
@@ -116,62 +116,8 @@ impl Options {
         let needs_cd = !kind.has_embeddings() && (stride > 1 || stack > 1 || self.iterations.is_some());
         let default = if needs_cd { Estimator::Cd } else { defaults::estimator(kind, self.preset) };
         let estimator = self.estimator.unwrap_or(default);
-        require!(
-            kind.has_hidden_units() || estimator.is_likelihood(),
-            "--model lbl has no hidden units to sample; use --estimator sampled or exact"
-        );
-        require!(
-            kind.has_embeddings() || estimator.is_likelihood() || estimator == Estimator::Cd,
-            "--model char-rbm takes --estimator exact, sampled or cd"
-        );
-        require!(
-            !needs_cd || estimator == Estimator::Cd,
-            "stacked and strided models, --iterations and --preset jayrnn train only by --estimator cd"
-        );
+        check_estimator(estimator, kind, needs_cd)?;
         Ok(estimator)
-    }
-
-    /// Refuses options that contradict each other.
-    fn check_combination(&self, kind: Kind) -> Result<()> {
-        let characters = !kind.has_embeddings();
-        require!(
-            characters || self.preset != Some(Preset::Jayrnn),
-            "--preset jayrnn does not apply to --model {kind}"
-        );
-        require!(
-            !characters || self.preset != Some(Preset::Paper),
-            "--preset paper does not apply to --model {kind}"
-        );
-        require!(self.window.is_none() || self.context.is_none(), "give --window or --context, not both");
-        require!(
-            self.vocab.is_none() || (self.max_vocab.is_none() && self.min_count.is_none()),
-            "--vocab cannot be combined with --max-vocab or --min-count"
-        );
-        Ok(())
-    }
-
-    /// Refuses options that contradict the model to start from.
-    fn check_init(&self, model: &Model, kind: Kind) -> Result<()> {
-        let Model { shape, text, .. } = model;
-        require!(
-            (text.tokenize || !self.tokenize)
-                && (text.lowercase || !self.lowercase)
-                && (text.drop_punctuation || !self.drop_punctuation)
-                && (self.alphabet.is_none() || self.alphabet == text.alphabet),
-            "--init brings its own text settings"
-        );
-        require!(
-            self.max_vocab.is_none_or(|most| most >= shape.words),
-            "--init brings a vocabulary of {} words, which --max-vocab can add to but not cut",
-            shape.words
-        );
-        let grows_state = shape.kind == Kind::Frbm && kind == Kind::Temporal;
-        require!(
-            shape.kind == kind || grows_state,
-            "--model {kind} cannot start from a model of kind {}",
-            shape.kind
-        );
-        Ok(())
     }
 
     fn shape(&self, init: Option<&Model>, recipe: &Recipe, words: usize) -> Result<Shape> {
@@ -190,7 +136,9 @@ impl Options {
             stack: self.stack.unwrap_or(default.stack),
             ..default
         };
-        require!(init.is_none() || shape == default, "--init brings its own sizes");
+        if init.is_some() && shape != default {
+            return Err(Error::conflict("init", message!("{} brings its own sizes", option("init"))));
+        }
         shape.check().map_err(Error::Invalid)
     }
 }

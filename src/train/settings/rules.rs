@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::Estimator;
-use crate::{Alphabet, Kind, Result, error::require};
+use crate::{
+    Alphabet, Error, Kind, Message, Result,
+    message::{choice, message, option},
+};
 
 /// The smallest dropout rate that the kernels' random masks can honour.
 const SMALLEST_DROPOUT: f64 = 1e-4;
@@ -21,7 +24,7 @@ pub(super) enum Range {
 }
 
 impl Range {
-    pub(super) fn check(self, field: &str, value: f64) -> Result<()> {
+    pub(super) fn check(self, field: &'static str, value: f64) -> Result<()> {
         // Training is in `f32`, where a value just below 1 is 1.
         let is_share = (0.0..1.0).contains(&(value as f32));
         let (holds, wanted) = match self {
@@ -36,8 +39,10 @@ impl Range {
             Self::NotNegative => (value >= 0.0 && value.is_finite(), "at least 0".into()),
             Self::Positive => (value > 0.0 && value.is_finite(), "above 0".into()),
         };
-        require!(holds, "{} must be {wanted}, not {value}", field.replace('_', "-"));
-        Ok(())
+        if holds {
+            return Ok(());
+        }
+        Err(Error::out_of_range(field, message!("{} must be {wanted}, not {value}", option(field))))
     }
 }
 
@@ -80,46 +85,53 @@ pub(super) enum Scope {
 }
 
 impl Scope {
-    pub(super) fn check(self, field: &str, value: &impl Serialize, run: &Situation) -> Result<()> {
+    pub(super) fn check(self, field: &'static str, value: &impl Serialize, run: &Situation) -> Result<()> {
         // Zero switches a setting off, which is what a run that lacks it does.
         let is_off = serde_json::to_value(value).is_ok_and(|value| value.as_f64() == Some(0.0));
         match self.obstacle(run) {
-            Some(obstacle) if !is_off => {
-                let flag = field.replace('_', "-");
-                Err(crate::Error::Invalid(format!("--{flag} does not apply to {obstacle}")))
-            }
+            Some(obstacle) if !is_off => Err(Error::does_not_apply(
+                field,
+                message!("{} does not apply to {}", option(field), obstacle),
+            )),
             _ => Ok(()),
         }
     }
 
     /// What it is about `run` that puts it out of scope, if anything.
-    fn obstacle(self, run: &Situation) -> Option<String> {
+    fn obstacle(self, run: &Situation) -> Option<Message> {
         let characters = !run.kind.has_embeddings();
-        let model = |applies: bool| (!applies).then(|| format!("--model {}", run.kind));
-        let estimator = |applies: bool| (!applies).then(|| format!("--estimator {}", run.estimator));
-        let when = |blocked: bool, obstacle: &str| blocked.then(|| obstacle.to_string());
+        let model = |applies: bool| (!applies).then(|| choice("model", run.kind));
+        let estimator = |applies: bool| (!applies).then(|| choice("estimator", run.estimator));
+        let when = |blocked: bool, obstacle: Message| blocked.then_some(obstacle);
         match self {
             Self::WordModels => model(!characters),
             Self::CharacterModels => model(characters),
             Self::HiddenUnits => model(run.kind.has_hidden_units()),
             Self::CountedVocabulary => Self::CasedText.obstacle(run).or(when(
                 characters && run.has_init,
-                "a character model under --init, whose alphabet is fixed",
+                message!("a character model under {}, whose alphabet is fixed", option("init")),
             )),
-            Self::CasedText => when(run.alphabet == Some(Alphabet::Jayrnn), "--alphabet jayrnn"),
-            Self::Batches => when(run.whole_text_steps, "--iterations, whose steps take the whole text"),
+            Self::CasedText => {
+                when(run.alphabet == Some(Alphabet::Jayrnn), choice("alphabet", Alphabet::Jayrnn))
+            }
+            Self::Batches => when(
+                run.whole_text_steps,
+                message!("{}, whose steps take the whole text", option("iterations")),
+            ),
             Self::Streams => model(run.kind.is_recurrent()).or(Self::Batches.obstacle(run)),
             Self::GibbsChains => estimator(!run.estimator.is_likelihood()),
             Self::SampledEstimators => {
                 estimator(matches!(run.estimator, Estimator::Sampled | Estimator::SampledCd))
             }
             Self::CharacterCd => model(characters).or(estimator(run.estimator == Estimator::Cd)),
-            Self::Dropout => when(characters && run.estimator == Estimator::Cd, "a character RBM's CD"),
+            Self::Dropout => {
+                when(characters && run.estimator == Estimator::Cd, "a character RBM's CD".into())
+            }
             Self::StateDropout => model(run.kind.is_recurrent()).or(Self::Dropout.obstacle(run)),
             Self::Singletons => Self::Batches
                 .obstacle(run)
-                .or(when(!run.keeps_singletons, "a vocabulary without the words that are seen once")),
-            Self::Validation => when(!run.validates, "a run without validation"),
+                .or(when(!run.keeps_singletons, "a vocabulary without the words that are seen once".into())),
+            Self::Validation => when(!run.validates, "a run without validation".into()),
         }
     }
 }
