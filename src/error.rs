@@ -147,7 +147,7 @@ impl Error {
         self.message().worded(interface).to_string()
     }
 
-    fn message(&self) -> Message {
+    pub(crate) fn message(&self) -> Message {
         match self {
             Self::Io { file, source } => message!("{file}: {source}"),
             Self::Content { file, line: None, cause } => message!("{file}: {}", cause),

@@ -17,10 +17,14 @@
 //!
 //! [`Training`] adds validation text, checkpoints and progress. Work runs on rayon's current pool, so
 //! `ThreadPool::install` sets the thread count, which never changes a result.
+//!
+//! The default feature `cli` builds the `frbm` program. A library can leave it out, with
+//! `default-features = false`, and loses nothing that is documented here.
 
 #![warn(missing_docs)]
+// Some of the crate's inner parts serve only the program. Dead code is looked for in the build that has it.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-pub mod bench;
 mod error;
 pub mod limits;
 mod message;
@@ -28,7 +32,6 @@ mod model;
 mod ngram;
 mod output;
 mod parallel;
-pub mod plot;
 mod random;
 mod ranking;
 mod score;
@@ -41,17 +44,47 @@ pub use frbm_kernels::{self as kernels, Isa};
 pub use message::{Interface, Message};
 pub use model::{CacheSettings, Info, Kind, Model, Neighbor, NormalizerError, Shape};
 pub use ngram::Ngram;
-pub use output::{Existing, check_output, write_atomically};
-pub use parallel::usable_threads;
+pub use output::Existing;
 pub use score::{
-    Boundaries, Evaluation, Features, Generation, LineScore, Meter, NbestFormat, Normalizer, Prediction,
+    Boundaries, Evaluation, Features, Generation, LineScore, NbestFormat, Normalizer, Prediction,
     ScoreStream, Scored, Scorer, Sentence, State, TokenScore, TraceStep, Unknown, Word,
 };
-pub use text::{Alphabet, Encoding, Layout, Rules, Text, TextProgress, TextSettings, Vocabulary};
+pub use text::{Alphabet, Encoding, Layout, Rules, Text, TextSettings, Vocabulary};
 pub use train::{
     CurvePoint, Diagnostics, Estimator, Event, Optimizer, Options, Plan, Preset, Progress, Report, Settings,
     Training, train,
 };
+
+// The rest serves this project's own program, benchmarks and Python package, which are separate crates and
+// so need it to be `pub`. It is no part of the API, and may change in any release.
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod bench;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod curve_files;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod plot;
+
+use more_fields::MoreFields;
+#[doc(hidden)]
+pub use {
+    output::{check_output, write_atomically},
+    parallel::usable_threads,
+};
+
+mod more_fields {
+    /// The last field of a struct that users fill in. They cannot name it, so their literals end with
+    /// `..Default::default()`, and still compile when a field is added. `#[non_exhaustive]` would forbid
+    /// literals altogether.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct MoreFields;
+}
 
 /// Runs the manual's Rust examples as doctests.
 #[cfg(doctest)]

@@ -7,11 +7,13 @@ use std::{
 };
 
 use atomic_write_file::AtomicWriteFile;
+use same_file::Handle;
 
 use crate::{Error, Result, error::require};
 
 /// What to do about an output that is already there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Existing {
     /// Stop with an error.
     #[default]
@@ -27,6 +29,13 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.to_path_buf())
 }
 
+/// One spelling for each place, by whatever links `path` takes and whether or not a file is there yet.
+pub(crate) fn place_of(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or(path.into());
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path)
+}
+
 /// A device or a pipe, which must be written to and never replaced.
 pub(crate) fn is_stream(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
@@ -35,24 +44,27 @@ pub(crate) fn is_stream(path: &Path) -> bool {
 /// Checks, before any work is done, that `path` can be written and is none of `inputs`.
 pub fn check_output(path: &Path, existing: Existing, inputs: &[&Path]) -> Result<()> {
     let name = path.display();
-    require!(!path.is_dir() && !name.to_string().ends_with('/'), "{name}: is a folder; give a file's name");
+    let is_folder = path.is_dir() || name.to_string().ends_with(std::path::is_separator);
+    require!(!is_folder, "{name}: is a folder; give a file's name");
     if is_stream(path) {
         return Ok(());
     }
-    for &input in inputs.iter().filter(|input| !is_stream(input)) {
-        let handle = if input == Path::new("-") {
-            same_file::Handle::stdin()
-        } else {
-            same_file::Handle::from_path(input)
-        };
-        let same =
-            handle.is_ok_and(|input| same_file::Handle::from_path(path).is_ok_and(|output| output == input));
-        require!(!same, "{name}: is an input too, and is never written over");
-    }
+    let is_input = inputs.iter().any(|input| is_same_file(input, path));
+    require!(!is_input, "{name}: is an input too, and is never written over");
     if existing == Existing::Refuse && path.exists() {
         return Err(Error::Exists(path.into()));
     }
     AtomicWriteFile::open(resolve(path)).and_then(AtomicWriteFile::discard).map_err(unwritable(path))
+}
+
+/// Whether `output` is the file that `input` reads, under any name or as standard input.
+fn is_same_file(input: &Path, output: &Path) -> bool {
+    // Opening a pipe would wait for its writer.
+    if is_stream(input) {
+        return false;
+    }
+    let input = if input == Path::new("-") { Handle::stdin() } else { Handle::from_path(input) };
+    input.is_ok_and(|input| Handle::from_path(output).is_ok_and(|output| output == input))
 }
 
 /// For `map_err`: the place of `path` does not take files.

@@ -8,12 +8,12 @@ use std::{
     time::Duration,
 };
 
-use frbm::{
+use crate::{
     Error, Existing, Model, Optimizer, Options, Preset, Result,
     bench::{Measurement, Profile, Profiler, Sizes, Subject},
 };
 
-use crate::{Global, Out};
+use super::{Global, Out};
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -103,7 +103,7 @@ impl Bench {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let inputs: Vec<&Path> = self.model.iter().chain(&self.own_run.text).map(PathBuf::as_path).collect();
         let existing = if self.overwrite { Existing::Overwrite } else { Existing::Refuse };
-        self.plot.iter().try_for_each(|path| frbm::check_output(path, existing, &inputs))?;
+        self.plot.iter().try_for_each(|path| crate::check_output(path, existing, &inputs))?;
 
         let spinner = indicatif::ProgressBar::new_spinner();
         let profile = self.profile(global, |name| spinner.set_message(format!("measuring {name}")));

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use frbm::{CurvePoint, Diagnostics, Event, Interface, Isa, Plan, Progress, Shape};
+use crate::{CurvePoint, Diagnostics, Event, Interface, Isa, Plan, Progress, Shape};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::note;
+use super::note;
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// The longest silence in a log.

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use frbm::{Layout, Model, Result, TextSettings};
+use crate::{Layout, Model, Result, TextSettings};
 
-use crate::{Global, Out};
+use super::{Global, Out};
 
 #[derive(clap::Args)]
 pub struct Tokenize {
@@ -39,7 +39,7 @@ impl Tokenize {
             },
         };
         for path in &self.texts {
-            settings.write_tokens(global.open(path)?.layout(self.layout), &mut out.0)?;
+            settings.write_tokens(global.open(path)?.layout(self.layout), out.writer())?;
         }
         Ok(())
     }

@@ -9,10 +9,8 @@ use std::{
     },
 };
 
-use frbm::{Error, Event, Existing, Options, Report, Result, Training};
-use signal_hook::consts::{SIGINT, SIGTERM};
-
-use crate::{Global, Out, apply::print_object, curve_files::CurveFiles, note, progress::Display};
+use super::{Global, Out, existing, note, progress::Display, signals, summary};
+use crate::{Error, Event, Existing, Options, Report, Result, Training, curve_files::CurveFiles};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -52,17 +50,13 @@ impl Train {
             texts: self.texts.iter().map(|path| global.open(path)).collect::<Result<_>>()?,
             valid: self.valid.as_ref().map(|path| global.open(path)).transpose()?,
             options: self.options.clone(),
-            init: None,
             output: Some(self.output.clone()),
-            existing: match (self.resume, self.overwrite) {
-                (true, _) => Existing::Resume,
-                (_, true) => Existing::Overwrite,
-                _ => Existing::Refuse,
-            },
+            existing: if self.resume { Existing::Resume } else { existing(self.overwrite) },
             encoding: global.encoding,
             isa: global.isa,
+            ..Training::default()
         };
-        self.curve_files.check(&training)?;
+        self.curve_files.check(&training, &training.inputs())?;
         let cores = rayon::current_num_threads();
         if !self.quiet && global.threads.is_some_and(|asked| usize::from(asked) > cores) {
             note(format_args!("there are fewer cores than --threads, so --threads {cores} is enough"));
@@ -71,43 +65,23 @@ impl Train {
         if !self.quiet {
             self.explain(&report);
         }
-        print_object(out, &report, self.json)
+        summary::print(out, &report, self.json)
     }
 
-    /// Runs the training, shows its progress, and stops it on a signal or if its curve cannot be written.
+    /// Runs the training, shows its progress, and stops it on a signal.
     fn watch(&self, training: Training, mut display: Display) -> Result<Report> {
         let stop = Arc::new(AtomicBool::new(false));
-        let mut curve = Vec::new();
-        let mut failure = None;
-        let result = training.run(|event| {
+        let (_model, report) = self.curve_files.run(training, |event| {
             display.show(event);
-            if failure.is_none() {
-                let handled = match event {
-                    // Until there is something to save, a signal may simply end the process.
-                    Event::Started(plan) => {
-                        stop_on_signal(&stop).and_then(|()| match plan.earlier_curve.first() {
-                            Some(first) => self.curve_files.check_ownership(Some(first)),
-                            None => Ok(()),
-                        })
-                    }
-                    Event::Step(_) => Ok(()),
-                    Event::Round(point) => {
-                        curve.push(*point);
-                        self.curve_files.write(&curve)
-                    }
-                };
-                failure = handled.err();
+            // Until there is something to save, a signal may simply end the process.
+            if let Event::Started(_) = event
+                && let Err(error) = signals::set_on_signal(&stop)
+            {
+                note(format_args!("note: a signal will end this run without a new checkpoint: {error}"));
             }
-            if stop.load(Ordering::Relaxed) || failure.is_some() {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        });
-        match failure {
-            Some(error) => Err(error),
-            None => result.map(|(_, report)| report),
-        }
+            if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(report)
     }
 
     /// Says so if the model is not a newly trained one.
@@ -124,36 +98,5 @@ impl Train {
             }
             Some(_) => {}
         }
-    }
-}
-
-/// The first signal asks for a checkpoint. A second Ctrl-C ends the process at once.
-fn stop_on_signal(stop: &Arc<AtomicBool>) -> Result<()> {
-    let pressed = Arc::new(AtomicBool::new(false));
-    let register = || {
-        signal_hook::flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&pressed))?;
-        signal_hook::flag::register(SIGINT, pressed)?;
-        signal_hook::flag::register(SIGINT, Arc::clone(stop))?;
-        signal_hook::flag::register(SIGTERM, Arc::clone(stop))?;
-        #[cfg(unix)]
-        if !ignores_hangups() {
-            signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::clone(stop))?;
-        }
-        Ok(())
-    };
-    register().map_err(Error::io("signal handler"))
-}
-
-/// Whether the run is meant to outlive its terminal, as under `nohup`. A handler would undo that.
-#[cfg(unix)]
-fn ignores_hangups() -> bool {
-    use std::io::IsTerminal;
-
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    match mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()) {
-        Some(ignored) => ignored >> (signal_hook::consts::SIGHUP - 1) & 1 == 1,
-        // Only Linux tells. Elsewhere `nohup` shows in that it takes standard error off the terminal.
-        None => !std::io::stderr().is_terminal(),
     }
 }

@@ -6,10 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use frbm::{Meter, Normalizer, Result, Scorer, Text, TextProgress};
+use crate::{Normalizer, Result, Scorer, Text, score::Meter, text::TextProgress};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::note;
+use super::note;
 
 /// A job that takes longer than this is worth a word.
 const LONG: Duration = Duration::from_secs(60);

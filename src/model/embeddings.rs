@@ -11,6 +11,7 @@ use crate::{Error, Result, error::require_support, parallel::blocks, ranking::to
 
 /// A word near another.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Neighbor {
     /// The word.
     pub word: String,

@@ -24,6 +24,7 @@ pub(crate) const NO_WORD: u32 = u32::MAX;
 
 /// How far a model's fitted scores were from its exact ones, on text that the fit had not seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct NormalizerError {
     /// The root mean square of a token's error, in nats.
     #[serde(rename = "normalizer_error")]
@@ -35,6 +36,7 @@ pub struct NormalizerError {
 
 /// The settings of the continuous cache.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CacheSettings {
     /// How many tokens it remembers.
     #[serde(rename = "cache_tokens")]

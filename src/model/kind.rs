@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::Head;
 
 /// The kinds of model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Kind {
     /// The factored RBM.
     #[default]
@@ -68,6 +70,6 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(clap::ValueEnum::to_possible_value(self).ok_or(fmt::Error)?.get_name())
+        f.pad(&crate::message::name_of(self))
     }
 }

@@ -46,6 +46,7 @@ pub struct Model {
 
 /// What a model is, and how it was made.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Info {
     /// Its kind and sizes.
     #[serde(flatten)]

@@ -12,6 +12,7 @@ use crate::limits;
 
 /// A model's kind and sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Shape {
     /// The kind.
     pub kind: Kind,

@@ -17,6 +17,7 @@ use crate::{
 
 /// How well a model predicts a text.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Evaluation {
     /// The tokens scored, with each `</s>`.
     pub tokens: u64,

@@ -14,30 +14,38 @@ use crate::{
 };
 
 /// How to continue a prompt.
-#[derive(Clone, Debug, PartialEq, Deserialize, clap::Args)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 #[serde(default, deny_unknown_fields)]
 pub struct Generation {
     /// The text to continue
-    #[arg(long, default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, default_value = "", hide_default_value = true, allow_hyphen_values = true)
+    )]
     pub prompt: String,
     /// Tokens to add, with a line break after each sentence [default: one sentence, or 200 characters]
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub length: Option<usize>,
     /// Take the likeliest word; for a character model, the argmax of one pass up and down
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub greedy: bool,
     /// Below 1 sharpens the distribution, above 1 flattens it
-    #[arg(long, value_name = "T", default_value_t = 1.0)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "T", default_value_t = 1.0))]
     pub temperature: f64,
     /// Sample among the K likeliest tokens only
-    #[arg(long, value_name = "K")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "K"))]
     pub top_k: Option<usize>,
     /// Sample among the fewest tokens whose probabilities reach P
-    #[arg(long, value_name = "P")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "P"))]
     pub top_p: Option<f64>,
     /// The same seed gives the same text
-    #[arg(long, value_name = "S", default_value_t = 1)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "S", default_value_t = 1))]
     pub seed: u64,
+    #[doc(hidden)]
+    #[serde(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
+    pub _more: crate::MoreFields,
 }
 
 impl Default for Generation {
@@ -50,6 +58,7 @@ impl Default for Generation {
             top_k: None,
             top_p: None,
             seed: 1,
+            _more: crate::MoreFields,
         }
     }
 }

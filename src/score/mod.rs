@@ -73,8 +73,10 @@ pub struct Scorer {
 }
 
 /// How the scores of a context's words become probabilities.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Normalizer {
     /// By their sum over the whole vocabulary
     #[default]
@@ -100,6 +102,7 @@ impl Boundaries {
 
 /// A scored line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Sentence {
     /// The log10 probability of the whole.
     pub log10: f64,
@@ -109,6 +112,7 @@ pub struct Sentence {
 
 /// A scored token.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct TokenScore {
     /// The token, after the model's normalisation.
     pub word: String,
@@ -189,7 +193,7 @@ impl Scorer {
     }
 
     /// A handle on how far exact scoring has come.
-    pub fn meter(&self) -> Meter {
+    pub(crate) fn meter(&self) -> Meter {
         self.engine.meter.clone()
     }
 

@@ -11,8 +11,10 @@ use super::{Boundaries, Scorer};
 use crate::{Error, Message, Result, Text};
 
 /// The layout of an n-best list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum NbestFormat {
     /// `id ||| hypothesis ||| features ||| total`; gains the feature `FRBM0=`, a natural log probability.
     Moses,

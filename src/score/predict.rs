@@ -9,6 +9,7 @@ use crate::{Result, error::require, ranking::top_indices, text::END};
 
 /// A possible next token.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Prediction {
     /// The token.
     pub word: String,

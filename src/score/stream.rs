@@ -27,6 +27,7 @@ pub enum Scored<'a> {
 
 /// A scored line, without its tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct LineScore {
     /// The log10 probability of the whole.
     pub log10: f64,

@@ -11,8 +11,10 @@ use crate::{
 };
 
 /// What a word outside the vocabulary costs. A literal `<unk>` gets the whole class's probability in both.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Unknown {
     /// The probability of `<unk>`, times that of the word's spelling
     #[default]

@@ -13,6 +13,7 @@ use crate::{
 
 /// One pass of greedy character generation.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TraceStep {
     /// The window that went up, with a placeholder in each new slot.
     pub input: String,

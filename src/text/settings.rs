@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 /// The symbols of a character model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Alphabet {
     /// Every character of the training text.
     Text,
@@ -66,18 +68,25 @@ pub struct TextSettings {
     /// The edition of these rules.
     #[serde(default = "Rules::unnamed")]
     pub rules: Rules,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: crate::MoreFields,
 }
 
 /// What the lines of one text stand for, where that goes beyond the model's [`TextSettings`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::Args)]
-#[command(about = None, long_about = None)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(feature = "cli", command(about = None, long_about = None))]
 pub struct Layout {
     /// Each blank line is a sentence of one `</s>`, as it always is for a model that was trained so
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub keep_blank_lines: bool,
     /// Each line is one sentence, which --tokenize neither splits nor joins to the next
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub sentence_per_line: bool,
+    #[doc(hidden)]
+    #[cfg_attr(feature = "cli", arg(skip))]
+    pub _more: crate::MoreFields,
 }
 
 impl TextSettings {

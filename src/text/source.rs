@@ -135,7 +135,7 @@ impl Text {
     }
 
     /// A handle that tells how much of it has been handed on for scoring.
-    pub fn progress(&self) -> TextProgress {
+    pub(crate) fn progress(&self) -> TextProgress {
         self.progress.clone()
     }
 

@@ -15,6 +15,7 @@ const STUCK_MARGIN: f64 = 0.01;
 /// Means over the steps of a round, from a sample of their tokens, and with dropout on. A figure that the
 /// run's estimator or model does not have is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Diagnostics {
     /// Under `sampled` and `exact`: −ln P(w | context), in nats a token. `sampled` estimates the normaliser from
     /// its candidates.

@@ -34,5 +34,6 @@ pub(crate) use estimator::THINNING_FLOOR;
 pub(crate) use phase::{Task, Team, dealt};
 pub(crate) use run::bare_trainer;
 pub use run::{CurvePoint, Event, Plan, Progress, Report, Training, train};
+pub(crate) use settings::Situation;
 pub use settings::{Estimator, Optimizer, Options, Preset, Settings};
 pub(crate) use step::{Flow, Pattern, Trainer};

@@ -9,15 +9,9 @@ use crate::{
     weights::Weights,
 };
 
-const PROSE: TextSettings = TextSettings {
-    tokenize: true,
-    lowercase: false,
-    alphabet: None,
-    drop_punctuation: false,
-    keep_blank_lines: false,
-    sentence_per_line: false,
-    rules: Rules::Second,
-};
+fn prose_settings() -> TextSettings {
+    TextSettings { tokenize: true, rules: Rules::Second, ..TextSettings::default() }
+}
 
 /// With a bar after each sentence.
 fn tokens(settings: TextSettings, text: &str) -> String {
@@ -46,7 +40,7 @@ fn abbreviations_and_initials_end_no_sentence_unless_one_plainly_starts() {
         ("He said:I didn`t, didn′t, didn＇t.", "He said : I didn't , didn't , didn't .|"),
         ("猫が来た。犬も。", "猫 が 来 た 。|犬 も 。|"),
     ] {
-        assert_eq!(tokens(PROSE, text), expected);
+        assert_eq!(tokens(prose_settings(), text), expected);
     }
 }
 
@@ -59,12 +53,15 @@ fn a_title_is_followed_by_a_name() {
 
 #[test]
 fn typography_makes_no_new_words() {
-    let plain = tokens(PROSE, "\"I'll see,\" he said. It wasn't my fault. Very well, Mr. Fox.");
+    let plain = tokens(prose_settings(), "\"I'll see,\" he said. It wasn't my fault. Very well, Mr. Fox.");
     assert_eq!(
-        tokens(PROSE, "“_I_’ll see,” he said. It wasn’t my _fault._ __Very we\u{ad}ll__, _Mr._ Fox."),
+        tokens(
+            prose_settings(),
+            "“_I_’ll see,” he said. It wasn’t my _fault._ __Very we\u{ad}ll__, _Mr._ Fox."
+        ),
         plain
     );
-    assert_eq!(tokens(PROSE, "a snake_case ___"), "a snake_case ___|");
+    assert_eq!(tokens(prose_settings(), "a snake_case ___"), "a snake_case ___|");
     // Text that is split already is taken as it is.
     assert_eq!(tokens(TextSettings::default(), "_a_ b’s"), "_a_ b’s|");
 }
@@ -78,20 +75,20 @@ fn a_dotted_capital_i_is_lower_cased_to_a_plain_one() {
 #[test]
 fn lines_that_were_not_wrapped_are_not_joined() {
     assert_eq!(
-        tokens(PROSE, "THE CAT SAT\nmr. fox, i think\nit's so\n"),
+        tokens(prose_settings(), "THE CAT SAT\nmr. fox, i think\nit's so\n"),
         "THE CAT SAT|mr. fox , i think|it's so|"
     );
-    assert_eq!(tokens(PROSE, "the cat sat.\nsaid mr.\nfox.\n"), "the cat sat .|said mr. fox .|");
-    assert_eq!(tokens(PROSE, &("a b\n".repeat(40_000) + "c.")), "a b|".repeat(40_000) + "c .|");
+    assert_eq!(tokens(prose_settings(), "the cat sat.\nsaid mr.\nfox.\n"), "the cat sat .|said mr. fox .|");
+    assert_eq!(tokens(prose_settings(), &("a b\n".repeat(40_000) + "c.")), "a b|".repeat(40_000) + "c .|");
     assert_eq!(
-        tokens(PROSE, "He said\nat dinner,\n\nIt is. And\nso on"),
+        tokens(prose_settings(), "He said\nat dinner,\n\nIt is. And\nso on"),
         "He said at dinner ,|It is .|And so on|"
     );
 }
 
 #[test]
 fn the_shape_of_lines_tells_whether_they_were_wrapped() {
-    let sentences = |text: &str| tokens(PROSE, text).matches('|').count();
+    let sentences = |text: &str| tokens(prose_settings(), text).matches('|').count();
     let transcript: String = (0..29).map(|line| format!("{}END\n", "SOME WORDS ".repeat(line % 9))).collect();
     for last in ["SO.", "SO--", "5%", "😀"] {
         assert_eq!(sentences(&format!("{transcript}{last}\n")), 30);
@@ -118,8 +115,10 @@ fn a_long_run_of_symbols_keeps_the_boundary_after_it() {
     // In quadratic time these would take hours.
     for rules in [Rules::First, Rules::Second] {
         for symbols in [")", "»\u{93e}", " \u{301}"] {
-            let found =
-                tokens(TextSettings { rules, ..PROSE }, &format!("A b.{} C d. E", symbols.repeat(300_000)));
+            let found = tokens(
+                TextSettings { rules, ..prose_settings() },
+                &format!("A b.{} C d. E", symbols.repeat(300_000)),
+            );
             assert!(found.ends_with("|C d .|E|") && found.matches('|').count() == 3, "{symbols:?}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use frbm::bench::{Measurement, Profile};
+use crate::bench::{Measurement, Profile};
 use serde::Serialize;
 
 use super::sections;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use frbm::{
+use crate::{
     Shape,
     bench::{Prediction, Profile, Scaling, Sizes},
 };

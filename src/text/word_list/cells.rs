@@ -1,13 +1,13 @@
 //! Cutting a line of a vocabulary file into cells.
 
-use std::io::{Cursor, SeekFrom};
+use csv_core::ReadFieldResult;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
 pub(super) enum Splitter {
     /// `cat: 4`, which is Marian's.
     Yaml,
-    Csv(char, Box<csv::Reader<Cursor<String>>>),
+    Csv(char, Box<csv_core::Reader>),
     /// `cat 4`, as Kaldi and fairseq write it, or `4 cat`, as `uniq -c` does.
     Blanks,
 }
@@ -16,9 +16,8 @@ impl Splitter {
     /// In the order in which they are tried, since a line of one may also be a line of a later one.
     pub(super) fn all() -> [Self; 5] {
         let csv = |separator: u8| {
-            let mut builder = csv::ReaderBuilder::new();
-            builder.delimiter(separator).has_headers(false).flexible(true);
-            Self::Csv(separator.into(), Box::new(builder.from_reader(Cursor::default())))
+            let reader = csv_core::ReaderBuilder::new().delimiter(separator).build();
+            Self::Csv(separator.into(), Box::new(reader))
         };
         [Self::Yaml, csv(b';'), csv(b','), csv(b'\t'), Self::Blanks]
     }
@@ -46,15 +45,34 @@ impl Splitter {
 }
 
 /// One reader serves every line, as it is slow to build.
-fn quoted_cells(reader: &mut csv::Reader<Cursor<String>>, line: &str) -> Option<Vec<String>> {
+fn quoted_cells(reader: &mut csv_core::Reader, line: &str) -> Option<Vec<String>> {
     let quotes = line.matches('"').count();
     if quotes == 0 || quotes % 2 == 1 {
         return None;
     }
-    *reader.get_mut() = Cursor::new(line.to_string());
-    reader.seek_raw(SeekFrom::Start(0), csv::Position::new()).ok()?;
-    let record = reader.records().next()?.ok()?;
-    (record.len() > 1).then(|| record.iter().map(String::from).collect())
+    reader.reset();
+    let mut cells = Vec::new();
+    let mut rest = line.as_bytes();
+    // No cell is longer than its line.
+    let mut cell = vec![0; line.len()];
+    let mut cell_len = 0;
+    loop {
+        // Once `rest` is empty, the reader takes that for the end of the line.
+        let (result, read, written) = reader.read_field(rest, &mut cell[cell_len..]);
+        rest = &rest[read..];
+        cell_len += written;
+        match result {
+            ReadFieldResult::InputEmpty => {}
+            ReadFieldResult::Field { record_end } => {
+                cells.push(String::from_utf8_lossy(&cell[..cell_len]).into_owned());
+                cell_len = 0;
+                if record_end {
+                    return (cells.len() > 1).then_some(cells);
+                }
+            }
+            ReadFieldResult::OutputFull | ReadFieldResult::End => return None,
+        }
+    }
 }
 
 fn yaml_cells(line: &str) -> Vec<String> {

@@ -11,6 +11,7 @@ use crate::{
 /// Something that happened in a training run.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Event<'a> {
     /// The text has been read, and the first step is next.
     Started(&'a Plan),
@@ -23,6 +24,7 @@ pub enum Event<'a> {
 
 /// What a run is about to do.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Plan {
     /// The tokens in an epoch.
     pub tokens: u64,
@@ -81,6 +83,7 @@ impl Plan {
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Progress {
     /// The steps taken.
     pub step: u64,
@@ -101,6 +104,7 @@ pub struct Progress {
 
 /// A point of the learning curve.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CurvePoint {
     /// The steps taken.
     pub step: u64,
@@ -121,6 +125,7 @@ pub struct CurvePoint {
 
 /// How a run went.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     /// The tokens trained on, over all epochs. Zero if a run was to be resumed, but had finished.
     pub tokens: u64,

@@ -75,6 +75,8 @@ pub struct Training {
     pub encoding: Encoding,
     /// The instruction level. Runs at different levels round differently.
     pub isa: Isa,
+    #[doc(hidden)]
+    pub _more: crate::MoreFields,
 }
 
 impl Training {

@@ -2,8 +2,8 @@
 
 /// Defines `Options`, `Settings` and the code that must visit each of their fields.
 ///
-/// An entry is a doc comment, which is also the flag's help, then attributes for `Options`, then
-/// `name: Type`. It may go on with `valid` and a [`Range`](super::rules::Range), and with `applies` and a
+/// An entry is a doc comment, which is also the flag's help, then clap's attribute and perhaps serde's,
+/// then `name: Type`. It may go on with `valid` and a [`Range`](super::rules::Range), and with `applies` and a
 /// [`Scope`](super::rules::Scope). The three sections differ in the fields that an entry gets:
 ///
 /// | Section | In `Options` | In `Settings` |
@@ -41,6 +41,7 @@ macro_rules! declare {
 
         /// How a run trained, as its model file records it: the [`Options`] of the same names, completed.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[non_exhaustive]
         pub struct Settings {
             $($(#[doc = $optional_doc])+ pub $optional: Option<$optional_type>,)*
             /// Passes over the text.
@@ -60,20 +61,41 @@ macro_rules! declare {
     };
 
     (@options $(
-        $(#[$attribute:meta])+
+        $(#[doc = $doc:tt])+ #[arg $arg:tt] $(#[serde $serde:tt])?
         $name:ident: $type:ty $(, valid $range:expr)? $(, applies $scope:expr)?;
     )*) => {
         /// Choices for a training run. Whatever is left unset follows from the preset and the size of the
         /// text, or on resuming from the checkpoint.
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+        ///
+        /// Name those that you want, and end with `..Options::default()`.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
-        #[command(about = None, long_about = None)]
+        #[cfg_attr(feature = "cli", derive(clap::Args), command(about = None, long_about = None))]
         pub struct Options {
-            $(#[arg(long)] $(#[$attribute])+ pub $name: $type,)*
+            $(
+                $(#[doc = $doc])+
+                #[cfg_attr(feature = "cli", arg(long), arg $arg)]
+                $(#[serde $serde])?
+                pub $name: $type,
+            )*
             /// Whole passes over the text. For part of one, set `fractional_epochs` instead.
-            #[arg(skip)]
+            #[cfg_attr(feature = "cli", arg(skip))]
             #[serde(skip)]
             pub epochs: Option<u32>,
+            #[doc(hidden)]
+            #[cfg_attr(feature = "cli", arg(skip))]
+            #[serde(skip)]
+            pub _more: crate::MoreFields,
+        }
+
+        impl Situation {
+            /// Whether the option of this name applies. A name that is no option's always does.
+            pub(crate) fn takes(&self, name: &str) -> bool {
+                match name {
+                    $($(stringify!($name) => $scope.obstacle(self).is_none(),)?)*
+                    _ => true,
+                }
+            }
         }
 
         impl Options {

@@ -20,3 +20,4 @@ pub use choices::{Estimator, Optimizer, Preset};
 pub(super) use defaults::rounded;
 pub use options::{Options, Settings};
 pub(super) use resolve::{Setup, TextFacts};
+pub(crate) use rules::Situation;

@@ -83,8 +83,11 @@ impl Options {
     }
 
     pub(crate) fn text_settings(&self, init: Option<&Model>) -> TextSettings {
-        let layout =
-            Layout { keep_blank_lines: self.keep_blank_lines, sentence_per_line: self.sentence_per_line };
+        let layout = Layout {
+            keep_blank_lines: self.keep_blank_lines,
+            sentence_per_line: self.sentence_per_line,
+            ..Layout::default()
+        };
         if let Some(model) = init {
             return model.text.with_layout(layout);
         }

@@ -1,10 +1,10 @@
 //! The values that an option may take, and the runs that it applies to.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Estimator;
 use crate::{
-    Alphabet, Error, Kind, Message, Result,
+    Alphabet, Error, Info, Kind, Message, Result,
     message::{choice, message, option},
 };
 
@@ -47,7 +47,7 @@ impl Range {
 }
 
 /// What decides which options apply to a run.
-pub(super) struct Situation {
+pub(crate) struct Situation {
     pub kind: Kind,
     pub estimator: Estimator,
     pub alphabet: Option<Alphabet>,
@@ -57,6 +57,23 @@ pub(super) struct Situation {
     pub has_init: bool,
     /// Whether `--min-count` leaves words that are seen once in the vocabulary.
     pub keeps_singletons: bool,
+}
+
+impl Situation {
+    /// The run that made a model, as far as its file tells. Where it does not, options are taken to apply.
+    pub(crate) fn of_trained(info: &Info) -> Self {
+        let training = info.training.clone().unwrap_or_default();
+        let validation_checksum = training.pointer("/finished_run/checksums/validation_text_crc");
+        Self {
+            kind: info.shape.kind,
+            estimator: Estimator::deserialize(&training["estimator"]).unwrap_or(Estimator::Sampled),
+            alphabet: info.text.alphabet,
+            whole_text_steps: !training["iterations"].is_null(),
+            validates: validation_checksum.is_none_or(|checksum| !checksum.is_null()),
+            has_init: false,
+            keeps_singletons: true,
+        }
+    }
 }
 
 /// The runs that an option applies to.
@@ -98,7 +115,7 @@ impl Scope {
     }
 
     /// What it is about `run` that puts it out of scope, if anything.
-    fn obstacle(self, run: &Situation) -> Option<Message> {
+    pub(super) fn obstacle(self, run: &Situation) -> Option<Message> {
         let characters = !run.kind.has_embeddings();
         let model = |applies: bool| (!applies).then(|| choice("model", run.kind));
         let estimator = |applies: bool| (!applies).then(|| choice("estimator", run.estimator));

@@ -1,58 +1,21 @@
-//! The commands that write a file from a model and a text.
+//! `frbm features`.
 
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use clap::Args;
-use frbm::{Error, Model, Result, Scorer, check_output, write_atomically};
+use super::{Global, Out, existing};
+use crate::{Error, Layout, Model, Result, Scorer, check_output, output::place_of, write_atomically};
 
-use crate::{Global, Out, apply::print_object, existing};
-
-/// Where a file would be written, by whatever links its path takes.
-fn place_of(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or(path.into());
-    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path)
-}
-
-#[derive(Args)]
-pub struct FitNormalizer {
-    /// The model file
-    model: PathBuf,
-    /// The training text, or much text like it, or - for standard input
-    text: PathBuf,
-    /// The model file to write
-    #[arg(short, long, value_name = "NEW")]
-    output: PathBuf,
-    /// Replace the file if it exists
-    #[arg(long)]
-    overwrite: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl FitNormalizer {
-    pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        check_output(&self.output, existing(self.overwrite), &[&self.model, &self.text])?;
-        let text = global.open(&self.text)?;
-        let mut model = Model::load(&self.model)?;
-        let error = model.fit_normalizer(text, global.isa)?;
-        model.save(&self.output)?;
-        print_object(out, &error, self.json)
-    }
-}
-
-#[derive(Args)]
+#[derive(clap::Args)]
 pub struct Features {
     /// The model file
     model: PathBuf,
     /// The text, or - for standard input
     text: PathBuf,
     #[command(flatten)]
-    layout: frbm::Layout,
+    layout: Layout,
     /// The .npy file for the hidden probabilities: a row for each token, with each </s>
     #[arg(short, long, value_name = "FILE", required_unless_present = "free_energies")]
     output: Option<PathBuf>,

@@ -1,0 +1,40 @@
+//! `frbm info`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{Out, summary};
+use crate::{Model, Result, train::Situation};
+
+#[derive(clap::Args)]
+pub struct Info {
+    /// The model file
+    model: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Info {
+    pub fn run(self, out: &mut Out) -> Result<()> {
+        let info = Model::load(&self.model)?.info();
+        // A program gets the same keys for every model. A person gets what has a meaning for this one.
+        if self.json {
+            return out.json(&info);
+        }
+        let mut shown = json!(info);
+        keep_what_applies(&mut shown, &Situation::of_trained(&info));
+        summary::print_lines(out, &shown)
+    }
+}
+
+/// Drops the sizes and settings that are named after an option which would not apply to `run`, and the
+/// checksums, which only `--resume` reads.
+fn keep_what_applies(description: &mut Value, run: &Situation) {
+    let Value::Object(fields) = description else { return };
+    fields.retain(|name, _| run.takes(name) && !name.ends_with("_crc"));
+    for inner in fields.values_mut() {
+        keep_what_applies(inner, run);
+    }
+}
