@@ -1,4 +1,7 @@
-//! Splitting outputs among rayon's threads. Each value has one writer, so sums keep their order.
+//! Sharing work among rayon's threads.
+//!
+//! [`for_blocks`] cuts an output among tasks. Each value has one writer, so sums keep their order and results do
+//! not depend on the threads. [`PerCore`] lends the tasks their scratch buffers.
 
 use std::{
     ops::{Deref, DerefMut, Range},
@@ -51,8 +54,11 @@ pub(crate) fn for_blocks<T: Split>(
         if range.len() <= size {
             return work(range, outputs);
         }
-        let half = range.len().div_ceil(size) / 2 * size;
-        let (middle, (first, second)) = (range.start + half, outputs.split(half));
+        // The cut falls between two blocks.
+        let block_count = range.len().div_ceil(size);
+        let half = block_count / 2 * size;
+        let middle = range.start + half;
+        let (first, second) = outputs.split(half);
         rayon::join(
             || halve(range.start..middle, size, first, work),
             || halve(middle..range.end, size, second, work),
@@ -66,7 +72,12 @@ pub(crate) fn for_blocks<T: Split>(
 /// The rows in a task: whole register tiles, about `most` of them, and fewer when threads would idle.
 /// Only for work whose result does not depend on the blocks.
 pub(crate) fn row_block(rows: usize, most: usize) -> usize {
-    rows.div_ceil(2 * rayon::current_num_threads()).clamp(6, most).next_multiple_of(6)
+    /// The rows of one register tile.
+    const TILE_ROWS: usize = 6;
+    /// A second task lets a thread that finishes early take work from a slower one.
+    const TASKS_PER_THREAD: usize = 2;
+    let even_share = rows.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads());
+    even_share.clamp(TILE_ROWS, most).next_multiple_of(TILE_ROWS)
 }
 
 /// `0..len` in ranges of `size`, the last one shorter.
@@ -76,9 +87,13 @@ pub(crate) fn blocks(len: usize, size: usize) -> impl DoubleEndedIterator<Item =
 
 /// A reusable value for each task that runs at once. A thread gets the same one each time if it is free, so
 /// that it stays in that core's cache.
+///
+/// Thread-local storage would make a value for every thread that ever takes a task. This makes no more than
+/// there are tasks, which matters when a few shards with large buffers run on many cores.
 #[derive(Debug)]
 pub(crate) struct PerCore<T>(Vec<CacheLine<Mutex<Option<T>>>>);
 
+/// Keeps a value off its neighbours' cache lines, which CPUs fetch in pairs of 64 bytes.
 #[derive(Debug, Default)]
 #[repr(align(128))]
 struct CacheLine<T>(T);
@@ -99,7 +114,8 @@ impl<T> PerCore<T> {
     /// stole might wait for this same value.
     pub(crate) fn take(&self, make: impl FnOnce() -> T) -> Lent<'_, T> {
         let own = rayon::current_thread_index().unwrap_or(0) % self.0.len();
-        let free = self.0[own..].iter().chain(&self.0[..own]).find_map(|slot| slot.0.try_lock().ok());
+        let mut from_own = self.0[own..].iter().chain(&self.0[..own]);
+        let free = from_own.find_map(|slot| slot.0.try_lock().ok());
         let mut slot = free.unwrap_or_else(|| self.0[own].0.lock().unwrap_or_else(PoisonError::into_inner));
         slot.get_or_insert_with(make);
         Lent(slot)
@@ -140,7 +156,7 @@ pub(crate) fn on_usable_threads<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     let is_crowded = threads < rayon::current_num_threads();
     match is_crowded.then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build()) {
         Some(Ok(pool)) => pool.install(work),
-        // From inside the pool, a join need not wake the caller.
+        // A scope moves `work` onto a thread of the pool, so that its many joins need not each wake the caller.
         _ => rayon::scope(|_| work()),
     }
 }

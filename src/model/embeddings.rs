@@ -1,4 +1,4 @@
-//! The word embeddings as a product of their own: neighbours and export.
+//! What users do with the word embeddings themselves: find a word's neighbours, and export them.
 
 use std::io::{self, Write};
 
@@ -8,6 +8,19 @@ use serde::Serialize;
 
 use super::Model;
 use crate::{Error, Result, error::require_support, parallel::blocks, ranking::top_indices};
+
+/// The lines of an export that are formatted in parallel before they are written. It bounds the memory used.
+const EXPORTED_ROWS: usize = 4096;
+
+/// In `f64`, where no product of two weights overflows or vanishes.
+fn dot(left: &[f32], right: &[f32]) -> f64 {
+    left.iter().zip(right).map(|(&left, &right)| f64::from(left) * f64::from(right)).sum()
+}
+
+/// A row's length. It is never zero, so that a row of zeros has a cosine of zero with any other.
+fn length(row: &[f32]) -> f64 {
+    dot(row, row).sqrt().max(1e-100)
+}
 
 /// A word near another.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,21 +46,19 @@ impl Model {
         let word = self.text.normalize_word(word);
         self.vocabulary.id(&word).ok_or_else(missing)?;
         let id = self.vocabulary.id_or_unknown(&word) as usize;
-        // In f64, where no product of two weights overflows or vanishes.
-        let dot =
-            |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
-        let norm = |row: &[f32]| dot(row, row).sqrt().max(1e-100);
-        let (query, query_norm) = (embeddings.row(id), norm(embeddings.row(id)));
-        let cosine = |row: &[f32]| dot(query, row) / (query_norm * norm(row));
+        let query = embeddings.row(id);
+        let query_length = length(query);
+        let cosine = |row: &[f32]| dot(query, row) / (query_length * length(row));
         let cosines: Vec<f64> =
             (0..embeddings.rows()).into_par_iter().map(|row| cosine(embeddings.row(row))).collect();
-        let others = top_indices(&cosines, count.saturating_add(1))
-            .into_iter()
-            .filter(|&other| other != id)
-            .take(count);
-        Ok(others
-            .map(|at| Neighbor { word: self.vocabulary.words()[at].clone(), cosine: cosines[at] as f32 })
-            .collect())
+        // One more than `count`, since the word itself is among the nearest.
+        let nearest = top_indices(&cosines, count.saturating_add(1));
+        let others = nearest.into_iter().filter(|&other| other != id).take(count);
+        let neighbor = |other: usize| Neighbor {
+            word: self.vocabulary.words()[other].clone(),
+            cosine: cosines[other] as f32,
+        };
+        Ok(others.map(neighbor).collect())
     }
 
     /// Writes the embeddings in word2vec's text format, with digits enough to restore every bit.
@@ -59,7 +70,7 @@ impl Model {
             embeddings.row(row).iter().try_for_each(|value| write!(line, " {value}"))?;
             writeln!(line).map(|()| line)
         };
-        for rows in blocks(embeddings.rows(), 4096) {
+        for rows in blocks(embeddings.rows(), EXPORTED_ROWS) {
             let lines: Vec<Vec<u8>> = rows.into_par_iter().map(line).collect::<io::Result<_>>()?;
             lines.iter().try_for_each(|line| out.write_all(line))?;
         }

@@ -1,4 +1,7 @@
-//! The model file, whose layout `docs/file-format.md` gives.
+//! Reading and writing the model file, which `docs/file-format.md` describes.
+//!
+//! The file names and cuts its tensors for the people who read it, and [`Parameters`] keeps them as the
+//! kernels need them. [`layout`] maps one to the other, and serves for both reading and writing.
 
 use std::{
     collections::BTreeMap,
@@ -22,6 +25,7 @@ use crate::{
     write_atomically,
 };
 
+/// The file's metadata. The sizes are not in it: they follow from the shapes of the tensors.
 #[derive(Serialize, Deserialize)]
 struct Header {
     kind: Kind,
@@ -47,6 +51,7 @@ struct Entry {
     rows: Range<usize>,
 }
 
+/// The file's tensors of weights and biases, for a model of this shape.
 fn layout(shape: Shape) -> Vec<Entry> {
     let Shape { words, features, hidden, context, .. } = shape;
     let characters = !shape.kind.has_embeddings();
@@ -118,10 +123,9 @@ impl Model {
             }
         }
         vocabulary.choose_unknown(|word| parameters.word_tensors().bias.row(0)[word as usize]);
+        let normalizer_header = normalizer.filter(|_| !characters);
         let fits = Fits {
-            normalizer: normalizer
-                .filter(|_| !characters)
-                .and_then(|header| FittedNormalizer::read(file, header, shape)),
+            normalizer: normalizer_header.and_then(|header| FittedNormalizer::read(file, header, shape)),
             cache: cache.map(CacheSettings::check).transpose().map_err(|cause| file.error(cause))?,
         };
         Ok(Self { shape, continuous: continuous || characters, text, vocabulary, parameters, training, fits })
@@ -155,7 +159,9 @@ impl Model {
         }
         let words = self.vocabulary.words().join(if characters { "" } else { "\n" });
         tensors.insert(vocabulary_tensor(characters).into(), Tensor::Bytes(words.as_bytes()));
-        self.fits.normalizer.iter().for_each(|fit| fit.add_tensors(&mut tensors));
+        if let Some(fit) = &self.fits.normalizer {
+            fit.add_tensors(&mut tensors);
+        }
         let header = Header {
             kind: self.shape.kind,
             continuous: self.continuous,
@@ -173,7 +179,7 @@ fn vocabulary_tensor(characters: bool) -> &'static str {
     if characters { "alphabet" } else { "vocabulary" }
 }
 
-/// The vocabulary as the file has it.
+/// The vocabulary as the file has it: words joined by line breaks, or characters joined by nothing.
 struct StoredWords<'a> {
     joined: &'a str,
     characters: bool,
@@ -203,6 +209,7 @@ fn check_room(file: &TensorFile<'_>, shape: Shape, words: &StoredWords<'_>) -> R
     limits::check_memory_if_large(&format!("{}: loading", file.name()), model + PROGRAM_BYTES)
 }
 
+/// Works out the model's sizes from the shape of its first layer's weights.
 fn read_shape(file: &TensorFile<'_>, kind: Kind, words: usize, stride: usize) -> Result<Shape> {
     let name = if kind.has_embeddings() { "context_weights" } else { "layers.0.input_weights" };
     let &[slots, features, hidden] = file.shape(name)? else {

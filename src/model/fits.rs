@@ -11,15 +11,16 @@ use crate::{
     tensor_file::{Tensor, TensorFile},
 };
 
+// The names of a fitted normaliser's tensors in the model file.
 const SHIFT: &str = "normalizer.shift";
 const CENTER: &str = "normalizer.center";
 const WEIGHTS: &str = "normalizer.weights";
 const BIASES: &str = "normalizer.biases";
 const SHORTLISTS: &str = "normalizer.shortlists";
 
-/// The words in a shortlist.
+/// The most words in a *shortlist*: the words that most often follow one given word.
 pub(crate) const SHORTLIST: usize = 4;
-/// Fills the places that a shortlist does not use. A file has it as −1.
+/// Fills the unused places at the end of a shortlist. The file stores it as −1.
 pub(crate) const NO_WORD: u32 = u32::MAX;
 
 /// How far a model's fitted scores were from its exact ones, on text that the fit had not seen.
@@ -60,14 +61,15 @@ pub(crate) struct NormalizerHeader {
     pub error: NormalizerError,
 }
 
-/// A small function of a context that stands in for the sum over the vocabulary:
+/// A small function of a context that approximates Z, the sum of exp(score) over the whole vocabulary:
 ///
 /// ```text
 /// Z ≈ exp(offset) · ( Σ_k exp(W_k·x + b_k) + Σ_{w in the last word's shortlist} exp(score(w)) )
 /// ```
 ///
-/// x is σ(u + shift), or a log-bilinear model's drive. Smooth terms cannot follow the few words that take
-/// nearly all the probability after one particular word, as *street* does after *wall*. So those are scored.
+/// x is σ(u + shift), or a log-bilinear model's drive. Each W_k·x + b_k is a learnt *term*. The terms are
+/// smooth, so they cannot follow a word that takes nearly all the probability after one particular word, as
+/// *street* does after *wall*. Such words are in the shortlist, and are scored exactly.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FittedNormalizer {
     pub header: NormalizerHeader,
@@ -76,29 +78,36 @@ pub(crate) struct FittedNormalizer {
     pub shift: Matrix,
     /// The mean of x.
     pub center: Matrix,
-    /// A row for each term.
+    /// W_k, a row for each term.
     pub weights: Matrix,
+    /// b_k, in one row.
     pub biases: Matrix,
     /// For each word and then `<s>`, the words that follow it most often.
     pub shortlists: Vec<[u32; SHORTLIST]>,
 }
 
 impl FittedNormalizer {
-    /// The words that are scored after `last`, which may be a stand-in.
+    /// The shortlist of a context that ends in `last`. A stand-in's is empty.
     pub(crate) fn shortlist(&self, last: u32) -> &[u32] {
         let Some(words) = self.shortlists.get(last as usize) else { return &[] };
-        &words[..words.iter().filter(|&&word| word != NO_WORD).count()]
+        let used = words.iter().filter(|&&word| word != NO_WORD).count();
+        &words[..used]
     }
 
     /// Sets `out` to g_w − shift for each of `words`.
     pub(crate) fn shifted_inputs(&self, network: Network<'_>, words: &[u32], out: &mut Matrix) {
         network.inputs_of(words, out);
-        (0..words.len()).for_each(|row| add_scaled(network.isa, out.row_mut(row), -1.0, self.shift.row(0)));
+        for row in 0..words.len() {
+            add_scaled(network.isa, out.row_mut(row), -1.0, self.shift.row(0));
+        }
     }
 
     /// `None` if its tensors do not suit `shape`, as when a user has edited the model and left them in.
     pub(super) fn read(file: &TensorFile<'_>, header: NormalizerHeader, shape: Shape) -> Option<Self> {
-        let terms = *file.shape(WEIGHTS).ok()?.first().filter(|&&terms| terms > 0)?;
+        let terms = *file.shape(WEIGHTS).ok()?.first()?;
+        if terms == 0 {
+            return None;
+        }
         let floats = |name: &str, dims: &[usize]| -> Result<Matrix> {
             file.check_shape(name, dims)?;
             let (cols, rows) = dims.split_last().expect("each has a dimension");
@@ -108,11 +117,11 @@ impl FittedNormalizer {
         };
         file.check_shape(SHORTLISTS, &[shape.words + 1, SHORTLIST]).ok()?;
         let shortlists = file.integers(SHORTLISTS).ok()?.as_chunks().0.to_vec();
-        // Words come first, and then the unused places.
-        let is_sound = |words: &[u32; SHORTLIST]| {
+        // A valid shortlist has words of the vocabulary, and after them only unused places.
+        let is_valid = |words: &[u32; SHORTLIST]| {
             words.iter().skip_while(|&&word| (word as usize) < shape.words).all(|&word| word == NO_WORD)
         };
-        if !shortlists.iter().all(is_sound) {
+        if !shortlists.iter().all(is_valid) {
             return None;
         }
         Some(Self {
@@ -135,7 +144,7 @@ impl FittedNormalizer {
     }
 }
 
-/// A model that has just been trained, or was written by hand, has neither.
+/// What has been fitted to a model's weights. A model in training, or one written by hand, has nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Fits {
     /// It may be stale: see [`Model::current_normalizer`].
@@ -144,13 +153,15 @@ pub(crate) struct Fits {
 }
 
 impl CacheSettings {
-    /// The sharpest cache whose exps stay far inside `f32`.
+    /// The largest sharpness that is accepted. exp(sharpness) must stay far inside the range of `f32`.
     const SHARPEST: f64 = 50.0;
 
-    /// For a model that has none fitted. A larger vocabulary has more rare words to remember, and its exact
-    /// scores cost enough to hide a longer cache.
+    /// The settings for a model that has none fitted.
     pub(crate) fn usual(shape: Shape) -> Self {
-        Self { tokens: (shape.words / 2000 * 100).clamp(500, 2000), weight: 0.1, sharpness: 9.0 }
+        // 100 tokens for each 2,000 words. A larger vocabulary has more rare words to remember, and its exact
+        // scores are slow enough to hide the cost of a longer cache.
+        let tokens = (shape.words / 2000 * 100).clamp(500, 2000);
+        Self { tokens, weight: 0.1, sharpness: 9.0 }
     }
 
     pub(crate) fn check(self) -> Result<Self, String> {

@@ -3,53 +3,24 @@
 //! ```text
 //! u = b_h + Σ_i W_iᵀ r_{c_i} + A·p        p = σ(u + g_w) of the token before
 //! ```
+//!
+//! 1. Start each row's drive u at the hidden bias b_h.
+//! 2. For each context slot i, list the distinct words that the rows have there, multiply their features by
+//!    W_i, and add each product to the drives of that word's rows. Common words repeat, so this takes far
+//!    fewer products than there are rows.
+//! 3. In a recurrent model, go through the [levels](Windows) in order. Work out each row's state p from the
+//!    row before it, and add A·p.
 
 use std::ops::Range;
 
-use frbm_kernels::{
-    Isa, MatMut, MatRef, Matrix, add_rows, dropout, dropout_rows, math, multiply_add, sigmoid_of_sum,
-};
+use frbm_kernels::{Isa, MatRef, Matrix, add_rows, math, multiply_add, sigmoid_of_sum};
 
-use super::{KeptRows, Network, Origin, Shape, Windows, WordIndex};
-use crate::{
-    parallel::{Split, for_blocks, row_block},
-    random::Key,
-};
+use super::{Dropouts, KeptRows, Network, Origin, Shape, Windows, WordIndex, copy_matrix, repeat_row};
+use crate::parallel::{Split, TILED_ROWS, for_blocks, row_block};
 
-/// Dropout, with a mask for each place where it is applied.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Dropout {
-    pub rate: f32,
-    pub key: Key,
-}
-
-impl Dropout {
-    /// The same `place` gives the same mask, so this takes a gradient back through it too.
-    pub(crate) fn apply(self, isa: Isa, place: usize, values: MatMut<'_>) {
-        if self.rate > 0.0 {
-            dropout_rows(isa, values, self.rate, &mut self.key.stream(place));
-        }
-    }
-
-    /// Drops the same columns of every row, so that all the words of a softmax lose the same features.
-    pub(crate) fn apply_to_columns(self, isa: Isa, mut values: MatMut<'_>) {
-        if self.rate > 0.0 {
-            let mask = self.key.stream(0);
-            (0..values.rows()).for_each(|row| dropout(isa, values.row(row), self.rate, &mut mask.clone()));
-        }
-    }
-}
-
-/// All that a training pass drops out.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Dropouts {
-    /// Of the context words' features.
-    pub context: Dropout,
-    /// Of the state, as A sees it.
-    pub states: Dropout,
-    /// Of the features of the words in the predicted word's slot, in both g_w and a_w.
-    pub targets: Dropout,
-}
+/// The bounds on the rows in one task of a scoring pass. Fewer would not pay for handing the task to a thread.
+const FEWEST_TASK_ROWS: usize = TILED_ROWS / 2;
+const MOST_TASK_ROWS: usize = 2 * TILED_ROWS;
 
 /// What a pass is for.
 #[derive(Clone, Copy, Debug)]
@@ -61,9 +32,13 @@ pub(crate) enum Mode {
 }
 
 impl Mode {
+    /// Runs `work` over `rows` rows of `outputs`: in parallel blocks when scoring, and all at once in training.
     fn for_blocks<T: Split>(self, rows: usize, outputs: T, work: impl Fn(Range<usize>, T) + Sync) {
         match self {
-            Self::Scoring => for_blocks(rows, row_block(rows, 96).max(24), outputs, work),
+            Self::Scoring => {
+                let task_rows = row_block(rows, MOST_TASK_ROWS).max(FEWEST_TASK_ROWS);
+                for_blocks(rows, task_rows, outputs, work);
+            }
             Self::Training(_) => work(0..rows, outputs),
         }
     }
@@ -79,14 +54,17 @@ pub(crate) struct Slot {
     pub features: Option<KeptRows>,
 }
 
-/// Distinct words in the predicted word's slot, with their inputs g.
+/// A pass's *targets*: the distinct words that it puts in the predicted word's slot. In training they are
+/// the candidates and the observed words.
 #[derive(Debug)]
 pub(crate) struct Targets {
     pub words: Vec<u32>,
+    /// Each word's g_w.
     pub inputs: Matrix,
     /// Their features after dropout, if there is any.
     dropped_features: Option<Matrix>,
     index: WordIndex,
+    /// Scratch for [`Network::features_of`].
     buffer: Matrix,
 }
 
@@ -154,13 +132,14 @@ pub(crate) struct Forward {
     pub drives: Matrix,
     /// The state p that enters each row of a recurrent model.
     pub states: Matrix,
-    /// The same after dropout, if there is any.
+    /// The states after dropout, if there is any.
     dropped_states: Option<Matrix>,
     index: WordIndex,
-    /// One slot's distinct words, before and after the projection.
+    /// The features of one slot's distinct words, and their products with that slot's weights.
     features: Matrix,
     inputs: Matrix,
-    /// For the rows that follow another: the word in between, and its row of `targets`.
+    /// For each row whose origin is [`Origin::After`], in order: the word that it comes after, and that word's
+    /// row of `targets`.
     words_before: Vec<u32>,
     places_before: Vec<u32>,
 }
@@ -214,12 +193,13 @@ impl Forward {
         self.add_recurrence(network, mode, layer, windows, given);
     }
 
-    /// The hidden probabilities of a row of `layer`, once followed by the word in row `target` of `targets`.
+    /// Sets `out` to the hidden probabilities σ(u + g_w), for the drive of `row` and the word in row `target` of
+    /// the targets. `layer` is the one that was run last.
     pub(crate) fn hidden(&self, isa: Isa, layer: usize, row: usize, target: u32, out: &mut [f32]) {
         activate(isa, layer, self.drives.row(row), self.targets.inputs.row(target as usize), out);
     }
 
-    /// The states as A saw them.
+    /// The states that A was multiplied by: after dropout, if there is any.
     pub(crate) fn dropped_states(&self) -> MatRef<'_> {
         self.dropped_states.as_ref().unwrap_or(&self.states).view()
     }
@@ -228,7 +208,7 @@ impl Forward {
         self.drives.reshape(rows, network.shape.hidden);
         let bias = network.model.parameters.layers[layer].hidden_bias.as_ref();
         mode.for_blocks(rows, self.drives.view_mut(), |_, mut drives| match bias {
-            Some(bias) => (0..drives.rows()).for_each(|row| drives.row(row).copy_from_slice(bias.row(0))),
+            Some(bias) => repeat_row(bias.row(0), drives),
             None => drives.fill(0.0),
         });
     }
@@ -243,14 +223,13 @@ impl Forward {
 
         let features = match mode {
             Mode::Training(Dropouts { context: dropout, .. }) if dropout.rate > 0.0 => {
-                let table = network.features(slot);
-                self.features.reshape(distinct.len(), table.cols());
-                self.features.view_mut().copy_from(table.gather(distinct));
+                copy_matrix(network.features(slot).gather(distinct), &mut self.features);
                 dropout.apply(isa, slot, self.features.view_mut());
                 self.features.view()
             }
             _ => network.features_of(slot, distinct, &mut self.features),
         };
+        // The gradient of the slot's weights will need these features.
         if matches!(mode, Mode::Training(_)) && network.slot(slot).is_some() {
             kept.get_or_insert_with(|| KeptRows::new(network.precision())).set(isa, features);
         }
@@ -284,7 +263,9 @@ impl Forward {
                     Origin::Fresh => state.fill(0.0),
                     Origin::Given(at) => state.copy_from_slice(given.row(at as usize)),
                     Origin::After { row: before, .. } => {
-                        let place = *places_before.next().expect("each such row has one");
+                        let place = *places_before
+                            .next()
+                            .expect("each row that follows another has a word before it");
                         let input = self.targets.inputs.row(place as usize);
                         activate(isa, layer, self.drives.row(before as usize), input, state);
                     }
@@ -299,7 +280,8 @@ impl Forward {
                 dropped.reshape(windows.rows(), network.shape.hidden);
                 let mut rows = dropped.view_mut().slice_rows(level.clone());
                 rows.copy_from(states);
-                dropout.apply(isa, layer * windows.levels.len() + index, rows);
+                let mask_number = layer * windows.levels.len() + index;
+                dropout.apply(isa, mask_number, rows);
                 states = dropped.view().slice_rows(level.clone());
             }
 
@@ -311,7 +293,8 @@ impl Forward {
     }
 }
 
-/// Only the first layer sees the predicted word's input. In the others it came through the layer below.
+/// Sets `out` to a layer's hidden probabilities. Only the first layer adds the predicted word's `input`: the
+/// others have had that word through the layer below.
 fn activate(isa: Isa, layer: usize, drive: &[f32], input: &[f32], out: &mut [f32]) {
     if layer == 0 {
         sigmoid_of_sum(isa, drive, input, out);

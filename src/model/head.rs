@@ -1,9 +1,16 @@
-//! From drives and word inputs to scores, and from the scores' gradient back again.
+//! The last part of a model: from drives and word inputs to scores, and from the scores' gradient back again.
+//!
+//! A word's *score* in a context is its unnormalised log probability: its term a_w plus its gain. To score many
+//! words in many contexts, set a [`WordBlock`] and a [`ContextBlock`] once each, and call [`WordBlock::scores`].
+//!
+//! Here and in training, a name such as `of_drives` means the gradient with respect to the drives.
 
 use frbm_kernels::{
     ContextFactors, InputFactors, Isa, MatMut, MatRef, Matrix, Packed, Weighted, WordFactors, add_scaled,
     dot, hidden_gain, hidden_gradient, hidden_product, multiply, multiply_add, sparse_hidden_gradient,
 };
+
+use super::{copy_matrix, repeat_row};
 
 /// How a context's drive u and a word's input g make the word's *gain*, which is added to its term a_w.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,10 +72,7 @@ impl ContextBlock {
     pub(crate) fn set(&mut self, isa: Isa, drives: MatRef<'_>) {
         match self {
             Self::HiddenUnits(factors) => factors.set(isa, drives),
-            Self::DotProduct(copy) => {
-                copy.reshape(drives.rows(), drives.cols());
-                copy.view_mut().copy_from(drives);
-            }
+            Self::DotProduct(copy) => copy_matrix(drives, copy),
         }
     }
 
@@ -152,7 +156,7 @@ impl WordBlock {
                 hidden_product(contexts, words, out)
             }
             (Self::DotProduct { inputs, terms }, ContextBlock::DotProduct(drives)) => {
-                (0..out.rows()).for_each(|row| out.row(row).copy_from_slice(terms));
+                repeat_row(terms, out.reborrow());
                 multiply_add(inputs.isa(), drives.view(), inputs, out);
             }
             _ => unreachable!("words and contexts are prepared for the same head"),

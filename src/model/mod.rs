@@ -1,13 +1,27 @@
 //! The models: their [`kind`], [`shape`] and [`parameters`], their [`file`], and the [`forward`] pass that
 //! scoring and training share.
+//!
+//! The code uses the symbols and the words of `docs/models.md`:
+//!
+//! | Word | Symbol | Meaning |
+//! | --- | --- | --- |
+//! | features | r_w, a row of R | a word's embedding |
+//! | slot | i | a position in the window: each context word, oldest first, and then the predicted word |
+//! | drive | u | all that the context adds to the hidden units |
+//! | input | g_w | what the predicted word adds to the hidden units |
+//! | term | a_w | the part of a word's score that does not depend on the context |
+//! | gain | | the part that does, which the [`head`] makes from u and g_w |
+//! | state | p | in a recurrent model, the hidden probabilities of the token before |
 
 mod distinct;
+mod dropout;
 mod embeddings;
 mod file;
 mod fits;
 mod forward;
 mod head;
 mod kind;
+mod matrices;
 mod network;
 mod parameters;
 mod products;
@@ -15,19 +29,20 @@ mod shape;
 mod windows;
 
 pub(crate) use distinct::WordIndex;
+pub(crate) use dropout::{Dropout, Dropouts};
 pub use embeddings::Neighbor;
 pub use fits::{CacheSettings, NormalizerError};
 pub(crate) use fits::{Fits, FittedNormalizer, NO_WORD, NormalizerHeader, SHORTLIST};
-pub(crate) use forward::{Dropout, Dropouts, Forward, Mode, Targets};
+pub(crate) use forward::{Forward, Mode, Targets};
 pub(crate) use head::{ContextBlock, Head, SparseWords, WordBlock};
 pub use kind::Kind;
+pub(crate) use matrices::{copy_matrix, matrix_bytes, repeat_row};
 pub(crate) use network::{Network, PackedWeights, StandIns};
 pub(crate) use parameters::{Dense, Layer, Parameters, TensorName};
 pub(crate) use products::{KeptRows, PackingJob, Precision};
 use serde::Serialize;
 pub use shape::Shape;
-pub(crate) use shape::matrix_bytes;
-pub(crate) use windows::{ANY_WORD, LAST_WORD, Origin, Windows};
+pub(crate) use windows::{ANY_WORD, LAST_WORD, Origin, Windows, context_id_count, context_id_index};
 
 use crate::{TextSettings, Vocabulary};
 
@@ -39,7 +54,8 @@ pub struct Model {
     pub(crate) text: TextSettings,
     pub(crate) vocabulary: Vocabulary,
     pub(crate) parameters: Parameters,
-    /// The settings that it was trained with. Only shown, so any release's may stand here.
+    /// The settings that it was trained with. They are only ever shown, so they stay JSON, which can hold those
+    /// of any release.
     pub(crate) training: Option<serde_json::Value>,
     pub(crate) fits: Fits,
 }
@@ -102,23 +118,25 @@ impl Model {
     pub(crate) fn word_frequencies(&self) -> impl Iterator<Item = (u32, f64)> {
         let bias = |word: u32| f64::from(self.parameters.word_tensors().bias.row(0)[word as usize]);
         let words = || self.vocabulary.ordinary_words().map(|(word, _)| word);
+        // A softmax of the biases. Subtracting the highest keeps each exp in range.
         let highest = words().map(bias).fold(f64::NEG_INFINITY, f64::max);
         let weight = move |word: u32| (bias(word) - highest).exp();
         let total: f64 = words().map(weight).sum();
         words().map(move |word| (word, weight(word) / total))
     }
 
-    /// The word at each of `quantiles`, from 0 to 1, of its [frequencies](Self::word_frequencies).
+    /// Turns numbers from 0 to 1 into words. Evenly spread `quantiles` give each word about as often as its
+    /// [frequency](Self::word_frequencies) says.
     pub(crate) fn words_at(&self, quantiles: impl Iterator<Item = f64>) -> impl Iterator<Item = u32> {
         let mut total = 0.0;
-        let running = |(word, share): (u32, f64)| {
+        let mut running_totals = Vec::new();
+        for (word, share) in self.word_frequencies() {
             total += share;
-            (word, total)
-        };
-        let ends: Vec<(u32, f64)> = self.word_frequencies().map(running).collect();
+            running_totals.push((word, total));
+        }
         quantiles.map(move |quantile| {
-            let place = ends.partition_point(|&(_, end)| end < quantile * total);
-            ends.get(place).map_or(self.vocabulary.unknown(), |&(word, _)| word)
+            let place = running_totals.partition_point(|&(_, so_far)| so_far < quantile * total);
+            running_totals.get(place).map_or(self.vocabulary.unknown(), |&(word, _)| word)
         })
     }
 

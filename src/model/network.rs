@@ -1,4 +1,7 @@
 //! A model together with its packed weights, which is what a pass through it reads.
+//!
+//! To *pack* a matrix is to copy it into the layout that the product kernels read fastest. Scoring packs once.
+//! Training packs again at every step, as the weights change.
 
 use std::sync::OnceLock;
 
@@ -10,7 +13,7 @@ use super::{
     products::{PackedMatrix, PackingJob, Precision},
 };
 
-/// A matrix, packed as the forward pass multiplies it and as the backward pass does.
+/// Two packed copies of one matrix: for the forward pass, and transposed for the backward pass.
 #[derive(Debug)]
 pub(crate) struct Packings {
     pub forward: PackedMatrix,
@@ -40,18 +43,14 @@ pub(crate) struct StandIns {
 impl PackedWeights {
     /// Room for a model's weights, to be filled by [`training_jobs`](Self::training_jobs).
     pub(crate) fn empty(isa: Isa, shape: Shape, precision: Precision) -> Self {
-        let packings = |count: usize| {
-            let both = |_| Packings {
-                forward: PackedMatrix::new(precision),
-                backward: PackedMatrix::new(precision),
-            };
-            (0..count).map(both).collect()
-        };
+        let empty_packings =
+            || Packings { forward: PackedMatrix::new(precision), backward: PackedMatrix::new(precision) };
+        let recurrent_layers = if shape.kind.is_recurrent() { shape.stack } else { 0 };
         Self {
             isa,
             precision,
-            slots: packings(shape.factored_slots()),
-            recurrent: packings(if shape.kind.is_recurrent() { shape.stack } else { 0 }),
+            slots: (0..shape.factored_slots()).map(|_| empty_packings()).collect(),
+            recurrent: (0..recurrent_layers).map(|_| empty_packings()).collect(),
             stand_ins: StandIns::default(),
         }
     }
@@ -88,12 +87,13 @@ impl PackedWeights {
         jobs
     }
 
-    /// `model` must be the one that was packed.
+    /// Pairs these weights with `model`, which must be the one that they were packed from.
     pub(crate) fn with<'a>(&'a self, model: &'a Model) -> Network<'a> {
         Network { isa: self.isa, shape: model.shape, model, packed: self }
     }
 }
 
+/// A view of a model and its packed weights, which is cheap to copy.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Network<'a> {
     pub isa: Isa,
@@ -107,7 +107,8 @@ impl<'a> Network<'a> {
         self.packed.precision
     }
 
-    /// A slot's W, if it is factored. Otherwise a word's features are its input as they are.
+    /// A slot's packed W, if it is [factored](Shape::factored_slots). Otherwise the slot takes a word's features
+    /// as its input, with no product.
     pub(crate) fn slot(self, slot: usize) -> Option<&'a Packings> {
         self.packed.slots.get(slot)
     }
@@ -131,14 +132,15 @@ impl<'a> Network<'a> {
         'a: 'b,
     {
         let table = self.features(slot);
-        if words.iter().all(|&word| word < LAST_WORD) {
+        let has_stand_in = words.iter().any(|&word| matches!(word, ANY_WORD | LAST_WORD));
+        if !has_stand_in {
             return table.gather(words);
         }
         buffer.reshape(words.len(), table.cols());
         for (row, &word) in words.iter().enumerate() {
             let features = match word {
-                ANY_WORD => self.stand_ins().any_word.get().expect("it was set"),
-                LAST_WORD => self.stand_ins().last_word.get().expect("it was set"),
+                ANY_WORD => self.stand_ins().any_word.get().expect("stand-ins are prepared before a pass"),
+                LAST_WORD => self.stand_ins().last_word.get().expect("stand-ins are prepared before a pass"),
                 _ => table.row(word as usize),
             };
             buffer.row_mut(row).copy_from_slice(features);
@@ -165,7 +167,7 @@ impl<'a> Network<'a> {
         self.project(slot, self.features(slot).gather(words), out.view_mut());
     }
 
-    /// b_r.
+    /// b_r, the bias of the predicted word's features.
     pub(crate) fn feature_bias(self) -> &'a [f32] {
         &self.model.layer().input_bias.row(0)[self.shape.target_bias()]
     }

@@ -3,11 +3,13 @@
 use std::fmt;
 
 use frbm_kernels::{MatRef, Matrix};
+use rayon::prelude::*;
 
 use super::Shape;
 use crate::tensor_file::all_finite;
 
-/// Names a tensor of a [`Layer`].
+/// Names a tensor of a [`Layer`]. They are called *dense* because every training step updates all of their
+/// values, where it touches only a few rows of R.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dense {
     Weights,
@@ -120,12 +122,16 @@ impl<T> Layer<T> {
 
     /// A tensor that this kind of model is known to have.
     pub(crate) fn get(&self, name: Dense) -> &T {
-        self.tensors().find(|&(other, _)| other == name).expect("this kind of model has the tensor").1
+        let (_, tensor) =
+            self.tensors().find(|&(other, _)| other == name).expect("this kind of model has the tensor");
+        tensor
     }
 
     /// [`get`](Self::get), to write.
     pub(crate) fn get_mut(&mut self, name: Dense) -> &mut T {
-        self.tensors_mut().find(|(other, _)| *other == name).expect("this kind of model has the tensor").1
+        let (_, tensor) =
+            self.tensors_mut().find(|(other, _)| *other == name).expect("this kind of model has the tensor");
+        tensor
     }
 
     /// The tensors of all `layers`.
@@ -159,6 +165,7 @@ pub(crate) struct WordTensors {
     pub bias: Matrix,
 }
 
+/// All of a model's weights and biases.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Parameters {
     /// A character model has none.
@@ -200,15 +207,19 @@ impl Parameters {
     pub(crate) fn checksum(&self) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
         for (_, tensor) in self.tensors() {
-            (0..tensor.rows()).for_each(|row| hasher.update(bytemuck::cast_slice(tensor.row(row))));
+            for row in 0..tensor.rows() {
+                hasher.update(bytemuck::cast_slice(tensor.row(row)));
+            }
         }
         hasher.finalize()
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        use rayon::prelude::*;
+        /// Checking fewer rows would not pay for handing them to a thread.
+        const TASK_ROWS: usize = 1024;
         self.tensors().all(|(_, tensor)| {
-            (0..tensor.rows()).into_par_iter().with_min_len(1024).all(|row| all_finite(tensor.row(row)))
+            let rows = (0..tensor.rows()).into_par_iter().with_min_len(TASK_ROWS);
+            rows.all(|row| all_finite(tensor.row(row)))
         })
     }
 }

@@ -7,6 +7,8 @@ use frbm_kernels::{
     multiply_add_bytes, multiply_bytes,
 };
 
+use super::copy_matrix;
+
 /// The numbers in which products are taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Precision {
@@ -19,9 +21,9 @@ pub(crate) enum Precision {
 const ROUNDED_ROWS: usize = 96;
 
 thread_local! {
-    /// Operands that are rounded for one product.
-    static LEFT: RefCell<ByteRows> = RefCell::default();
-    static RIGHT: RefCell<PackedBytes> = RefCell::default();
+    /// Scratch for operands that are rounded for just one product, so that no product allocates.
+static ROUNDED_LEFT: RefCell<ByteRows> = RefCell::default();
+static ROUNDED_RIGHT: RefCell<PackedBytes> = RefCell::default();
 }
 
 /// Packs part of a matrix, on any thread.
@@ -75,8 +77,9 @@ impl PackedMatrix {
     }
 }
 
+/// Rounds `left` to bytes a block of rows at a time, and gives `work` each block with the same rows of `out`.
 fn for_rounded_rows(isa: Isa, left: MatRef<'_>, mut out: MatMut<'_>, work: impl Fn(&ByteRows, MatMut<'_>)) {
-    LEFT.with_borrow_mut(|rounded| {
+    ROUNDED_LEFT.with_borrow_mut(|rounded| {
         for rows in crate::parallel::blocks(left.rows(), ROUNDED_ROWS) {
             rounded.set(isa, left.slice_rows(rows.clone()));
             work(rounded, out.reborrow().slice_rows(rows));
@@ -84,7 +87,7 @@ fn for_rounded_rows(isa: Isa, left: MatRef<'_>, mut out: MatMut<'_>, work: impl 
     });
 }
 
-/// Rows that are kept for the gradient of the weights that they were multiplied by.
+/// The left operand of a forward product, kept because the gradient of that product's weights needs it.
 #[derive(Debug)]
 pub(crate) enum KeptRows {
     Floats(Matrix),
@@ -101,10 +104,7 @@ impl KeptRows {
 
     pub(crate) fn set(&mut self, isa: Isa, rows: MatRef<'_>) {
         match self {
-            Self::Floats(kept) => {
-                kept.reshape(rows.rows(), rows.cols());
-                kept.view_mut().copy_from(rows);
-            }
+            Self::Floats(kept) => copy_matrix(rows, kept),
             Self::Bytes(kept) => kept.set(isa, rows),
         }
     }
@@ -113,7 +113,7 @@ impl KeptRows {
     pub(crate) fn outer_products(&self, isa: Isa, right: MatRef<'_>, out: MatMut<'_>) {
         match self {
             Self::Floats(kept) => multiply(isa, kept.view().t(), right, out),
-            Self::Bytes(kept) => RIGHT.with_borrow_mut(|rounded| {
+            Self::Bytes(kept) => ROUNDED_RIGHT.with_borrow_mut(|rounded| {
                 rounded.set(isa, right);
                 multiply_bytes(isa, kept, rounded, out);
             }),

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dense, Kind, TensorName};
+use super::{Dense, Kind, TensorName, matrix_bytes};
 use crate::limits;
 
 /// A model's kind and sizes.
@@ -31,15 +31,8 @@ pub struct Shape {
     pub stack: usize,
 }
 
-/// The memory of a `Matrix`, whose rows are whole cache lines, and one more if they are whole kibibytes.
-pub(crate) fn matrix_bytes(rows: usize, cols: usize) -> u64 {
-    const CACHE_LINE: u64 = 64;
-    let row = (4 * cols as u64).next_multiple_of(CACHE_LINE);
-    let spacing = if row.is_multiple_of(1024) { CACHE_LINE } else { 0 };
-    rows as u64 * (row + spacing)
-}
-
 impl Shape {
+    /// Refuses a size of zero, or one beyond its [limit](limits).
     pub(crate) fn check(self) -> Result<Self, String> {
         let characters = !self.kind.has_embeddings();
         for (name, size, most) in [
@@ -77,9 +70,10 @@ impl Shape {
         slot * self.features..(slot + 1) * self.features
     }
 
-    /// Where b_r lies in the first layer's input bias.
+    /// Where b_r lies in the first layer's input bias. A word model has only b_r there, and a character model
+    /// has a part for each slot.
     pub(crate) fn target_bias(self) -> Range<usize> {
-        self.slot(if self.kind.has_embeddings() { 0 } else { self.target() })
+        if self.kind.has_embeddings() { 0..self.features } else { self.slot(self.target()) }
     }
 
     /// A tensor's rows and columns, if this kind of model has it.
@@ -105,8 +99,10 @@ impl Shape {
         TensorName::all(self.stack).filter_map(move |name| Some((name, self.size_of(name)?)))
     }
 
-    fn count(self, counts: impl Fn(TensorName) -> bool) -> usize {
-        self.tensors().filter(|&(name, _)| counts(name)).map(|(_, (rows, cols))| rows * cols).sum()
+    /// The number of values in the tensors that `is_counted` picks.
+    fn count(self, is_counted: impl Fn(TensorName) -> bool) -> usize {
+        let counted = self.tensors().filter(|&(name, _)| is_counted(name));
+        counted.map(|(_, (rows, cols))| rows * cols).sum()
     }
 
     /// The number of weights, without biases.

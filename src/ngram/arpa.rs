@@ -1,4 +1,7 @@
-//! The ARPA format, as KenLM, SRILM and IRSTLM write it.
+//! Reads the ARPA format, as KenLM, SRILM and IRSTLM write it.
+//!
+//! A file has a `\data\` line, a line `ngram N=COUNT` for each order, a section `\N-grams:` for each order, and
+//! an `\end\` line. A section's lines each hold a log10 probability, N words and perhaps a log10 back-off.
 
 use std::fmt::Display;
 
@@ -8,6 +11,10 @@ use crate::{Error, Message, Result, Text, error::excerpt, limits};
 /// The toolkits allow every other kind of space inside a word.
 const SEPARATORS: [char; 2] = [' ', '\t'];
 const LAST_LINE: &str = "\\end\\";
+/// IRSTLM's rounding can leave a log probability this far above zero.
+const ROUNDING_ALLOWANCE: f32 = 1e-3;
+/// No real model has a log10 this large.
+const LARGEST_LOGARITHM: f32 = 100.0;
 
 impl Ngram {
     /// Reads an ARPA file. Its words are taken as they are, except that accents are composed.
@@ -17,10 +24,11 @@ impl Ngram {
         let counts = read_counts(&mut lines)?;
         let mut builder = Builder::new(lines.text.name(), counts.len());
         let read = read_sections(&mut lines, &counts, &mut builder);
-        // A fault among the n-grams that still wait is on an earlier line than the one that ended reading.
+        // The builder holds back a batch of n-grams. A fault among those is on an earlier line than any that
+        // stopped the reading, so it is reported first.
         builder.flush()?;
         read?;
-        // Reading on checks a compressed stream's trailer.
+        // A compressed file's checksum is checked only once all of it has been read.
         while lines.read()? {}
         builder.finish()
     }
@@ -82,10 +90,7 @@ fn read_counts(lines: &mut Lines) -> Result<Vec<u64>> {
     let mut counts = Vec::new();
     while lines.next_in_section()? {
         let order = counts.len() + 1;
-        let fields = lines.trimmed().strip_prefix("ngram").and_then(|rest| rest.split_once('='));
-        let count = fields
-            .filter(|(n, _)| n.trim().parse() == Ok(order))
-            .and_then(|(_, count)| count.trim().parse().ok());
+        let count = parse_count(lines.trimmed(), order);
         counts.push(count.ok_or_else(|| lines.expected(format!("`ngram {order}=COUNT`")))?);
         if order > limits::NGRAM_ORDER {
             return Err(lines.error(format!("the order is above the limit of {}", limits::NGRAM_ORDER)));
@@ -95,6 +100,15 @@ fn read_counts(lines: &mut Lines) -> Result<Vec<u64>> {
         return Err(lines.error("expected `ngram 1=COUNT` after `\\data\\`"));
     }
     Ok(counts)
+}
+
+/// The count in the line `ngram ORDER=COUNT`, if it is that line.
+fn parse_count(line: &str, order: usize) -> Option<u64> {
+    let (written_order, count) = line.strip_prefix("ngram")?.split_once('=')?;
+    if written_order.trim().parse() != Ok(order) {
+        return None;
+    }
+    count.trim().parse().ok()
 }
 
 /// Reads from the first section's heading to the last line.
@@ -132,8 +146,7 @@ fn read_entry(lines: &Lines, builder: &mut Builder, words: &mut [u32]) -> Result
     let mut fields = Fields(&lines.line);
 
     let log10 = fields.next().and_then(logarithm).ok_or_else(malformed)?;
-    // IRSTLM's rounding can leave a log probability just above zero.
-    if log10 > 1e-3 {
+    if log10 > ROUNDING_ALLOWANCE {
         return Err(lines.error(format!("the log10 probability {log10} is above zero")));
     }
     for id in words {
@@ -148,9 +161,10 @@ fn read_entry(lines: &Lines, builder: &mut Builder, words: &mut [u32]) -> Result
     Ok(Weights { log10: log10.min(0.0), backoff })
 }
 
+/// Parses a log10. `-inf` becomes [`IMPOSSIBLE`], and a NaN or a huge value is refused.
 fn logarithm(field: &str) -> Option<f32> {
     let value: f32 = field.parse().ok()?;
-    (value < 100.0).then_some(value.max(IMPOSSIBLE))
+    (value < LARGEST_LOGARITHM).then_some(value.max(IMPOSSIBLE))
 }
 
 fn is_separator(byte: u8) -> bool {

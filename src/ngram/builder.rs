@@ -1,4 +1,7 @@
-//! Filling an n-gram model, one order after another.
+//! Fills an n-gram model, one order after another.
+//!
+//! To insert an n-gram, its parent must be found by a look-up in each lower order's table, and each look-up
+//! misses the cache. So n-grams wait until there is a batch of them, and then take each look-up together.
 
 use foldhash::HashMap;
 
@@ -9,15 +12,17 @@ use crate::{
     text::{END, START, UNKNOWN, UNKNOWN_IN_CAPITALS},
 };
 
-/// A table has room for at most this many times the n-grams that have come, whatever the header announces.
-/// The larger it is, the fewer n-grams are moved, and the less memory the table before the last one holds.
+/// The factor by which a table grows. It grows only as n-grams really come, so a header that announces too many
+/// cannot exhaust the memory. A large factor means that few n-grams are moved, and that the old table is small
+/// beside the new one.
 const GROWTH: usize = 8;
 
 pub(super) struct Builder {
     /// Until the end, its `ids` has every word as the file spells it.
     ngram: Ngram,
-    /// The order being filled, the n-grams that the header announces for it, and those that have come.
+    /// The order being filled.
     order: usize,
+    /// The n-grams that the header announces for that order, and those that have been inserted.
     announced: usize,
     added: usize,
     waiting: Vec<Waiting>,
@@ -29,7 +34,7 @@ pub(super) struct Builder {
 struct Waiting {
     weights: Weights,
     line: u64,
-    /// How far the walk from its newest word has come.
+    /// The link of the shortest end of the n-gram that has not been looked up yet. At last it is the n-gram's own.
     link: Link,
 }
 
@@ -53,7 +58,7 @@ impl Builder {
         Ok(())
     }
 
-    /// Only the 1-grams bring new words, but a file may use `<unk>` without listing it.
+    /// A word's id, or `None` if the 1-grams did not list it. A file may use `<unk>` without listing it.
     #[inline]
     pub(super) fn id(&mut self, word: &str) -> Result<Option<u32>> {
         match self.ngram.ids.get(word) {
@@ -72,7 +77,7 @@ impl Builder {
         Ok(id as u32)
     }
 
-    /// Takes an n-gram of the current order. What is wrong with it may show only in a later call.
+    /// Takes an n-gram of the current order. If it is a repeat, the error may come from a later call.
     pub(super) fn add(&mut self, words: &[u32], weights: Weights, line: u64) -> Result<()> {
         let [.., word, parent] = *words else { return self.add_unigram(words[0], weights, line) };
         self.waiting.push(Waiting { weights, line, link: Link { parent, word } });
@@ -83,8 +88,10 @@ impl Builder {
     fn add_unigram(&mut self, id: u32, weights: Weights, line: u64) -> Result<()> {
         let earlier = self.ngram.unigrams[id as usize];
         let is_word = |word: &str| self.ngram.ids.get(word) == Some(&id);
-        // A widely copied recipe for wav2vec2 adds a copy of the line of `<s>`, and renames it `</s>`.
-        if earlier.is_pruned() || ((is_word(END) || is_word(UNKNOWN)) && self.is_placeholder(earlier)) {
+        // A repeated 1-gram is an error, with two exceptions. `<unk>` may be listed twice. And a widely copied recipe
+        // for wav2vec2 adds a copy of the line of `<s>`, renamed `</s>`. In both, a real entry beats a placeholder.
+        let is_first = earlier.is_pruned();
+        if is_first || ((is_word(END) || is_word(UNKNOWN)) && self.is_placeholder(earlier)) {
             self.ngram.unigrams[id as usize] = weights;
             return Ok(());
         }
@@ -92,7 +99,7 @@ impl Builder {
         if is_spare { Ok(()) } else { Err(self.repeated(&[id], line)) }
     }
 
-    /// Whether it is what toolkits write for `<s>`, which is never predicted.
+    /// Whether `weights` are what toolkits write for `<s>`, which is never predicted: 0, −99, or this file's own value.
     fn is_placeholder(&self, weights: Weights) -> bool {
         let of_start = self.ngram.ids.get(START).map(|&id| self.ngram.unigrams[id as usize].log10);
         weights.log10 == 0.0 || weights.log10 <= -99.0 || of_start == Some(weights.log10)
@@ -109,7 +116,8 @@ impl Builder {
         result
     }
 
-    /// All of the batch takes each step together, so that the cache misses overlap.
+    /// Finds each waiting n-gram's parent, and adds any shorter n-gram on the way that the file lacks. The whole
+    /// batch takes each step together, so that the cache misses overlap.
     fn walk_to_parents(&mut self) -> Result<()> {
         for length in 2..self.order {
             let table = &mut self.ngram.tables[length - 2];
@@ -168,7 +176,8 @@ impl Builder {
     }
 }
 
-/// Steps up so that the last table has room for just the announced n-grams.
+/// The room that a table needs for `added` n-grams. It is `announced` over a power of [`GROWTH`], so that the
+/// last table has room for exactly the announced n-grams.
 fn room_for(added: usize, announced: usize) -> usize {
     if added > announced {
         // The file will be refused at the end of the section, with the true count.
@@ -181,8 +190,9 @@ fn room_for(added: usize, announced: usize) -> usize {
     room
 }
 
-/// Respells the words as a text's are. Of those that become equal, the file's first takes the name, and
-/// the others stay under names that no text has, so that their mass is not lost.
+/// Composes the accents of the words, as is done to the text that will be scored. If two words become equal,
+/// the one that came first in the file takes the spelling. The other stays with a space added, which no token
+/// can match, so that its probability still counts among that of the unknown words.
 fn compose_accents(ids: &mut HashMap<Box<str>, u32>) {
     let settings = TextSettings::default();
     let mut changing: Vec<_> = ids.extract_if(|word, _| *settings.normalize(word) != **word).collect();

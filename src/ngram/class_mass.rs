@@ -1,6 +1,13 @@
-//! The total probability of a class of words after any history, without summing over the class.
+//! The total probability, or *mass*, of a class of words after any history, without summing over the class.
 //!
-//! mass(context) = backoff(context) · mass(shorter context) + what the context's own n-grams add.
+//! Most of the class's words back off, and so have their probability after the shorter context times one back-off
+//! weight. Only the words that have an n-gram with this context differ from that. So
+//!
+//! ```text
+//! mass(context) = backoff(context) · mass(shorter context) + what the context's own n-grams add
+//! ```
+//!
+//! and the last part is worked out once for every context.
 
 use super::{
     BATCH, Link, Ngram, exp10,
@@ -19,7 +26,9 @@ impl ClassMass {
     pub(crate) fn new(ngram: &Ngram, contains: impl Fn(&str) -> bool) -> Self {
         // The n-grams of the order in hand that end in a word of the class.
         let mut members = NodeSet::new(ngram.slots(1));
-        ngram.ids.iter().filter(|(word, _)| contains(word)).for_each(|(_, &id)| members.insert(id));
+        for (_, &id) in ngram.ids.iter().filter(|(word, _)| contains(word)) {
+            members.insert(id);
+        }
         let words = (0..ngram.slots(1) as u32).filter(|&id| members.contains(id));
         let of_unigrams = words.map(|id| ngram.probability(&[], id)).sum();
 
@@ -47,6 +56,7 @@ impl ClassMass {
         Self { of_unigrams, added }
     }
 
+    /// The probability that the word after `history` is in the class.
     pub(crate) fn after(&self, ngram: &Ngram, history: &[u32]) -> f64 {
         let mut mass = self.of_unigrams;
         for (order, node) in ngram.contexts(history) {
@@ -65,9 +75,10 @@ fn add_to_contexts(ngram: &Ngram, order: usize, nodes: &[u32], by_context: &mut 
     for ((&node, words), context) in nodes.iter().zip(words.chunks_exact(order)).zip(contexts) {
         let Some(context) = context else { continue };
         let parent = ngram.weights(order - 1, table.link(node).parent);
-        let after_shorter_context = match parent.is_pruned() {
-            true => ngram.probability(&words[1..order - 1], words[order - 1]),
-            false => exp10(parent.log10),
+        let after_shorter_context = if parent.is_pruned() {
+            ngram.probability(&words[1..order - 1], words[order - 1])
+        } else {
+            exp10(parent.log10)
         };
         let backed_off = exp10(ngram.weights(order - 1, context).backoff) * after_shorter_context;
         by_context[context as usize] += (exp10(table.weights(node).log10) - backed_off) as f32;
@@ -76,9 +87,12 @@ fn add_to_contexts(ngram: &Ngram, order: usize, nodes: &[u32], by_context: &mut 
 
 /// The words of each n-gram, oldest first. All take each step together, so their cache misses overlap.
 fn spell_out(ngram: &Ngram, order: usize, nodes: &[u32]) -> Vec<u32> {
-    // The place after an n-gram's known words has the node of the rest, and a unigram's node is its word.
+    // Each step splits a node into its oldest word and its parent's node. The parent waits in the next place, to
+    // be split in turn. The last one is a unigram, whose node is its word.
     let mut words = vec![0; nodes.len() * order];
-    words.iter_mut().step_by(order).zip(nodes).for_each(|(place, &node)| *place = node);
+    for (place, &node) in words.iter_mut().step_by(order).zip(nodes) {
+        *place = node;
+    }
     for place in 0..order - 1 {
         let table = ngram.table(order - place);
         for words in words.chunks_exact_mut(order) {

@@ -1,4 +1,11 @@
 //! A back-off n-gram model, to mix with.
+//!
+//! | Word | Meaning |
+//! | --- | --- |
+//! | node | the number of an n-gram among those of its order |
+//! | parent | the same n-gram without its oldest word |
+//! | context | the same n-gram without its newest word |
+//! | pruned | an n-gram that the file lacks, but that is kept because a longer one has it as its parent |
 
 mod arpa;
 mod builder;
@@ -88,10 +95,14 @@ impl Ngram {
         let words = self.ids.iter().filter(|(word, _)| !is_marker(word));
         let mut words: Vec<_> = words.map(|(word, &id)| (&**word, self.probability(&[], id))).collect();
         let total: f64 = words.iter().map(|(_, probability)| probability).sum();
-        words.iter_mut().for_each(|(_, probability)| *probability /= total);
+        for (_, probability) in words.iter_mut() {
+            *probability /= total;
+        }
         words
     }
 
+    /// P(`word` | `history`): that of the longest n-gram that matches, times the back-off weight of each context
+    /// that is longer than that n-gram's.
     pub(crate) fn probability(&self, history: &[u32], word: u32) -> f64 {
         let mut log10 = IMPOSSIBLE;
         let mut matched_context = 0;

@@ -1,4 +1,5 @@
-//! Notes on the nodes of one order, at about a bit for each, so that they stay in the cache.
+//! A set of the nodes of one order, and a sparse map from them to numbers. Each takes about a bit a node, so
+//! that it stays in the cache.
 
 const BLOCK: usize = u64::BITS as usize;
 
@@ -40,7 +41,11 @@ pub(super) struct SparseValues {
 impl SparseValues {
     pub(super) fn new(mut values: Vec<f32>) -> Self {
         let mut kept = NodeSet::new(values.len());
-        (0..).zip(&values).filter(|&(_, &value)| value != 0.0).for_each(|(node, _)| kept.insert(node));
+        for (node, &value) in (0..).zip(&values) {
+            if value != 0.0 {
+                kept.insert(node);
+            }
+        }
         values.retain(|&value| value != 0.0);
         values.shrink_to_fit();
 

@@ -1,8 +1,10 @@
-//! The n-grams of one order, in a hash table that is 85% full.
+//! The n-grams of one order, in an ordered hash table that is 85% full.
 //!
-//! The slots are sorted by their scrambled keys, with gaps, and each lies at or after its key's *home*. So
-//! a search ends at the first larger key, and a missing n-gram costs no more than a present one: about four
-//! slots, which is a cache line. Keys are whole, so two n-grams are never taken for each other.
+//! An n-gram's *key* is its [`Link`], scrambled in a way that can be undone. Its *home* is the slot that lies as
+//! far into the table as the key lies into the range of keys. The slots are sorted by key, with gaps, and each
+//! n-gram lies at its home or after it. So a search starts at the home and ends at the first key that is not
+//! smaller. A missing n-gram costs no more than a present one: about four slots, which is a cache line. The whole
+//! key is stored, so two n-grams are never taken for each other.
 
 use std::hint::black_box;
 
@@ -19,6 +21,8 @@ const FREE: u64 = u64::MAX;
 /// Where a slot's fields lie among its cells. The key takes the first two.
 const LOG10_CELL: usize = 2;
 const BACKOFF_CELL: usize = 3;
+/// The cells in a cache line.
+const LINE_CELLS: usize = 16;
 
 /// 2⁶⁴ over the golden ratio, and its inverse modulo 2⁶⁴.
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -61,6 +65,7 @@ pub(super) struct Table {
     cells: Vec<u32>,
     /// The cells in a slot. The longest n-grams have none for a back-off.
     width: usize,
+    /// The slots that can be a key's home. Those after them take the n-grams that are pushed off the end.
     homes: usize,
     /// How many n-grams it may hold before it must grow.
     room: usize,
@@ -104,10 +109,12 @@ impl Table {
         if self.key(slot) == key {
             return Ok(false);
         }
+        // Make room by moving the n-grams up to the next free slot one place on.
         let mut free = slot;
         while self.key(free) != FREE {
             free += 1;
         }
+        // The last slot must stay free, so that every search ends.
         if (free + 1) * self.width == self.cells.len() {
             self.add_slot()?;
         }
@@ -141,7 +148,7 @@ impl Table {
         for link in links {
             let home = self.home(link.key()) * self.width;
             // A search often runs on into the next cache line.
-            let next_line = self.cells.get(home + 16).unwrap_or(&0);
+            let next_line = self.cells.get(home + LINE_CELLS).unwrap_or(&0);
             seen ^= self.cells[home] ^ next_line;
         }
         black_box(seen);
@@ -207,6 +214,7 @@ impl Table {
     }
 }
 
+/// Refuses a node that does not fit in 32 bits.
 pub(super) fn check_node(node: usize) -> Result<()> {
     if node < u32::MAX as usize { Ok(()) } else { Err(too_large()) }
 }

@@ -1,4 +1,4 @@
-//! The continuous cache of Grave, Joulin and Usunier: a word that followed a like context a little earlier is
+//! The continuous cache of Grave, Joulin and Usunier: a word that followed a similar context a little earlier is
 //! likely to come again.
 //!
 //! ```text
@@ -6,7 +6,10 @@
 //! P_cache(w) ∝ Σ_i [w_i = w] · exp(sharpness · cos(k, k_i))      over the last tokens i
 //! ```
 //!
-//! A context's *key* k is σ(u), or a log-bilinear model's u, less the key of an average context.
+//! 1. [`Keys`] turns each token's drive u into its *key* k. That is σ(u), or a log-bilinear model's u, less the
+//!    same for an average context, and scaled to a length of one. A dot product of two keys is then their cosine.
+//! 2. [`Memory`] keeps the keys and the words of the last tokens, and works out P_cache from them.
+//! 3. [`Cache`] mixes that with the model's own probability.
 
 use std::{f64::consts::GOLDEN_RATIO, ops::Range, sync::Arc};
 
@@ -18,17 +21,22 @@ use super::{Engine, History, Scorer, Token};
 use crate::{
     CacheSettings, Error, Model, Result,
     error::require_support,
+    model::matrix_bytes,
     parallel::{TILED_ROWS, blocks, for_blocks},
 };
 
-/// The key values that are new at a time.
+/// The values in the keys of one run of tokens. Taking a text in runs bounds the memory: this is 16 MiB.
 const RUN_VALUES: usize = 1 << 22;
-/// The keys in a packed block: whole panels at every level.
+/// The keys in a packed block. It is a multiple of the width of a packed panel at every instruction level.
 const KEY_BLOCK: usize = 64;
 /// The tokens that pass over a block of keys together.
 const QUERY_BLOCK: usize = TILED_ROWS;
+/// The tokens in one thread's task.
+const TASK_TOKENS: usize = 8 * QUERY_BLOCK;
 /// The contexts whose mean is the average one.
 const CENTER_CONTEXTS: usize = 512;
+/// A key that is shorter than this is not scaled up any further, so that a key of zero stays zero.
+const SHORTEST_KEY: f32 = 1e-10;
 
 /// What a scorer's caches share.
 #[derive(Debug)]
@@ -57,7 +65,9 @@ impl Keys {
         let has_hidden_units = model.shape.kind.has_hidden_units();
         let mut drives = engine.drives(model, &mut History::new(model, true), &tokens);
         if has_hidden_units {
-            (0..drives.rows()).for_each(|row| math::sigmoid(isa, drives.row_mut(row)));
+            for row in 0..drives.rows() {
+                math::sigmoid(isa, drives.row_mut(row));
+            }
         }
         let mut center = vec![0.0; model.shape.hidden];
         sum_rows(isa, &mut center, 1.0 / CENTER_CONTEXTS as f32, drives.view());
@@ -66,7 +76,7 @@ impl Keys {
 
     /// Replaces each drive by its key, of length one.
     pub(crate) fn of_drives(&self, drives: MatMut<'_>) {
-        for_blocks(drives.rows(), 8 * QUERY_BLOCK, drives, |_, mut drives| {
+        for_blocks(drives.rows(), TASK_TOKENS, drives, |_, mut drives| {
             for row in 0..drives.rows() {
                 let key = drives.row(row);
                 if self.has_hidden_units {
@@ -74,7 +84,7 @@ impl Keys {
                 }
                 add_scaled(self.isa, key, -1.0, &self.center);
                 let length = dot(self.isa, key, key).sqrt();
-                scale(self.isa, key, 1.0 / length.max(1e-10));
+                scale(self.isa, key, 1.0 / length.max(SHORTEST_KEY));
             }
         });
     }
@@ -96,32 +106,43 @@ impl Memory {
         Self { isa, blocks: Vec::new(), open_keys: Matrix::default(), words: Vec::new() }
     }
 
-    /// Takes in tokens, and gives P_cache of each one's word at each sharpness. Token i sees the `sights[i]`
-    /// tokens before it, which is at most one more than the last saw. If it sees none, it gets NaN.
+    /// Remembers some new tokens, and gives P_cache of each one's word at each sharpness.
+    ///
+    /// Token i looks back over the `reaches[i]` tokens before it. A reach may be at most one more than the one
+    /// before. A token with a reach of zero gets NaN.
     pub(crate) fn recall<const N: usize>(
         &mut self,
         keys: MatRef<'_>,
         words: impl Iterator<Item = u32>,
-        sights: &[usize],
+        reaches: &[usize],
         sharpnesses: [f32; N],
     ) -> Vec<[f32; N]> {
-        let first = self.words.len();
+        let remembered = self.words.len();
         self.words.extend(words);
         self.pack(keys);
-        let window = |token: usize| first + token - sights[token]..first + token;
+        // The places in the memory that a new token looks back over.
+        let window_of = |token: usize| {
+            let place = remembered + token;
+            place - reaches[token]..place
+        };
 
-        let mut probabilities = vec![[f32::NAN; N]; sights.len()];
-        for_blocks(sights.len(), 8 * QUERY_BLOCK, &mut probabilities[..], |task, out| {
+        let mut probabilities = vec![[f32::NAN; N]; reaches.len()];
+        for_blocks(reaches.len(), TASK_TOKENS, &mut probabilities[..], |task, out| {
             let mut cosines = Matrix::default();
             let mut weights = Vec::new();
-            for (tokens, out) in blocks(task.len(), QUERY_BLOCK).zip(out.chunks_mut(QUERY_BLOCK)) {
-                let tokens = task.start + tokens.start..task.start + tokens.end;
-                let seen = window(tokens.start).start..window(tokens.end - 1).end;
-                let first_column = self.cosines(keys.slice_rows(tokens.clone()), seen, &mut cosines);
-                for (row, window) in tokens.map(window).enumerate().filter(|(_, window)| !window.is_empty()) {
-                    let cosines = &cosines.row(row)[window.start - first_column..window.end - first_column];
-                    out[row] =
-                        sharpnesses.map(|sharpness| self.share(&window, cosines, sharpness, &mut weights));
+            for (in_task, out) in blocks(task.len(), QUERY_BLOCK).zip(out.chunks_mut(QUERY_BLOCK)) {
+                let tokens = task.start + in_task.start..task.start + in_task.end;
+                let seen = window_of(tokens.start).start..window_of(tokens.end - 1).end;
+                let first_place = self.cosines(keys.slice_rows(tokens.clone()), seen, &mut cosines);
+                for (row, token) in tokens.enumerate() {
+                    let window = window_of(token);
+                    if window.is_empty() {
+                        continue;
+                    }
+                    let columns = window.start - first_place..window.end - first_place;
+                    let cosines = &cosines.row(row)[columns];
+                    out[row] = sharpnesses
+                        .map(|sharpness| self.probability(&window, cosines, sharpness, &mut weights));
                 }
             }
         });
@@ -135,18 +156,18 @@ impl Memory {
         self.words.drain(..stale_blocks * KEY_BLOCK);
     }
 
+    /// Appends `keys` to the packed blocks.
     fn pack(&mut self, keys: MatRef<'_>) {
         let mut next = 0;
         while next < keys.rows() {
             let open = self.open_keys.rows();
             let new = (KEY_BLOCK - open).min(keys.rows() - next);
             self.open_keys.reshape(open + new, keys.cols());
-            self.open_keys
-                .view_mut()
-                .slice_rows(open..open + new)
-                .copy_from(keys.slice_rows(next..next + new));
+            let mut new_rows = self.open_keys.view_mut().slice_rows(open..open + new);
+            new_rows.copy_from(keys.slice_rows(next..next + new));
             next += new;
 
+            // A short last block is replaced by the longer one.
             if open > 0 {
                 self.blocks.pop();
             }
@@ -157,7 +178,8 @@ impl Memory {
         }
     }
 
-    /// Sets a row for each query, over the whole blocks that hold the tokens `seen`. Returns their first token.
+    /// Sets `out` to each query's cosine with each key of the blocks that hold the places `seen`. Returns the
+    /// place of the key in the first column.
     fn cosines(&self, queries: MatRef<'_>, seen: Range<usize>, out: &mut Matrix) -> usize {
         let seen_blocks = seen.start / KEY_BLOCK..seen.end.div_ceil(KEY_BLOCK);
         out.reshape(queries.rows(), seen_blocks.len() * KEY_BLOCK);
@@ -168,8 +190,14 @@ impl Memory {
         seen_blocks.start * KEY_BLOCK
     }
 
-    /// P_cache of the word that follows `window`.
-    fn share(&self, window: &Range<usize>, cosines: &[f32], sharpness: f32, weights: &mut Vec<f32>) -> f32 {
+    /// P_cache of the word that follows `window`. `weights` is scratch.
+    fn probability(
+        &self,
+        window: &Range<usize>,
+        cosines: &[f32],
+        sharpness: f32,
+        weights: &mut Vec<f32>,
+    ) -> f32 {
         let word = self.words[window.end];
         let words = &self.words[window.clone()];
         if !words.contains(&word) {
@@ -178,7 +206,8 @@ impl Memory {
         cosines.clone_into(weights);
         scale(self.isa, weights, sharpness);
         softmax(self.isa, weights);
-        weights.iter().zip(words).filter(|&(_, &other)| other == word).map(|(weight, _)| weight).sum()
+        let of_same_word = weights.iter().zip(words).filter(|&(_, &other)| other == word);
+        of_same_word.map(|(weight, _)| weight).sum()
     }
 }
 
@@ -198,13 +227,21 @@ pub(super) struct Cache {
     setup: Arc<CacheSetup>,
     has_separate_lines: bool,
     memory: Memory,
-    /// How many tokens the next one sees, unless it begins a separate line.
-    sight: usize,
+    /// How many tokens the next one looks back over, unless it begins a separate line.
+    reach: usize,
 }
 
 impl Cache {
     pub(super) fn new(setup: Arc<CacheSetup>, has_separate_lines: bool) -> Self {
-        Self { memory: Memory::new(setup.keys.isa), setup, has_separate_lines, sight: 0 }
+        Self { memory: Memory::new(setup.keys.isa), setup, has_separate_lines, reach: 0 }
+    }
+
+    /// How many tokens `token` looks back over. It must be called for each token in turn.
+    fn next_reach(&mut self, token: &Token) -> usize {
+        let begins_line = self.has_separate_lines && token.padding.is_some();
+        let reach = if begins_line { 0 } else { self.reach };
+        self.reach = self.setup.settings.tokens.min(reach + 1);
+        reach
     }
 
     /// [`Scorer::score_tokens`], mixed with the cache, which takes the tokens in.
@@ -214,7 +251,7 @@ impl Cache {
         history: &mut History,
         tokens: &[Token],
     ) -> Result<Vec<f64>> {
-        let CacheSettings { tokens: size, weight, sharpness } = self.setup.settings;
+        let CacheSettings { weight, sharpness, .. } = self.setup.settings;
         let hidden = scorer.model.shape.hidden;
         let mut scores = Vec::with_capacity(tokens.len());
         let mut keys = Matrix::default();
@@ -223,17 +260,11 @@ impl Cache {
             let own = scorer.score_tokens(history, tokens, Some(keys.view_mut()))?;
             self.setup.keys.of_drives(keys.view_mut());
 
-            let sight_of = |token: &Token| {
-                let begins_line = self.has_separate_lines && token.padding.is_some();
-                let sight = if begins_line { 0 } else { self.sight };
-                self.sight = size.min(sight + 1);
-                sight
-            };
-            let sights: Vec<usize> = tokens.iter().map(sight_of).collect();
+            let reaches: Vec<usize> = tokens.iter().map(|token| self.next_reach(token)).collect();
             let words = tokens.iter().map(|token| token.word);
-            let cached = self.memory.recall(keys.view(), words, &sights, [sharpness as f32]);
+            let cached = self.memory.recall(keys.view(), words, &reaches, [sharpness as f32]);
             scores.extend(own.into_iter().zip(cached).map(|(own, [cached])| ln_mixed(own, cached, weight)));
-            self.memory.forget_all_but(self.sight);
+            self.memory.forget_all_but(self.reach);
         }
         Ok(scores)
     }
@@ -261,6 +292,7 @@ impl Scorer {
         let settings = CacheSettings { tokens, ..self.model.cache_settings() }
             .check()
             .map_err(|cause| Error::out_of_range("cache", cause.into()))?;
+        crate::limits::check_memory_if_large("the cache", matrix_bytes(tokens, self.model.shape.hidden))?;
         self.cache = Some(Arc::new(CacheSetup { settings, keys: Keys::new(&self.engine, &self.model) }));
         Ok(())
     }

@@ -1,4 +1,8 @@
 //! From token ids to exact log probabilities, in bounded memory.
+//!
+//! 1. Cut the tokens into *runs*, and find the distinct [`Histories`] of each run.
+//! 2. Cut those histories into *passes*, and take each pass through the model to get its drives.
+//! 3. [Normalise](super::normalize) each drive over the vocabulary, keeping the scores of the words that came.
 
 use std::ops::Range;
 
@@ -7,26 +11,32 @@ use frbm_kernels::{Isa, MatMut, MatRef, Matrix};
 use super::{
     Meter,
     histories::Histories,
-    normalize::{ExactNormalizer, Requests},
+    normalize::{self, ExactNormalizer, Requests},
     start,
 };
 use crate::{
     Model, Result,
     error::{require, require_support},
+    limits,
     message::{message, switch},
-    model::{Forward, Mode, Network, Origin, PackedWeights, Windows},
+    model::{Forward, Mode, Network, Origin, PackedWeights, Windows, matrix_bytes},
     parallel::blocks,
 };
 
-/// The tokens among which equal histories are found.
-const SHARED_TOKENS: usize = 1 << 17;
-/// The drive values in one pass over the vocabulary.
+/// The tokens in a run. The longer it is, the more tokens share a history.
+const RUN_TOKENS: usize = 1 << 17;
+/// The values in the drives of one pass: 8 MiB.
 const PASS_VALUES: usize = 1 << 21;
+/// Bounds on the histories in a pass. Each pass prepares the whole vocabulary, so it must not be too small.
+const FEWEST_PASS_ROWS: usize = 512;
+const MOST_PASS_ROWS: usize = 8192;
 
+/// A word to be scored.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Token {
     pub word: u32,
-    /// If set, the token has a fresh history: no state, and the [start] that [`History::padding`] names.
+    /// If set, the token does not follow on from the one before. It has no recurrent state, and its context is
+    /// the [start] that this padding names.
     pub padding: Option<u32>,
 }
 
@@ -45,10 +55,12 @@ pub(crate) struct History {
 }
 
 impl History {
+    /// The [padding](start) of a line that starts a sentence, or of one that starts in the middle of one.
     pub(crate) fn padding(model: &Model, sentence_start: bool) -> u32 {
         start::padding(model, sentence_start)
     }
 
+    /// The history before such a line.
     pub(crate) fn new(model: &Model, sentence_start: bool) -> Self {
         let padding = Self::padding(model, sentence_start);
         let mut context = vec![0; model.shape.context];
@@ -56,7 +68,8 @@ impl History {
         Self { context, state: vec![0.0; Self::state_len(model)] }
     }
 
-    fn given(&self) -> MatRef<'_> {
+    /// The state as a matrix of one row, which is how the forward pass takes it.
+    fn state_row(&self) -> MatRef<'_> {
         MatRef::new(&self.state, 1, self.state.len())
     }
 
@@ -74,7 +87,8 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// An engine that builds the V×H table a panel at a time.
+    /// An engine that keeps no table of the words' inputs, which has V×H values. Each pass works them out again,
+    /// a block of words at a time.
     pub(crate) fn new(isa: Isa, model: &Model) -> Self {
         Self {
             packed: PackedWeights::for_scoring(isa, model),
@@ -87,7 +101,7 @@ impl Engine {
         self.packed.with(model)
     }
 
-    /// Lets it keep the table once a call is too small to pay for building it.
+    /// Lets the engine keep that table, as soon as a call has too few tokens to pay for working it out again.
     pub(crate) fn keeping_table(mut self) -> Self {
         self.normalizer.may_keep_table = true;
         self
@@ -126,7 +140,8 @@ impl Engine {
         Self::check(model.shape)?;
         let mut scores = vec![0.0; tokens.len()];
         self.run(model, history, tokens, Some(&mut scores), drives);
-        check_finite(&scores).map(|()| scores)
+        check_finite(&scores)?;
+        Ok(scores)
     }
 
     /// Each token's drive. Moves `history` past them.
@@ -139,12 +154,16 @@ impl Engine {
     /// Moves `history` past `words` without scoring them.
     pub(crate) fn advance(&self, model: &Model, history: &mut History, words: &[u32]) {
         if !model.shape.kind.is_recurrent() {
-            return words.iter().for_each(|&word| _ = model.shift(&mut history.context, word));
+            for &word in words {
+                model.shift(&mut history.context, word);
+            }
+            return;
         }
         let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();
         self.run(model, history, &tokens, None, None);
     }
 
+    /// Moves `history` past `tokens`, and writes whichever of their scores and their drives are asked for.
     fn run(
         &self,
         model: &Model,
@@ -156,25 +175,29 @@ impl Engine {
         start::prepare_stand_ins_of(self, model, &history.context, tokens);
         let pass = pass_size(model.shape);
         // A recurrent model's drives depend on each other, so a run must fit one pass.
-        let run_length = if model.shape.kind.is_recurrent() { pass } else { SHARED_TOKENS };
+        let run_length = if model.shape.kind.is_recurrent() { pass } else { RUN_TOKENS };
         let network = self.network(model);
         let mut reader = Reader::new(network);
         let mut buffers = Vec::new();
         for run in blocks(tokens.len(), run_length) {
             let histories = Histories::new(model, &mut history.context, &tokens[run.clone()]);
             let requests = scores.is_some().then(|| Requests::new(&histories, &tokens[run.clone()]));
+            // Passes of equal size leave no short one at the end.
             let passes = histories.len().div_ceil(pass);
-            for range in blocks(histories.len(), histories.len().div_ceil(passes)) {
-                let drives = reader.drives(&histories, range.clone(), history.given());
+            let pass_rows = histories.len().div_ceil(passes);
+            for range in blocks(histories.len(), pass_rows) {
+                let drives = reader.drives(&histories, range.clone(), history.state_row());
                 if let Some(out) = &mut token_drives {
-                    let rows = histories.of_token.iter().map(|&row| row as usize);
-                    for (token, row) in run.clone().zip(rows).filter(|(_, row)| range.contains(row)) {
-                        out.row(token).copy_from_slice(drives.row(row - range.start));
+                    for (token, &row) in run.clone().zip(&histories.of_token) {
+                        let row = row as usize;
+                        if range.contains(&row) {
+                            out.row(token).copy_from_slice(drives.row(row - range.start));
+                        }
                     }
                 }
                 if let (Some(scores), Some(requests)) = (&mut scores, &requests) {
                     let scores = &mut scores[run.clone()];
-                    self.normalizer.score(network, drives, (requests, range.clone()), &mut buffers, scores);
+                    self.normalizer.score(network, drives, requests, range.clone(), &mut buffers, scores);
                     self.meter.add_scored(requests.count(range));
                 }
             }
@@ -195,27 +218,31 @@ impl Engine {
             let tokens: Vec<Token> = steps.iter().map(|&(_, word)| word.into()).collect();
             let requests = Requests::new(&histories, &tokens);
             let drives = reader.drives(&histories, 0..histories.len(), states.view());
-            self.normalizer.score(network, drives, (&requests, 0..histories.len()), &mut Vec::new(), scores);
+            self.normalizer.score(network, drives, &requests, 0..histories.len(), &mut Vec::new(), scores);
             for ((history, word), &row) in steps.iter_mut().zip(&histories.of_token) {
                 let continues = model.shift(&mut history.context, *word);
-                reader
-                    .carry_state(continues.then_some(Origin::After { row, word: *word }), &mut history.state);
+                let origin = continues.then_some(Origin::After { row, word: *word });
+                reader.carry_state(origin, &mut history.state);
             }
         }
-        check_finite(&scores).map(|()| scores)
+        check_finite(&scores)?;
+        Ok(scores)
     }
 
     /// The drive for the token after `history`, as one row.
     pub(crate) fn next_drive(&self, model: &Model, history: &History) -> Result<Matrix> {
         Self::check(model.shape)?;
-        Ok(self.drives(model, &mut history.clone(), &[0.into()]))
+        // A token's drive does not depend on its own word, so any word will do.
+        let any_token = Token::from(0);
+        Ok(self.drives(model, &mut history.clone(), &[any_token]))
     }
 
     /// Every word's natural log probability after `history`.
     pub(crate) fn distribution(&self, model: &Model, history: &History) -> Result<Vec<f64>> {
-        let scores =
-            self.normalizer.distribution(self.network(model), self.next_drive(model, history)?.view());
-        check_finite(&scores).map(|()| scores)
+        let drive = self.next_drive(model, history)?;
+        let scores = self.normalizer.distribution(self.network(model), drive.view());
+        check_finite(&scores)?;
+        Ok(scores)
     }
 
     /// A word's g_w.
@@ -246,7 +273,7 @@ impl<'a> Reader<'a> {
         self.forward.drives.view()
     }
 
-    /// Sets `state` to the one that comes from `origin`, a row of the last [`drives`](Self::drives).
+    /// Sets `state` to the one that `origin` leads to. Its row is one of the last [`drives`](Self::drives).
     fn carry_state(&mut self, origin: Option<Origin>, state: &mut [f32]) {
         match origin {
             Some(Origin::After { row, word }) if self.network.shape.kind.is_recurrent() => {
@@ -259,7 +286,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-pub(crate) fn check_finite(scores: &[f64]) -> Result<()> {
+pub(super) fn check_finite(scores: &[f64]) -> Result<()> {
     require!(
         scores.iter().all(|score| score.is_finite()),
         "the model's weights are so large that scores overflow"
@@ -269,5 +296,21 @@ pub(crate) fn check_finite(scores: &[f64]) -> Result<()> {
 
 /// The histories in one pass over the vocabulary.
 pub(crate) fn pass_size(shape: crate::Shape) -> usize {
-    (PASS_VALUES / shape.hidden).clamp(512, 8192)
+    (PASS_VALUES / shape.hidden).clamp(FEWEST_PASS_ROWS, MOST_PASS_ROWS)
+}
+
+/// The memory of a pass of `rows` histories, with at most `slot_words` distinct words in any one slot.
+pub(crate) fn pass_bytes(shape: crate::Shape, rows: usize, slot_words: usize) -> u64 {
+    // The drives and their copy for scoring, with their factors if there are hidden units.
+    let copies = if shape.kind.has_hidden_units() { 3 } else { 2 };
+    let states = if shape.kind.is_recurrent() { rows + slot_words } else { 0 };
+    let matrices = matrix_bytes(copies * rows + slot_words + states, shape.hidden);
+    matrices + normalize::partial_sum_bytes(shape, rows)
+}
+
+/// Refuses to score `tokens` tokens at once if their largest pass would not fit in memory.
+pub(super) fn check_room(shape: crate::Shape, tokens: usize) -> Result<()> {
+    let rows = tokens.min(pass_size(shape));
+    let bytes = pass_bytes(shape, rows, rows.min(shape.words)) + normalize::word_block_bytes(shape);
+    limits::check_memory_if_large("exact scoring", bytes)
 }

@@ -5,7 +5,7 @@ use std::f64::consts::{LN_2, LN_10};
 use serde::Serialize;
 
 use super::{
-    Engine, Parts, Scorer,
+    Engine, LogProbabilities, Scorer,
     passage::{PART_BYTES, Part, Passage, wave_bytes},
     piece::{Piece, PieceReader},
     stream::perplexity,
@@ -47,13 +47,13 @@ impl Scorer {
         let mut oovs = 0;
         let mut known_ln = 0.0;
         let mut oov_ln = 0.0;
-        self.for_each_token(text, |parts| {
+        self.for_each_token(text, |token| {
             tokens += 1;
-            if parts.oov {
+            if token.oov {
                 oovs += 1;
-                oov_ln += self.mixed(parts);
+                oov_ln += self.mixed(token);
             } else {
-                known_ln += self.mixed(parts);
+                known_ln += self.mixed(token);
             }
         })?;
         let ln = known_ln + oov_ln;
@@ -69,12 +69,18 @@ impl Scorer {
         })
     }
 
-    pub(super) fn for_each_token(&self, mut text: Text, mut visit: impl FnMut(Parts) + Send) -> Result<()> {
+    /// Scores a whole text, and gives `visit` each token's probabilities in order.
+    pub(super) fn for_each_token(
+        &self,
+        mut text: Text,
+        mut visit: impl FnMut(LogProbabilities) + Send,
+    ) -> Result<()> {
         Engine::check(self.model.shape)?;
         let name = text.name().to_string();
         let progress = text.progress();
         let settings = self.model.text;
         let mut chunks = Chunks::new(&mut text, settings, PART_BYTES);
+        // Reads the next parts to be scored together, and says what share of the text has then been read.
         let mut next_wave = || {
             let mut wave = Vec::new();
             let mut bytes = 0;
@@ -90,8 +96,8 @@ impl Scorer {
         let mut passage = Passage::new(self, true, false);
         let mut is_empty = true;
         let mut visit_piece = |piece: &Piece| {
-            is_empty &= piece.parts.is_empty();
-            piece.parts.iter().copied().for_each(&mut visit);
+            is_empty &= piece.scores.is_empty();
+            piece.scores.iter().copied().for_each(&mut visit);
             Ok(())
         };
         let (mut wave, mut share_read) = next_wave();
@@ -99,15 +105,15 @@ impl Scorer {
             progress.set(share_read);
             let parts = wave.into_iter().collect::<Result<Vec<_>>>()?;
             // One thread fetches the next lines while the others score these.
-            let outcome;
-            (outcome, (wave, share_read)) =
-                rayon::join(|| passage.score(&parts, &mut visit_piece), &mut next_wave);
+            let (outcome, next) = rayon::join(|| passage.score(&parts, &mut visit_piece), &mut next_wave);
             outcome?;
+            (wave, share_read) = next;
         }
         if is_empty { Err(Error::content(name, "is empty: it has no words")) } else { Ok(()) }
     }
 }
 
+/// A chunk of a text, with what is needed to read it.
 struct ChunkPart<'a> {
     chunk: Chunk,
     name: &'a str,

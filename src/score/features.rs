@@ -2,15 +2,19 @@
 
 use std::io::{self, Write};
 
-use frbm_kernels::{MatRef, Matrix, math};
+use frbm_kernels::{MatMut, MatRef, Matrix, add_rows, math};
 
 use super::{Engine, History, Scorer, Token, engine::pass_size};
 use crate::{
     Result, Text,
     error::require_support,
-    parallel::for_blocks,
+    model::Network,
+    parallel::{TILED_ROWS, for_blocks},
     text::{Corpus, VocabularyRule},
 };
+
+/// The tokens in one thread's task.
+const TASK_TOKENS: usize = 2 * TILED_ROWS;
 
 /// A text that has been read, and whose tokens' features are computed as they are asked for.
 #[derive(Debug)]
@@ -45,31 +49,15 @@ impl Features<'_> {
     ) -> Result<(), E> {
         let Scorer { model, engine, .. } = self.scorer;
         let network = engine.network(model);
-        let isa = network.isa;
         let mut history = History::new(model, true);
         for words in self.tokens.chunks(pass_size(model.shape)) {
             let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();
             let mut hidden = engine.drives(model, &mut history, &tokens);
             let mut energies = vec![0.0; words.len()];
-            for_blocks(
-                words.len(),
-                96,
-                (hidden.view_mut(), &mut energies[..]),
-                |rows, (mut sums, energies)| {
-                    let words = &words[rows];
-                    let mut inputs = Matrix::default();
-                    network.inputs_of(words, &mut inputs);
-                    frbm_kernels::add_rows(isa, sums.reborrow(), 1.0, inputs.view());
-                    for (row, (energy, &word)) in energies.iter_mut().zip(words).enumerate() {
-                        let softplus = inputs.row_mut(row);
-                        softplus.copy_from_slice(sums.row(row));
-                        math::softplus(isa, softplus);
-                        let of_units: f64 = softplus.iter().copied().map(f64::from).sum();
-                        *energy = -f64::from(network.word_term(word)) - of_units;
-                        math::sigmoid(isa, sums.row(row));
-                    }
-                },
-            );
+            let outputs = (hidden.view_mut(), &mut energies[..]);
+            for_blocks(words.len(), TASK_TOKENS, outputs, |rows, (drives, energies)| {
+                set_features(network, &words[rows], drives, energies);
+            });
             visit(hidden.view(), &energies)?;
         }
         Ok(())
@@ -90,7 +78,28 @@ impl Features<'_> {
     }
 }
 
-/// Version 1.0 of the format, whose data start on a multiple of 64 bytes.
+/// Replaces each token's row of `drives` by its hidden probabilities, and sets its free energy.
+fn set_features(network: Network<'_>, words: &[u32], drives: MatMut<'_>, energies: &mut [f64]) {
+    let isa = network.isa;
+    let mut inputs = Matrix::default();
+    network.inputs_of(words, &mut inputs);
+    // A unit's field is u + g_w.
+    let mut fields = drives;
+    add_rows(isa, fields.reborrow(), 1.0, inputs.view());
+
+    for (row, (energy, &word)) in energies.iter_mut().zip(words).enumerate() {
+        // This word's input is no longer needed, so its row serves as scratch.
+        let softplus = inputs.row_mut(row);
+        softplus.copy_from_slice(fields.row(row));
+        math::softplus(isa, softplus);
+        let softplus_sum: f64 = softplus.iter().copied().map(f64::from).sum();
+        *energy = -f64::from(network.word_term(word)) - softplus_sum;
+        math::sigmoid(isa, fields.row(row));
+    }
+}
+
+/// Writes a header in version 1.0 of the format. Spaces pad it to 128 bytes, since the data must start on a
+/// multiple of 64.
 fn write_npy_header(out: &mut dyn Write, kind: &str, shape: &str) -> io::Result<()> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     const LENGTH: u16 = 128 - MAGIC.len() as u16 - size_of::<u16>() as u16;

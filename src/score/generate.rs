@@ -65,6 +65,7 @@ impl Default for Generation {
 
 /// Where generation stops when no length is given.
 const DEFAULT_LENGTH: usize = 200;
+/// The most tokens that may be asked for, all of which are kept in memory.
 const LONGEST: usize = 100_000_000;
 
 impl Generation {
@@ -87,22 +88,29 @@ impl Generation {
             (false, None, None) => (0..scores.len()).collect(),
             (false, top_k, _) => top_indices(scores, top_k.unwrap_or(usize::MAX)),
         };
-        let max = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let highest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let mut total = 0.0;
-        let running = |&word: &usize| {
-            total += ((scores[word] - max) / self.temperature).exp();
-            total
-        };
-        let sums: Vec<f64> = candidates.iter().map(running).collect();
-        let last = sums.partition_point(|&sum| sum < self.top_p.unwrap_or(1.0) * total);
-        candidates[sums[..last].partition_point(|&sum| sum <= uniform * sums[last])]
+        let mut running_totals = Vec::with_capacity(candidates.len());
+        for &word in &candidates {
+            total += ((scores[word] - highest) / self.temperature).exp();
+            running_totals.push(total);
+        }
+
+        // Keep the fewest candidates that reach top-p, and draw among those.
+        let wanted_total = self.top_p.unwrap_or(1.0) * total;
+        let last_kept = running_totals.partition_point(|&so_far| so_far < wanted_total);
+        let point = uniform * running_totals[last_kept];
+        let drawn = running_totals[..last_kept].partition_point(|&so_far| so_far <= point);
+        candidates[drawn]
     }
 }
 
 /// Keeps the unknown class, which is no word, from being chosen. JayRnn's `^` is a symbol like the others.
 pub(super) fn bar_unknown(model: &Model, scores: &mut [f64]) {
     if model.text.alphabet != Some(Alphabet::Jayrnn) {
-        model.vocabulary.unknown_ids().for_each(|id| scores[id as usize] = f64::NEG_INFINITY);
+        for id in model.vocabulary.unknown_ids() {
+            scores[id as usize] = f64::NEG_INFINITY;
+        }
     }
 }
 
@@ -120,9 +128,10 @@ impl Scorer {
         mut observe: impl FnMut(Option<TraceStep>) -> ControlFlow<()>,
     ) -> Result<String> {
         generation.check()?;
-        let (vocabulary, characters) = (&self.model.vocabulary, !self.model.shape.kind.has_embeddings());
-        let (mut tokens, length) =
-            (self.prompt_tokens(&generation.prompt), generation.length.unwrap_or(DEFAULT_LENGTH));
+        let vocabulary = &self.model.vocabulary;
+        let characters = !self.model.shape.kind.has_embeddings();
+        let mut tokens = self.prompt_tokens(&generation.prompt);
+        let length = generation.length.unwrap_or(DEFAULT_LENGTH);
         if characters && generation.greedy {
             return self.up_down(&tokens, length, |step| observe(Some(step)));
         }
@@ -133,7 +142,8 @@ impl Scorer {
             let mut scores = cursor.distribution()?;
             bar_unknown(&self.model, &mut scores);
             let word = generation.choose(&scores, rng.random()) as u32;
-            if observe(None).is_break() || generation.length.is_none() && Some(word) == vocabulary.end() {
+            let ends_only_sentence = generation.length.is_none() && Some(word) == vocabulary.end();
+            if observe(None).is_break() || ends_only_sentence {
                 break;
             }
             tokens.push(vocabulary.word(word).to_string());
@@ -162,10 +172,12 @@ mod tests {
             (Generation { top_p: Some(0.75), ..base() }, [0, 4, 2, 3]),
             (Generation { greedy: true, ..base() }, [0, 1, 0, 0]),
         ] {
-            let (total, mut counts) = (weights.iter().sum::<i32>(), [0; 4]);
-            (0..total).for_each(|i| {
-                counts[generation.choose(&scores, (f64::from(i) + 0.5) / f64::from(total))] += 1
-            });
+            let total = weights.iter().sum::<i32>();
+            let mut counts = [0; 4];
+            for draw in 0..total {
+                let uniform = (f64::from(draw) + 0.5) / f64::from(total);
+                counts[generation.choose(&scores, uniform)] += 1;
+            }
             assert_eq!(counts, weights, "{generation:?}");
         }
     }

@@ -1,4 +1,7 @@
 //! The distinct histories of a run of tokens, so that each is normalised once.
+//!
+//! A static model's history is its n context words. A recurrent model's is those and the origin of its state, so
+//! two tokens share one only if all the words since the start of their sentences are the same.
 
 use std::ops::Range;
 
@@ -25,8 +28,8 @@ pub(super) struct Histories {
 }
 
 impl Histories {
-    /// A static model's history is its n context words; a recurrent model's is all since its start.
-    /// `context` holds the words before the first token, and ends with those after the last.
+    /// The histories of consecutive `tokens`. `context` holds the words before the first token, and is moved past
+    /// the last.
     pub(super) fn new(model: &Model, context: &mut [u32], tokens: &[Token]) -> Self {
         let order = context.len();
         let mut contexts = Vec::with_capacity(tokens.len() * order);
@@ -66,8 +69,8 @@ impl Histories {
         self.distinct.len()
     }
 
-    /// For tokens that do not follow each other. It also lists the distinct histories, whose states the
-    /// forward pass must be given in that order.
+    /// The histories of tokens that do not follow each other. It also returns the distinct ones themselves, in the
+    /// order in which the forward pass must be given their states.
     pub(super) fn apart<'a>(of_tokens: impl Iterator<Item = &'a History>) -> (Self, Vec<&'a History>) {
         let mut histories = Self::default();
         let mut given = Vec::new();
@@ -97,26 +100,37 @@ impl Histories {
         }
     }
 
-    /// Numbers the histories again, by their distance from a start.
+    /// Renumbers the histories so that each level's are together. A history's level is the number of histories
+    /// that its state has come through.
     fn sort_by_level(&mut self) {
-        let mut depths = Vec::with_capacity(self.len());
-        for (_, origin) in &self.distinct {
-            depths.push(if let Origin::After { row, .. } = origin { depths[*row as usize] + 1 } else { 0 });
+        let mut level_of = Vec::with_capacity(self.len());
+        for &(_, origin) in &self.distinct {
+            let level = match origin {
+                Origin::After { row, .. } => level_of[row as usize] + 1,
+                Origin::Fresh | Origin::Given(_) => 0,
+            };
+            level_of.push(level);
         }
         let mut sorted: Vec<usize> = (0..self.len()).collect();
-        sorted.sort_by_key(|&history| depths[history]);
-        for level in sorted.chunk_by(|&a, &b| depths[a] == depths[b]) {
-            let start = self.levels.last().map_or(0, |last| last.end);
+        sorted.sort_by_key(|&history| level_of[history]);
+        let mut start = 0;
+        for level in sorted.chunk_by(|&a, &b| level_of[a] == level_of[b]) {
             self.levels.push(start..start + level.len());
+            start += level.len();
         }
 
-        let mut numbers = vec![0; self.len()];
-        sorted.iter().zip(0..).for_each(|(&old, new)| numbers[old] = new);
+        let mut new_number = vec![0; self.len()];
+        for (new, &old) in (0..).zip(&sorted) {
+            new_number[old] = new;
+        }
         self.distinct = sorted.into_iter().map(|old| self.distinct[old]).collect();
-        self.of_token.iter_mut().for_each(|history| *history = numbers[*history as usize]);
-        for origin in self.distinct.iter_mut().map(|(_, origin)| origin).chain(&mut self.next_origin) {
+        for history in &mut self.of_token {
+            *history = new_number[*history as usize];
+        }
+        let origins = self.distinct.iter_mut().map(|(_, origin)| origin);
+        for origin in origins.chain(&mut self.next_origin) {
             if let Origin::After { row, .. } = origin {
-                *row = numbers[*row as usize];
+                *row = new_number[*row as usize];
             }
         }
     }

@@ -4,7 +4,7 @@
 //! probability to `<unk>`, and the n-gram's own `<unk>` probability is shared evenly by `<unk>` and the
 //! words that the n-gram lacks. Where unknown words are told apart, each takes its own part of `<unk>`.
 
-use super::{Parts, Scorer, state::Owner};
+use super::{LogProbabilities, Scorer, state::Owner};
 use crate::{
     Error, Model, Ngram, Result, Text,
     error::{require, require_support},
@@ -20,6 +20,7 @@ const LEAST_OVERLAP: f64 = 1.0 / 3.0;
 #[derive(Debug)]
 pub(super) struct Mixture {
     ngram: Ngram,
+    /// The n-gram model's share.
     weight: f64,
     /// The n-gram's id for each of the model's words.
     ids: Vec<u32>,
@@ -27,6 +28,7 @@ pub(super) struct Mixture {
     unknown: u32,
     /// One over the number of the model's words that the n-gram reads as unknown.
     unknown_share: f64,
+    /// The total probability of the n-gram's words that the model lacks.
     outside: ClassMass,
 }
 
@@ -35,7 +37,8 @@ impl Mixture {
         vec![self.ngram.id(START)]
     }
 
-    /// The history keeps only the words that matter, so that more [`State`](super::State)s are equal.
+    /// Moves the n-gram model's `history` past `word`. It keeps only the words that can still matter, so that more
+    /// [`State`](super::State)s are equal.
     pub(super) fn advance(&self, history: &mut Vec<u32>, word: &str) {
         if word == END {
             *history = self.start();
@@ -51,7 +54,8 @@ impl Mixture {
         bounded_ln(self.probability(history, self.ids[word as usize]) + outside)
     }
 
-    /// The same for one word that the model lacks, whose spelling counts only if the n-gram lacks it too.
+    /// The n-gram's natural log probability for a word that the model lacks. Its spelling is charged only if the
+    /// n-gram lacks it too.
     pub(super) fn ln_unknown_word(&self, history: &[u32], word: &str, ln_spelling: f64) -> f64 {
         let id = self.ngram.id(word);
         let ln = bounded_ln(self.probability(history, id));
@@ -70,10 +74,12 @@ impl Mixture {
 
 /// The share of the second model that makes a text likeliest, given each token's probability under two.
 pub(crate) fn best_weight(pairs: &[(f64, f64)]) -> f64 {
+    /// Each halves the interval, which leaves it a billionth wide.
+    const BISECTIONS: usize = 30;
     // The log likelihood is concave in the weight, so bisect on its slope.
     let mut low = 0.0;
     let mut high = 1.0;
-    for _ in 0..30 {
+    for _ in 0..BISECTIONS {
         let weight = f64::midpoint(low, high);
         let slope = |&(first, second): &(f64, f64)| (second - first) / (first + weight * (second - first));
         if pairs.iter().map(slope).sum::<f64>() > 0.0 {
@@ -85,7 +91,8 @@ pub(crate) fn best_weight(pairs: &[(f64, f64)]) -> f64 {
     f64::midpoint(low, high)
 }
 
-/// Back-offs that stand for zero, or are not normalised, can multiply out of range.
+/// A finite log of any probability. Back-off weights that stand for zero, or are not normalised, can multiply out
+/// of the range of `f64`.
 fn bounded_ln(probability: f64) -> f64 {
     probability.clamp(f64::MIN_POSITIVE, f64::MAX).ln()
 }
@@ -104,10 +111,12 @@ fn check_overlap(model: &Model, ngram: &Ngram) -> Result<()> {
         return Ok(());
     }
 
-    // The commonest words show the cause best.
+    // Sorted with the commonest words first, since those show best why the two vocabularies differ.
     words.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
     let mut count = UnknownWords::default();
-    words.iter().for_each(|(word, _)| count.add(vocabulary, word, vocabulary.id_or_unknown(word)));
+    for (word, _) in words.iter() {
+        count.add(vocabulary, word, vocabulary.id_or_unknown(word));
+    }
     let listed = count.words;
     let shared = listed - count.unknown;
     let percent = 100.0 * of_model.abs();
@@ -151,13 +160,15 @@ impl Scorer {
     pub fn fit_mix_weight(&mut self, held_out: Text) -> Result<f64> {
         require!(self.mixture.is_some(), "there is no n-gram model to fit a weight for");
         let mut pairs = Vec::new();
-        self.for_each_token(held_out, |Parts { own, ngram, .. }| {
+        self.for_each_token(held_out, |LogProbabilities { own, ngram, .. }| {
             // Only their ratio matters, and a long spelling would take both below the range of `f64`.
             let larger = own.max(ngram);
             pairs.push(((own - larger).exp(), (ngram - larger).exp()));
         })?;
         let weight = best_weight(&pairs);
-        self.mixture.iter_mut().for_each(|mixture| mixture.weight = weight);
+        if let Some(mixture) = &mut self.mixture {
+            mixture.weight = weight;
+        }
         Ok(weight)
     }
 
@@ -166,12 +177,14 @@ impl Scorer {
         self.mixture.as_ref().filter(|_| sentence_start).map_or(Vec::new(), Mixture::start)
     }
 
-    /// A token's natural log probability.
+    /// A token's natural log probability: the model's own, mixed with the n-gram model's if there is one.
     #[inline]
-    pub(super) fn mixed(&self, parts: Parts) -> f64 {
-        let Some(weight) = self.mix_weight() else { return parts.own };
-        let own = parts.own + (-weight).ln_1p();
-        let other = parts.ngram + weight.ln();
-        own.max(other) + (-(own - other).abs()).exp().ln_1p()
+    pub(super) fn mixed(&self, token: LogProbabilities) -> f64 {
+        let Some(weight) = self.mix_weight() else { return token.own };
+        let own = token.own + (-weight).ln_1p();
+        let other = token.ngram + weight.ln();
+        // ln(exp(own) + exp(other)), in a form that cannot underflow.
+        let gap = (own - other).abs();
+        own.max(other) + (-gap).exp().ln_1p()
     }
 }

@@ -1,4 +1,17 @@
 //! Putting a model to use: probabilities, and what is built on them.
+//!
+//! A text goes through these files in order:
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | [`evaluate`], [`stream`], [`nbest`] | cut a text, some lines or an n-best list into parts |
+//! | [`passage`], [`piece`] | turn the parts into ids on all cores, and pass the scores on in order |
+//! | [`start`] | supplies the context before a line's first word |
+//! | [`engine`], [`histories`], [`normalize`] | give each token its exact log probability |
+//! | [`fitted`] | does the same with the fitted normaliser |
+//! | [`cache`], [`unknown`], [`mixture`] | mix in recent words, charge for spelling, and mix in an n-gram model |
+//!
+//! [`state`] scores a word at a time. [`predict`], [`generate`], [`up_down`] and [`features`] use the engine directly.
 
 mod cache;
 mod engine;
@@ -24,7 +37,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use cache::CacheSetup;
 pub(crate) use cache::{Keys, Memory};
-pub(crate) use engine::{Engine, History, Token, check_finite, pass_size};
+pub(crate) use engine::{Engine, History, Token, pass_bytes, pass_size};
 pub use evaluate::Evaluation;
 pub use features::Features;
 pub(crate) use fitted::{ContextScorer, Fitted, MOST_WORDS, Outputs, ScoredWords, Tables, Upcoming};
@@ -34,7 +47,7 @@ pub use meter::Meter;
 use mixture::Mixture;
 pub(crate) use mixture::best_weight;
 pub use nbest::NbestFormat;
-use piece::Parts;
+use piece::LogProbabilities;
 pub use predict::Prediction;
 use serde::{Deserialize, Serialize};
 use state::Owner;
@@ -61,14 +74,15 @@ pub struct Scorer {
     /// Set under [`Normalizer::Fitted`].
     fitted: Option<Fitted>,
     cache: Option<Arc<CacheSetup>>,
+    /// Marks the [`State`]s that are valid under the present settings.
     owner: Owner,
     mixture: Option<Mixture>,
     unknown: Unknown,
     /// Built when the first unknown word is met.
     spelling: OnceLock<Spelling>,
-    /// Kept only on request, so that threads otherwise share no lock.
+    /// The count of unknown words. It is kept only on request, so that threads otherwise share no lock.
     unknown_words: Option<Mutex<UnknownWords>>,
-    /// g_w of each word that has been scored without the normaliser.
+    /// g_w of each word that [`unnormalized_log10`](Self::unnormalized_log10) has been asked about.
     inputs: OnceLock<Vec<OnceLock<Box<[f32]>>>>,
 }
 
@@ -181,8 +195,10 @@ impl Scorer {
                 return Err(Error::NotFitted(message!("{cause}; add one with {}", fit)));
             }
         }
-        self.fitted =
-            (normalizer == Normalizer::Fitted).then(|| Fitted::new(self.engine.network(model).isa, model));
+        self.fitted = match normalizer {
+            Normalizer::Exact => None,
+            Normalizer::Fitted => Some(Fitted::new(self.engine.network(model).isa, model)?),
+        };
         self.owner = Owner::new();
         Ok(())
     }
@@ -206,11 +222,12 @@ impl Scorer {
         drives: Option<MatMut<'_>>,
     ) -> Result<Vec<f64>> {
         let Some(fitted) = &self.fitted else {
+            engine::check_room(self.model.shape, tokens.len())?;
             return self.engine.score_with_drives(&self.model, history, tokens, drives);
         };
         let mut scores = vec![0.0; tokens.len()];
-        fitted.score(&self.engine, &self.model, history, tokens, Outputs { scores: &mut scores, drives });
-        check_finite(&scores).map(|()| scores)
+        fitted.score(&self.engine, &self.model, history, tokens, Outputs { scores: &mut scores, drives })?;
+        Ok(scores)
     }
 
     /// Scores one sentence.

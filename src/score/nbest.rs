@@ -25,19 +25,23 @@ pub enum NbestFormat {
 /// A line of a list, cut where its score goes.
 struct Entry<'a> {
     hypothesis: Cow<'a, str>,
+    /// The text before the score. In Kaldi's format that is the utterance's id.
     before: &'a str,
+    /// The text after the score.
     after: &'a str,
 }
 
 /// Reads the lines of one list.
 struct Parser<'m> {
     format: Option<NbestFormat>,
-    /// Set if no format was given, so that each line must bear Kaldi's out.
+    /// Set if the user gave no format. Any line parses as Kaldi's, so this checks that the lines really look like it.
     guess: Option<kaldi::Guess<'m>>,
+    /// Whether the lines come from a field of JSON records.
     has_records: bool,
 }
 
 impl Parser<'_> {
+    /// Parses the next line, which is one of `batch`.
     fn parse<'a>(&mut self, line: &'a str, batch: &[String]) -> Result<Entry<'a>, Message> {
         let line = line.trim();
         let apparent = if line.contains(moses::SEPARATOR) { NbestFormat::Moses } else { NbestFormat::Kaldi };

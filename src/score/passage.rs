@@ -1,4 +1,9 @@
-//! One text on its way through a scorer: read on all cores, scored on all cores, and passed on in order.
+//! One text on its way through a scorer.
+//!
+//! 1. The caller cuts the text into [`Part`]s, and hands over a *wave* of them at a time.
+//! 2. The parts are read on all cores. Each becomes a [`Piece`], which holds its tokens' ids.
+//! 3. The tokens of all the wave's pieces are scored together, on all cores.
+//! 4. The caller visits the pieces in order.
 
 use rayon::prelude::*;
 
@@ -12,10 +17,13 @@ use crate::Result;
 /// The text that one task reads.
 pub(super) const PART_BYTES: usize = 1 << 15;
 
-/// The text that is scored at a time. Exact scoring shares histories within it, and every core needs
-/// several tasks.
+/// The text in a wave.
 pub(crate) fn wave_bytes() -> usize {
-    PART_BYTES * (8 * rayon::current_num_threads()).max(20)
+    /// Enough that the threads finish at about the same time.
+    const PARTS_PER_THREAD: usize = 8;
+    /// About one run of exact scoring, within which tokens share their histories.
+    const FEWEST_PARTS: usize = 20;
+    PART_BYTES * (PARTS_PER_THREAD * rayon::current_num_threads()).max(FEWEST_PARTS)
 }
 
 /// Whole lines or sentences, which can be read without those before them.
@@ -24,6 +32,7 @@ pub(super) trait Part: Sync {
     fn read(&self, reader: &mut PieceReader<'_>) -> Result<()>;
 }
 
+/// What is carried from one wave of a text to the next.
 #[derive(Debug)]
 pub(super) struct Passage<'a> {
     pub scorer: &'a Scorer,
@@ -50,29 +59,42 @@ impl<'a> Passage<'a> {
         parts: &[impl Part],
         visit: &mut impl FnMut(&Piece) -> Result<()>,
     ) -> Result<()> {
-        let scorer = self.scorer;
-        let keeps_words = self.keeps_words;
-        // A token takes at least a byte, so only such a part can overflow a piece.
+        // A token takes at least a byte, so a shorter part than this always fits in one piece.
         let is_long = |part: &dyn Part| part.bytes() > PIECE_LENGTH;
-        for parts in parts.chunk_by(|part, next| !is_long(part) && !is_long(next)) {
-            if let [part] = parts {
-                // It is scored as it is read, so that memory does not grow with a line's length.
-                let mut overflow = |piece| self.score_pieces(&mut [piece], visit);
-                let mut reader = PieceReader::new(scorer, keeps_words, part.bytes(), Some(&mut overflow));
-                part.read(&mut reader)?;
-                let rest = reader.finish()?;
-                self.score_pieces(&mut [rest], visit)?;
-                continue;
+        // Each long part makes a group of its own.
+        for group in parts.chunk_by(|part, next| !is_long(part) && !is_long(next)) {
+            match group {
+                [part] => self.score_while_reading(part, visit)?,
+                _ => self.score_pieces(&mut self.read_in_parallel(group)?, visit)?,
             }
-            let read = |part: &dyn Part| {
-                let mut reader = PieceReader::new(scorer, keeps_words, part.bytes(), None);
-                part.read(&mut reader).and_then(|()| reader.finish())
-            };
-            let pieces: Vec<Result<Piece>> =
-                parts.par_iter().with_max_len(1).map(|part| read(part)).collect();
-            self.score_pieces(&mut pieces.into_iter().collect::<Result<Vec<_>>>()?, visit)?;
         }
         Ok(())
+    }
+
+    /// Scores each piece of a part as soon as it is full, so that memory does not grow with a line's length.
+    fn score_while_reading(
+        &mut self,
+        part: &impl Part,
+        visit: &mut impl FnMut(&Piece) -> Result<()>,
+    ) -> Result<()> {
+        let Self { scorer, keeps_words, .. } = *self;
+        let mut overflow = |piece| self.score_pieces(&mut [piece], visit);
+        let mut reader = PieceReader::new(scorer, keeps_words, part.bytes(), Some(&mut overflow));
+        part.read(&mut reader)?;
+        let rest = reader.finish()?;
+        self.score_pieces(&mut [rest], visit)
+    }
+
+    fn read_in_parallel<P: Part>(&self, parts: &[P]) -> Result<Vec<Piece>> {
+        let Self { scorer, keeps_words, .. } = *self;
+        let read = |part: &P| {
+            let mut reader = PieceReader::new(scorer, keeps_words, part.bytes(), None);
+            part.read(&mut reader)?;
+            reader.finish()
+        };
+        // Collected in two steps, so that the error is always that of the first bad part.
+        let pieces: Vec<Result<Piece>> = parts.par_iter().with_max_len(1).map(read).collect();
+        pieces.into_iter().collect()
     }
 
     fn score_pieces(
@@ -80,8 +102,11 @@ impl<'a> Passage<'a> {
         pieces: &mut [Piece],
         visit: &mut impl FnMut(&Piece) -> Result<()>,
     ) -> Result<()> {
-        pieces.iter().for_each(|piece| self.scorer.count_piece(piece));
-        let tokens = pieces.iter().map(|piece| piece.tokens.as_slice()).collect::<Vec<&[Token]>>().concat();
+        for piece in pieces.iter() {
+            self.scorer.count_piece(piece);
+        }
+        let tokens_of_pieces: Vec<&[Token]> = pieces.iter().map(|piece| piece.tokens.as_slice()).collect();
+        let tokens = tokens_of_pieces.concat();
         self.scorer.engine.meter.add_queued(tokens.len());
         let scores = match &mut self.cache {
             Some(cache) => cache.score(self.scorer, &mut self.history, &tokens)?,
@@ -89,7 +114,9 @@ impl<'a> Passage<'a> {
         };
         let mut scores = scores.into_iter();
         for piece in pieces {
-            piece.parts.iter_mut().zip(&mut scores).for_each(|(parts, score)| parts.own += score);
+            for (token, score) in piece.scores.iter_mut().zip(&mut scores) {
+                token.own += score;
+            }
             visit(piece)?;
         }
         Ok(())

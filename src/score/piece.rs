@@ -1,18 +1,20 @@
-//! A stretch of text as ids, with all of its scores that the model's weights have no part in.
+//! Turns words into a [`Piece`]: their ids, with the scores that need no pass through the model. Those are an
+//! unknown word's spelling and the n-gram model's probability.
 
 use super::{Scorer, Token};
 use crate::Result;
 
-/// The most tokens and lines that wait to be scored in one piece.
+/// The most tokens that wait to be scored in one piece.
 pub(super) const PIECE_LENGTH: usize = 1 << 17;
 
 /// A token's natural log probabilities, before mixing.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Parts {
+pub(super) struct LogProbabilities {
     /// The model's.
     pub own: f64,
     /// The n-gram model's, if there is one.
     pub ngram: f64,
+    /// Whether the token is outside the vocabulary, or is a literal `<unk>`.
     pub oov: bool,
 }
 
@@ -39,18 +41,19 @@ impl Words {
     }
 }
 
+/// Consecutive tokens of a text.
 #[derive(Debug, Default)]
 pub(super) struct Piece {
     pub tokens: Vec<Token>,
-    /// Until the piece is scored, `own` holds only an unknown word's spelling.
-    pub parts: Vec<Parts>,
-    /// For each line that ends in it, the tokens up to that end.
+    /// For each token. Until the piece is scored, `own` holds only the cost of an unknown word's spelling.
+    pub scores: Vec<LogProbabilities>,
+    /// For each line that ends in this piece, how many of the piece's tokens come before that end.
     pub line_ends: Vec<usize>,
     /// Each token as it was written, if that was asked for.
     pub words: Option<Words>,
     /// The tokens that the vocabulary lacks.
     pub lacking: Words,
-    /// The tokens that are `</s>`.
+    /// How many of the tokens are `</s>`.
     pub sentence_ends: usize,
 }
 
@@ -58,7 +61,7 @@ impl Piece {
     fn new(keeps_words: bool, expected_tokens: usize) -> Self {
         Self {
             tokens: Vec::with_capacity(expected_tokens),
-            parts: Vec::with_capacity(expected_tokens),
+            scores: Vec::with_capacity(expected_tokens),
             words: keeps_words.then(Words::default),
             ..Self::default()
         }
@@ -73,7 +76,7 @@ pub(super) struct PieceReader<'a> {
     scorer: &'a Scorer,
     piece: Piece,
     ngram_history: Vec<u32>,
-    /// The start that the next token takes, if it begins afresh.
+    /// The next token's [padding](super::start), if it does not follow on from the last.
     padding: Option<u32>,
     overflow: Option<Overflow<'a>>,
     /// The first error of `overflow`.
@@ -110,10 +113,10 @@ impl<'a> PieceReader<'a> {
     pub(super) fn push(&mut self, word: &str) {
         let vocabulary = &self.scorer.model.vocabulary;
         let id = vocabulary.id_or_unknown(word);
-        let parts = self.scorer.parts_of(word, id, &mut self.ngram_history);
+        let score = self.scorer.partial_score(word, id, &mut self.ngram_history);
         let piece = &mut self.piece;
         piece.tokens.push(Token { word: id, padding: self.padding.take() });
-        piece.parts.push(parts);
+        piece.scores.push(score);
         piece.sentence_ends += usize::from(Some(id) == vocabulary.end());
         if vocabulary.lacks(word, id) {
             piece.lacking.push(word);
@@ -134,6 +137,7 @@ impl<'a> PieceReader<'a> {
         self.outcome.map(|()| self.piece)
     }
 
+    /// Gives the full piece to `overflow`, and starts an empty one.
     #[cold]
     fn hand_over(&mut self) {
         let Some(overflow) = &mut self.overflow else { return };
@@ -146,18 +150,24 @@ impl<'a> PieceReader<'a> {
 }
 
 impl Scorer {
-    /// All of a token's score but the engine's share. `id` is that of `word`. Moves the n-gram model's
-    /// history past it.
+    /// A token's log probabilities, without the model's score for its `id`, which the caller adds to `own`. Moves
+    /// the n-gram model's history past `word`.
     #[inline]
-    pub(super) fn parts_of(&self, word: &str, id: u32, ngram_history: &mut Vec<u32>) -> Parts {
+    pub(super) fn partial_score(
+        &self,
+        word: &str,
+        id: u32,
+        ngram_history: &mut Vec<u32>,
+    ) -> LogProbabilities {
         let oov = id == self.model.vocabulary.unknown();
         let spelling = if oov { self.ln_spelling(word, id) } else { 0.0 };
-        let Some(mixture) = &self.mixture else { return Parts { own: spelling, ngram: 0.0, oov } };
-        let ngram = match self.is_spelt_out(word, id) {
-            true => mixture.ln_unknown_word(ngram_history, word, spelling),
-            false => mixture.ln_probability(ngram_history, id),
+        let Some(mixture) = &self.mixture else { return LogProbabilities { own: spelling, ngram: 0.0, oov } };
+        let ngram = if self.is_spelt_out(word, id) {
+            mixture.ln_unknown_word(ngram_history, word, spelling)
+        } else {
+            mixture.ln_probability(ngram_history, id)
         };
         mixture.advance(ngram_history, word);
-        Parts { own: spelling, ngram, oov }
+        LogProbabilities { own: spelling, ngram, oov }
     }
 }

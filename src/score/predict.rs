@@ -4,7 +4,7 @@ use std::{f64::consts::LN_10, sync::OnceLock};
 
 use serde::Serialize;
 
-use super::{History, Parts, Scorer};
+use super::{History, LogProbabilities, Scorer};
 use crate::{Result, error::require, ranking::top_indices, text::END};
 
 /// A possible next token.
@@ -40,7 +40,9 @@ impl<'a> Cursor<'a> {
         let ids: Vec<u32> = tokens.iter().map(|token| model.vocabulary.id_or_unknown(token)).collect();
         engine.advance(model, &mut self.history, &ids);
         if let Some(mixture) = mixture {
-            tokens.iter().for_each(|token| mixture.advance(&mut self.ngram_history, token));
+            for token in tokens.iter() {
+                mixture.advance(&mut self.ngram_history, token);
+            }
         }
     }
 
@@ -51,7 +53,7 @@ impl<'a> Cursor<'a> {
         if let Some(mixture) = mixture {
             for (word, ln) in (0..).zip(&mut scores) {
                 let ngram = mixture.ln_probability(&self.ngram_history, word);
-                *ln = self.scorer.mixed(Parts { own: *ln, ngram, oov: false });
+                *ln = self.scorer.mixed(LogProbabilities { own: *ln, ngram, oov: false });
             }
         }
         Ok(scores)
@@ -89,13 +91,13 @@ impl Scorer {
         require!(self.mixture.is_none(), "unnormalised scores cannot be mixed with an n-gram model");
         let model = &self.model;
         let network = self.engine.network(model);
-        let drive =
-            self.engine.next_drive(model, &Cursor::after(self, &self.prompt_tokens(context)).history)?;
-        let known = self.inputs.get_or_init(|| (0..model.shape.words).map(|_| OnceLock::new()).collect());
+        let cursor = Cursor::after(self, &self.prompt_tokens(context));
+        let drive = self.engine.next_drive(model, &cursor.history)?;
+        let inputs = self.inputs.get_or_init(|| (0..model.shape.words).map(|_| OnceLock::new()).collect());
         let score = |word: u32| {
-            let project = || self.engine.input(model, word);
-            model.shape.kind.head().gain(network.isa, drive.row(0), known[word as usize].get_or_init(project))
-                + network.word_term(word)
+            let input = inputs[word as usize].get_or_init(|| self.engine.input(model, word));
+            let gain = model.shape.kind.head().gain(network.isa, drive.row(0), input);
+            gain + network.word_term(word)
         };
         let log10 = |candidate: &str| {
             let word = model.text.normalize_word(candidate);

@@ -19,7 +19,8 @@ use crate::{
     ranking::top_indices,
 };
 
-/// The commonest words, among which that last word is looked for. Each costs as much as scoring a token.
+/// The embedding of [`LAST_WORD`] is a mean over this many of the commonest words. Each costs as much as scoring a
+/// token.
 const LAST_WORD_CANDIDATES: usize = 64;
 
 /// The padding of a line that starts a sentence, or of one that starts in the middle.
@@ -31,6 +32,7 @@ pub(super) fn padding(model: &Model, sentence_start: bool) -> u32 {
     }
 }
 
+/// Sets `context` to the start that `padding` names.
 pub(super) fn fill_context(model: &Model, context: &mut [u32], padding: u32) {
     context.fill(if padding == model.vocabulary.start() { padding } else { ANY_WORD });
     context[context.len() - 1] = padding;
@@ -46,7 +48,9 @@ pub(super) fn prepare_stand_ins_of(engine: &Engine, model: &Model, context: &[u3
     prepare_stand_ins(engine, model, context);
     let mut prepared = model.vocabulary.start();
     for padding in tokens.iter().filter_map(|token| token.padding) {
-        if padding != std::mem::replace(&mut prepared, padding) {
+        // Nearly all lines start alike, so only a change of padding is looked into.
+        if padding != prepared {
+            prepared = padding;
             let mut context = context.to_vec();
             fill_context(model, &mut context, padding);
             prepare_stand_ins(engine, model, &context);
@@ -80,8 +84,10 @@ fn last_word_embedding(engine: &Engine, model: &Model, end: u32) -> Vec<f32> {
     let ln_ends = engine.score(model, &mut History::new(model, false), &ends).unwrap_or_default();
 
     let highest = ln_ends.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let weight = |(&at, ln_end): (&usize, f64)| (words[at], frequencies[at] * (ln_end - highest).exp());
-    let weights: Vec<(u32, f64)> = commonest.iter().zip(ln_ends).map(weight).collect();
+    let mut weights = Vec::new();
+    for (&at, ln_end) in commonest.iter().zip(ln_ends) {
+        weights.push((words[at], frequencies[at] * (ln_end - highest).exp()));
+    }
     let total = weights.iter().map(|(_, weight)| weight).sum::<f64>().max(f64::MIN_POSITIVE);
     let shares = weights.into_iter().map(|(word, weight)| (word, weight / total));
     weighted_embedding(engine.network(model).isa, model, shares)
@@ -90,12 +96,8 @@ fn last_word_embedding(engine: &Engine, model: &Model, end: u32) -> Vec<f32> {
 fn weighted_embedding(isa: Isa, model: &Model, shares: impl Iterator<Item = (u32, f64)>) -> Vec<f32> {
     let mut sum = vec![0.0; model.shape.features];
     for (word, share) in shares {
-        add_scaled(
-            isa,
-            &mut sum,
-            share as f32,
-            model.parameters.word_tensors().embeddings.row(word as usize),
-        );
+        let embedding = model.parameters.word_tensors().embeddings.row(word as usize);
+        add_scaled(isa, &mut sum, share as f32, embedding);
     }
     sum
 }

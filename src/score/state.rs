@@ -1,4 +1,7 @@
 //! Scoring a word at a time, as a decoder does.
+//!
+//! The decoder holds [`State`]s, which are packed so as to be cheap to copy and to compare. Each call unpacks one
+//! into a [`Position`], moves that past the word's tokens, and packs the result as a new state.
 
 use std::{
     borrow::Cow,
@@ -49,7 +52,7 @@ pub enum Word<'a> {
     Id(u32),
 }
 
-/// A state, opened so that it can be moved on.
+/// An unpacked state, which can be moved on.
 #[derive(Default)]
 struct Position {
     history: History,
@@ -61,11 +64,12 @@ struct Walk<'a> {
     position: Position,
     /// Each with its id.
     tokens: Vec<(Cow<'a, str>, u32)>,
+    /// The total of the tokens so far.
     log10: f64,
 }
 
 thread_local! {
-    /// Spares a single `advance` its allocations.
+/// Reused, so that `advance` allocates only the state that it returns.
     static POSITION: RefCell<Position> = RefCell::default();
 }
 
@@ -86,7 +90,7 @@ impl Scorer {
         if let Some(fitted) = &self.fitted {
             fitted.fill_commonest(&self.engine, &self.model);
         }
-        Ok(self.close(&position))
+        Ok(self.pack(&position))
     }
 
     /// The log10 probability of `word` after `state`, and the state after it. Over a sentence and then
@@ -111,7 +115,7 @@ impl Scorer {
         let mut walks = Vec::with_capacity(steps.len());
         for &(state, word) in steps {
             let mut position = Position::default();
-            self.open(state, &mut position)?;
+            self.unpack(state, &mut position)?;
             let word = self.past_written_start(word, &mut position);
             walks.push(Walk { position, tokens: self.tokens_of(word)?, log10: 0.0 });
         }
@@ -131,7 +135,7 @@ impl Scorer {
                 walk.log10 += self.log10_of(token, *id, score, &mut walk.position.ngram_history);
             }
         }
-        Ok(walks.iter().map(|walk| (walk.log10, self.close(&walk.position))).collect())
+        Ok(walks.iter().map(|walk| (walk.log10, self.pack(&walk.position))).collect())
     }
 
     fn advance_one(&self, state: &State, word: Word<'_>) -> Result<(f64, State)> {
@@ -139,21 +143,25 @@ impl Scorer {
             return Ok(self.advance_batch(&[(state, word)])?.remove(0));
         };
         POSITION.with_borrow_mut(|position| {
-            self.open(state, position)?;
+            self.unpack(state, position)?;
             let word = self.past_written_start(word, position);
-            let mut step = |token: &str, id: u32| {
+            let mut step = |token: &str, id: u32| -> Result<f64> {
                 let score =
-                    fitted.score_next(&self.engine, &self.model, self.owner, &mut position.history, id);
-                check_finite(&[score]).map(|()| self.log10_of(token, id, score, &mut position.ngram_history))
+                    fitted.score_next(&self.engine, &self.model, self.owner, &mut position.history, id)?;
+                check_finite(&[score])?;
+                Ok(self.log10_of(token, id, score, &mut position.ngram_history))
             };
-            let total = match self.known_token(word) {
-                Some((token, id)) => step(token, id)?,
-                None => self
-                    .tokens_of(word)?
-                    .iter()
-                    .try_fold(0.0, |sum, (token, id)| step(token, *id).map(|log10| sum + log10))?,
+            // The usual word is one known token, which needs no list.
+            let total = if let Some((token, id)) = self.known_token(word) {
+                step(token, id)?
+            } else {
+                let mut total = 0.0;
+                for (token, id) in self.tokens_of(word)? {
+                    total += step(&token, id)?;
+                }
+                total
             };
-            Ok((total, self.close(position)))
+            Ok((total, self.pack(position)))
         })
     }
 
@@ -165,9 +173,11 @@ impl Scorer {
             return word;
         }
         let last = position.history.context[self.model.shape.context - 1];
-        if last == History::padding(&self.model, false) {
+        let is_start_of_fragment = last == History::padding(&self.model, false);
+        let is_between_sentences = last == vocabulary.start() || Some(last) == vocabulary.end();
+        if is_start_of_fragment {
             *position = self.start_position(true);
-        } else if last != vocabulary.start() && Some(last) != vocabulary.end() {
+        } else if !is_between_sentences {
             return Word::Text(END);
         }
         Word::Text("")
@@ -189,6 +199,7 @@ impl Scorer {
         }
     }
 
+    /// The tokens that the model reads `word` as, each with its id.
     fn tokens_of<'a>(&'a self, word: Word<'a>) -> Result<Vec<(Cow<'a, str>, u32)>> {
         if let Some((token, id)) = self.known_token(word) {
             return Ok(vec![(token.into(), id)]);
@@ -205,7 +216,8 @@ impl Scorer {
         };
         let mut tokens = Vec::new();
         let mut add = |token: &str| tokens.push((token.to_string().into(), vocabulary.id_or_unknown(token)));
-        if self.model.text.split(text, &mut add) {
+        let has_written_end = self.model.text.split(text, &mut add);
+        if has_written_end {
             add(END);
         }
         Ok(tokens)
@@ -213,9 +225,9 @@ impl Scorer {
 
     /// A token's log10 probability, from the engine's `score` for it.
     fn log10_of(&self, token: &str, id: u32, score: f64, ngram_history: &mut Vec<u32>) -> f64 {
-        let mut parts = self.parts_of(token, id, ngram_history);
-        parts.own += score;
-        self.mixed(parts) / LN_10
+        let mut ln = self.partial_score(token, id, ngram_history);
+        ln.own += score;
+        self.mixed(ln) / LN_10
     }
 
     fn refuse_cache(&self) -> Result<()> {
@@ -223,7 +235,7 @@ impl Scorer {
         Ok(())
     }
 
-    fn open(&self, state: &State, position: &mut Position) -> Result<()> {
+    fn unpack(&self, state: &State, position: &mut Position) -> Result<()> {
         require!(state.owner == self.owner, "the state is from another model, or one with other settings");
         self.refuse_cache()?;
         let (context, rest) = state.values.split_at(self.model.shape.context);
@@ -234,7 +246,7 @@ impl Scorer {
         Ok(())
     }
 
-    fn close(&self, Position { history, ngram_history }: &Position) -> State {
+    fn pack(&self, Position { history, ngram_history }: &Position) -> State {
         let values = history.context.iter().chain(bytemuck::cast_slice(&history.state)).chain(ngram_history);
         State { owner: self.owner, values: values.copied().collect() }
     }

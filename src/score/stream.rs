@@ -42,7 +42,8 @@ impl LineScore {
     }
 }
 
-/// A very long unknown word can take it beyond `f64`. It then stays at the largest number, which JSON can hold.
+/// The perplexity of `tokens` tokens whose natural log probability is `ln`. A very long unknown word can take it
+/// beyond `f64`. It then stays at the largest finite number, since JSON cannot hold infinity.
 pub(super) fn perplexity(ln: f64, tokens: u64) -> f64 {
     (-ln / tokens as f64).exp().clamp(0.0, f64::MAX)
 }
@@ -76,10 +77,8 @@ impl Part for Lines<'_> {
             // A caller that reads a file by itself may have left its byte-order mark in.
             let line = line.trim_start_matches('\u{feff}');
             let sentence_start = self.boundaries.bos || model.text.opens_sentence(line);
-            reader.start_line(
-                sentence_start,
-                self.restarts_lines.then(|| History::padding(model, sentence_start)),
-            );
+            let padding = self.restarts_lines.then(|| History::padding(model, sentence_start));
+            reader.start_line(sentence_start, padding);
             let has_written_end = model.text.split(line, |word| reader.push(word));
             if self.boundaries.eos || has_written_end {
                 reader.push(model.text.line_end());
@@ -168,6 +167,7 @@ impl<'a> ScoreStream<'a> {
         Ok(())
     }
 
+    /// As many of the first `lines` as make one part.
     fn first_part<'b>(&self, lines: &'b [&'b str]) -> Lines<'b>
     where
         'a: 'b,
@@ -191,13 +191,14 @@ fn pass_on(
     visit: &mut impl FnMut(Scored<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut start = 0;
+    // The tokens after the last line's end belong to a line that goes on in the next piece.
     for line_end in piece.line_ends.iter().copied().map(Some).chain([None]) {
-        let end = line_end.unwrap_or(piece.parts.len());
-        for (at, &parts) in (start..).zip(&piece.parts[start..end]) {
-            let log10 = scorer.mixed(parts) / LN_10;
+        let end = line_end.unwrap_or(piece.scores.len());
+        for (at, &token) in (start..).zip(&piece.scores[start..end]) {
+            let log10 = scorer.mixed(token) / LN_10;
             line.log10 += log10;
             if let Some(words) = &piece.words {
-                visit(Scored::Token { word: words.get(at), log10, oov: parts.oov })?;
+                visit(Scored::Token { word: words.get(at), log10, oov: token.oov })?;
             }
         }
         line.tokens += end - start;

@@ -59,9 +59,11 @@ impl Scorer {
         let Some(count) = &self.unknown_words else { return };
         let vocabulary = &self.model.vocabulary;
         let mut count = count.lock().unwrap_or_else(PoisonError::into_inner);
-        count.words += (piece.tokens.len() - piece.sentence_ends - piece.lacking.len()) as u64;
-        (0..piece.lacking.len())
-            .for_each(|at| count.add(vocabulary, piece.lacking.get(at), vocabulary.unknown()));
+        let known_words = piece.tokens.len() - piece.sentence_ends - piece.lacking.len();
+        count.words += known_words as u64;
+        for at in 0..piece.lacking.len() {
+            count.add(vocabulary, piece.lacking.get(at), vocabulary.unknown());
+        }
     }
 
     /// Whether a token has a probability of its own within the unknown class.

@@ -1,4 +1,9 @@
-//! The character RBM's original generation: one pass up and down, and the argmax in each slot.
+//! The character RBM's original, greedy generation. For each new window:
+//!
+//! 1. Put a placeholder in each slot whose symbol is not known yet.
+//! 2. Go *up*, from the window to the top layer's hidden probabilities.
+//! 3. Go *down* again, and take the likeliest symbol of each new slot.
+//! 4. Go up once more with those symbols in place, to get the state for the next window.
 
 use std::ops::ControlFlow;
 
@@ -21,7 +26,8 @@ pub struct TraceStep {
     pub predicted: String,
 }
 
-/// Each layer's hidden probabilities, a row for each, given a whole window and those of the last one.
+/// Each layer's hidden probabilities, a row for each, given a whole window. `previous` holds those of the window
+/// before.
 fn up(network: Network<'_>, window: &[u32], previous: &Matrix) -> Matrix {
     let (context, target) = window.split_at(network.shape.context);
     let mut windows = Windows::default();
@@ -46,6 +52,7 @@ fn up(network: Network<'_>, window: &[u32], previous: &Matrix) -> Matrix {
     states
 }
 
+/// The likeliest symbol of each slot, given the `top` layer's hidden probabilities.
 fn down(model: &Model, isa: Isa, top: &[f32]) -> Vec<u32> {
     let mut units = top.to_vec();
     for (index, layer) in model.parameters.layers.iter().enumerate().rev() {
@@ -64,6 +71,7 @@ fn down(model: &Model, isa: Isa, top: &[f32]) -> Vec<u32> {
 }
 
 impl Scorer {
+    /// The prompt and `length` more symbols. `trace` sees each pass, and may stop the generation.
     pub(super) fn up_down(
         &self,
         prompt: &[String],
@@ -73,11 +81,12 @@ impl Scorer {
         let model = &self.model;
         let vocabulary = &model.vocabulary;
         let network = self.engine.network(model);
-        let (window, stride) = (model.shape.context + 1, model.shape.stride);
+        let window = model.shape.context + 1;
+        let stride = model.shape.stride;
         let spell =
             |symbols: &[u32]| symbols.iter().map(|&symbol| vocabulary.word(symbol)).collect::<String>();
-        // The original leaves a new slot at `^`. A model of real text never learnt to reconstruct from
-        // that, so its slot holds the exact conditional's best guess.
+        // The original's placeholder is `^`. A model with a text's own alphabet never learnt to reconstruct from
+        // that, so its placeholder is the likeliest symbol under the exact conditional.
         let guesses =
             model.text.alphabet == Some(Alphabet::Text) && super::Engine::check(model.shape).is_ok();
         let mut cursor = guesses.then(|| Cursor::after(self, prompt));
@@ -91,23 +100,27 @@ impl Scorer {
             let known = text.len() - start;
             if known < window {
                 let mut input = text[start..].to_vec();
-                let guess = cursor.as_ref().map(Cursor::distribution).transpose()?;
-                input.resize(
-                    window,
-                    guess.map_or(vocabulary.unknown(), |scores| top_indices(&scores, 1)[0] as u32),
-                );
-                let predicted =
-                    down(model, network.isa, up(network, &input, &states).row(model.shape.stack - 1));
+                let placeholder = match &cursor {
+                    Some(cursor) => top_indices(&cursor.distribution()?, 1)[0] as u32,
+                    None => vocabulary.unknown(),
+                };
+                input.resize(window, placeholder);
+                let hidden = up(network, &input, &states);
+                let predicted = down(model, network.isa, hidden.row(model.shape.stack - 1));
                 if trace(TraceStep { input: spell(&input), predicted: spell(&predicted) }).is_break() {
                     break;
                 }
                 text.extend(&predicted[known..]);
-                cursor.iter_mut().for_each(|cursor| cursor.advance(&[spell(&predicted[known..])]));
+                if let Some(cursor) = &mut cursor {
+                    cursor.advance(&[spell(&predicted[known..])]);
+                }
             }
             // The state is taken with the new symbols in place, as it was in training.
             states = up(network, &text[start..][..window], &states);
             start += stride;
         }
-        Ok(prompt.concat() + &spell(&text[wanted - length..wanted.min(text.len())]))
+        // A stride may have gone past the length, and `trace` may have stopped short of it.
+        let generated = &text[wanted - length..wanted.min(text.len())];
+        Ok(prompt.concat() + &spell(generated))
     }
 }

@@ -1,11 +1,11 @@
-//! One context, from its drive to the scores of a few words.
+//! Scores a few words in one context, from its drive and the words' tabulated inputs.
 
 use frbm_kernels::{HiddenUnits, TableLine, dot};
 
 use super::Tables;
 use crate::model::{Network, SHORTLIST};
 
-/// A token's own word and its shortlist.
+/// The most words that are scored for one token: its own, and those of its context's shortlist.
 pub(crate) const MOST_WORDS: usize = 1 + SHORTLIST;
 
 /// The next token's rows, to be prefetched.
@@ -15,6 +15,7 @@ pub(crate) struct Upcoming<'a> {
     pub words: &'a [&'a [TableLine]],
 }
 
+/// Holds the hidden units of the context that was scored last.
 #[derive(Debug, Default)]
 pub(crate) struct ContextScorer {
     pub(super) units: HiddenUnits,
@@ -70,7 +71,9 @@ impl ContextScorer {
             terms[index] = target.term;
         }
         self.units.gains(isa, &inputs[..words.len()], scores, upcoming.words);
-        scores.iter_mut().zip(terms).for_each(|(score, term)| *score += term);
+        for (score, term) in scores.iter_mut().zip(terms) {
+            *score += term;
+        }
     }
 }
 
@@ -85,7 +88,9 @@ impl ScoredWords {
     #[inline]
     pub(crate) fn new(word: u32, shortlist: &[u32]) -> Self {
         let mut words = [word; MOST_WORDS];
-        words[1..].iter_mut().zip(shortlist).for_each(|(slot, &listed)| *slot = listed);
+        for (slot, &listed) in words[1..].iter_mut().zip(shortlist) {
+            *slot = listed;
+        }
         Self { words, len: 1 + shortlist.len() }
     }
 

@@ -25,16 +25,17 @@ use frbm_kernels::{ByteAffine, Isa, MatMut, Packed};
 use rayon::prelude::*;
 pub(crate) use tables::Tables;
 
-use super::{Engine, History, Token, start};
+use super::{Engine, History, Token, engine::check_finite, start};
 use crate::{
-    Model,
+    Model, Result,
     model::{FittedNormalizer, Network},
     parallel::blocks,
 };
 
-/// The tokens in a task. Its new words are projected together, so it should not be much shorter.
+/// The tokens in a *stretch*, which is one thread's task. The words that are new in a stretch are projected
+/// together, which is efficient only if there are many.
 const STRETCH_TOKENS: usize = 4096;
-/// What [`Fitted::fill_commonest`] may take.
+/// The most memory that [`Fitted::fill_commonest`] takes.
 const FILLED_AHEAD_BYTES: usize = 1 << 28;
 
 /// The normaliser's terms, ready to be multiplied.
@@ -53,6 +54,7 @@ pub(crate) struct Fitted {
     terms: Terms,
     /// A, in a recurrent model.
     recurrence: Option<ByteAffine>,
+    /// Whether [`fill_commonest`](Self::fill_commonest) has been called.
     is_filled_ahead: AtomicBool,
 }
 
@@ -66,7 +68,8 @@ struct Shared<'a> {
 
 impl Fitted {
     /// For a model that has a fitted normaliser.
-    pub(crate) fn new(isa: Isa, model: &Model) -> Self {
+    pub(crate) fn new(isa: Isa, model: &Model) -> Result<Self> {
+        let tables = Tables::new(model.shape)?;
         let fit = fit_of(model);
         let center = fit.center.row(0);
         let terms = if model.shape.kind.has_hidden_units() {
@@ -77,17 +80,19 @@ impl Fitted {
         let no_biases = vec![0.0; model.shape.hidden];
         let recurrent = model.layer().recurrent.as_ref();
         let recurrence = recurrent.map(|weights| ByteAffine::new(isa, weights.view(), &no_biases, center));
-        Self { tables: Tables::new(model.shape), terms, recurrence, is_filled_ahead: AtomicBool::new(false) }
+        Ok(Self { tables, terms, recurrence, is_filled_ahead: AtomicBool::new(false) })
     }
 
-    /// Tabulates the first words, which are the commonest. Projecting words one at a time costs ten times as
-    /// much for each, and every forked process would do it again.
+    /// Tabulates the vocabulary's first words, which are the commonest, for a caller that will score a word at a
+    /// time. Projecting words one at a time costs ten times as much for each, and every forked process would do
+    /// it again.
     pub(super) fn fill_commonest(&self, engine: &Engine, model: &Model) {
         if self.is_filled_ahead.swap(true, Ordering::Relaxed) {
             return;
         }
         let words = model.shape.words.min(FILLED_AHEAD_BYTES / Tables::word_bytes(model.shape));
-        self.tables.fill(engine.network(model), fit_of(model), 0..words as u32);
+        // If they do not all fit in memory, the few that the caller goes on to score still may.
+        self.tables.fill(engine.network(model), fit_of(model), 0..words as u32).ok();
     }
 
     /// Sets each token's natural log probability, and its drive if `drives` is given. Moves `history` past
@@ -99,27 +104,43 @@ impl Fitted {
         history: &mut History,
         tokens: &[Token],
         outputs: Outputs<'_>,
-    ) {
+    ) -> Result<()> {
         let shared = Shared { network: engine.network(model), fit: fit_of(model), fitted: self };
         start::prepare_stand_ins_of(engine, model, &history.context, tokens);
         if tokens.len() <= STRETCH_TOKENS {
-            return tile::score_stretch(shared, history, tokens, outputs);
+            return score_stretch(shared, history, tokens, outputs);
         }
 
         let mut tasks = Vec::new();
         let mut rest = outputs;
         for stretch in stretches(model, tokens) {
-            let own;
-            (own, rest) = rest.split(stretch.len());
-            tasks.push((history_before(model, history, &tokens[..stretch.start]), &tokens[stretch], own));
+            let outputs;
+            (outputs, rest) = rest.split(stretch.len());
+            let history = history_before(model, history, &tokens[..stretch.start]);
+            tasks.push((history, &tokens[stretch], outputs));
         }
-        let score = |(mut history, tokens, outputs)| {
-            tile::score_stretch(shared, &mut history, tokens, outputs);
-            history
+        let run_task = |(mut history, tokens, outputs)| {
+            score_stretch(shared, &mut history, tokens, outputs)?;
+            Ok(history)
         };
-        let last = tasks.into_par_iter().with_max_len(1).map(score).reduce_with(|_, later| later);
-        *history = last.expect("there are tokens");
+        let results = tasks.into_par_iter().with_max_len(1).map(run_task);
+        let mut histories: Vec<History> = results.collect::<Result<_>>()?;
+        *history = histories.pop().expect("there are tokens");
+        Ok(())
     }
+}
+
+/// Scores some tokens on this core, and refuses scores that have overflowed.
+fn score_stretch(
+    shared: Shared<'_>,
+    history: &mut History,
+    tokens: &[Token],
+    outputs: Outputs<'_>,
+) -> Result<()> {
+    let Outputs { scores, mut drives } = outputs;
+    let drives = drives.as_mut().map(MatMut::reborrow);
+    tile::score(shared, history, tokens, Outputs { scores, drives })?;
+    check_finite(scores)
 }
 
 /// Where the results of some tokens go.
@@ -140,7 +161,8 @@ fn fit_of(model: &Model) -> &FittedNormalizer {
     model.fits.normalizer.as_ref().expect("the model has a fitted normaliser")
 }
 
-/// Parts of `tokens` that can be scored apart. A recurrent model's must begin where its state does.
+/// Cuts `tokens` into stretches that can be scored apart. In a recurrent model a stretch can begin only where the
+/// state starts afresh.
 fn stretches(model: &Model, tokens: &[Token]) -> Vec<Range<usize>> {
     if !model.shape.kind.is_recurrent() {
         return blocks(tokens.len(), STRETCH_TOKENS).collect();
@@ -157,15 +179,18 @@ fn stretches(model: &Model, tokens: &[Token]) -> Vec<Range<usize>> {
     stretches
 }
 
-/// The history of a stretch, from that of the first token and the tokens in between.
+/// The history at the start of a stretch. `earlier` are all the tokens before it, and `first` is the history
+/// before those.
 fn history_before(model: &Model, first: &History, earlier: &[Token]) -> History {
     let mut history = first.clone();
-    for token in &earlier[earlier.len().saturating_sub(model.shape.context)..] {
+    let still_in_context = &earlier[earlier.len().saturating_sub(model.shape.context)..];
+    for token in still_in_context {
         if let Some(padding) = token.padding {
             start::fill_context(model, &mut history.context, padding);
         }
         model.shift(&mut history.context, token.word);
     }
+    // Every stretch but the first begins where a recurrent state starts afresh.
     if !earlier.is_empty() {
         history.state.fill(0.0);
     }

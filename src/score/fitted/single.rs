@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use super::{Fitted, Outputs, Shared, fit_of, tile::Buffers};
 use crate::{
-    Model,
+    Model, Result,
     score::{Engine, History, Owner},
 };
 
@@ -31,18 +31,25 @@ impl Fitted {
         owner: Owner,
         history: &mut History,
         word: u32,
-    ) -> f64 {
+    ) -> Result<f64> {
         let shared = Shared { network: engine.network(model), fit: fit_of(model), fitted: self };
         LAST.with_borrow_mut(|last| {
             if last.owner == Some(owner) && last.history == *history {
                 return last.buffers.score_another(shared, history, word);
             }
-            last.owner = Some(owner);
+            // Until this call succeeds, the buffers belong to no history.
+            last.owner = None;
             last.history.context.clone_from(&history.context);
             last.history.state.clone_from(&history.state);
             let mut score = [0.0];
-            last.buffers.score(shared, history, &[word.into()], Outputs { scores: &mut score, drives: None });
-            score[0]
+            last.buffers.score(
+                shared,
+                history,
+                &[word.into()],
+                Outputs { scores: &mut score, drives: None },
+            )?;
+            last.owner = Some(owner);
+            Ok(score[0])
         })
     }
 }

@@ -1,18 +1,26 @@
-//! Each word's projections, taken when the word is first met and kept in 16 bits.
+//! Each word's products with the slots' weights, worked out when the word is first met and kept in 16 bits.
+//!
+//! With them a drive is a sum of n rows, and needs no matrix product. Full tables would be large, and most texts
+//! use a small part of the vocabulary, so the tables grow as they are used and check the memory as they do.
 
-use std::sync::OnceLock;
+use std::sync::{
+    OnceLock,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use frbm_kernels::{Matrix, TableLine, add_scaled, tabulate_drive, tabulate_input};
 
 use crate::{
-    model::{FittedNormalizer, Network},
+    Result, Shape, limits,
+    model::{FittedNormalizer, Network, context_id_count, context_id_index},
     parallel::TILED_ROWS,
 };
 
 /// The words that are projected at a time.
 const FILLED_WORDS: usize = TILED_ROWS;
-/// `<s>` and the two stand-ins.
-const PADDINGS: usize = 3;
+/// How much the tables may grow between two checks of the memory. A check takes far less time than filling
+/// this much does.
+const UNCHECKED_BYTES: usize = 1 << 24;
 
 /// A word in the predicted slot.
 #[derive(Debug)]
@@ -23,7 +31,8 @@ pub(super) struct Target {
     pub input: Box<[TableLine]>,
 }
 
-/// Threads fill them without a lock. Two may project the same word, and then get the same values.
+/// The rows of the words met so far. Threads fill them without a lock: if two project the same word, they get
+/// the same values.
 #[derive(Debug)]
 pub(crate) struct Tables {
     /// A word's share of the drive in each context slot, one after the other. The newest slot's includes
@@ -32,58 +41,78 @@ pub(crate) struct Tables {
     targets: Vec<OnceLock<Target>>,
     /// The lines in a row.
     lines: usize,
-}
-
-/// The stand-ins have the two highest ids, which this wraps round to the first entries.
-fn entry(word: u32) -> usize {
-    word.wrapping_add(2) as usize
+    /// The bytes that may still be added before the memory is checked again.
+    allowance: AtomicUsize,
 }
 
 impl Tables {
-    pub(crate) fn new(shape: crate::Shape) -> Self {
-        Self {
-            contexts: (0..shape.words + PADDINGS).map(|_| OnceLock::new()).collect(),
+    /// Empty tables.
+    pub(crate) fn new(shape: Shape) -> Result<Self> {
+        let context_ids = context_id_count(shape.words);
+        let entry_bytes = size_of::<OnceLock<Box<[TableLine]>>>() + size_of::<OnceLock<Target>>();
+        check_room(context_ids * entry_bytes)?;
+        Ok(Self {
+            contexts: (0..context_ids).map(|_| OnceLock::new()).collect(),
             targets: (0..shape.words).map(|_| OnceLock::new()).collect(),
             lines: shape.hidden.div_ceil(TableLine::UNITS),
-        }
+            allowance: AtomicUsize::new(UNCHECKED_BYTES),
+        })
     }
 
     /// The memory that one word takes.
-    pub(crate) fn word_bytes(shape: crate::Shape) -> usize {
+    pub(crate) fn word_bytes(shape: Shape) -> usize {
         shape.weighted_slots() * shape.hidden.div_ceil(TableLine::UNITS) * size_of::<TableLine>()
     }
 
     /// A word's row in a context slot, once it has been [filled](Self::fill).
     #[inline]
     pub(super) fn context(&self, word: u32, slot: usize) -> &[TableLine] {
-        &self.contexts[entry(word)].get().expect("it was filled")[slot * self.lines..][..self.lines]
+        let rows = self.contexts[context_id_index(word)].get().expect("the word has been tabulated");
+        &rows[slot * self.lines..][..self.lines]
     }
 
     #[inline]
     pub(super) fn target(&self, word: u32) -> &Target {
-        self.targets[word as usize].get().expect("it was filled")
+        self.targets[word as usize].get().expect("the word has been tabulated")
     }
 
-    /// Makes sure of all that `words` need, in any slot and for their shortlists.
+    /// Tabulates whichever of `words` are new: for every slot, and with the words of their shortlists. It fails if
+    /// they would not fit in memory.
     #[inline]
     pub(super) fn fill(
         &self,
         network: Network<'_>,
         fit: &FittedNormalizer,
         words: impl Iterator<Item = u32>,
-    ) {
-        let missing = distinct(words.filter(|&word| self.contexts[entry(word)].get().is_none()));
-        if missing.is_empty() {
-            return;
-        }
-        // The targets come first, so that a word's context rows vouch for the rest.
+    ) -> Result<()> {
+        let missing = distinct(words.filter(|&word| self.contexts[context_id_index(word)].get().is_none()));
+        if missing.is_empty() { Ok(()) } else { self.fill_missing(network, fit, &missing) }
+    }
+
+    fn fill_missing(&self, network: Network<'_>, fit: &FittedNormalizer, missing: &[u32]) -> Result<()> {
+        self.reserve(missing.len() * Self::word_bytes(network.shape))?;
+        // The context rows are filled last. So a thread that finds them knows that the rest is there too.
         let predicted = missing.iter().filter(|&&word| (word as usize) < network.shape.words);
         let shortlisted = missing.iter().flat_map(|&word| fit.shortlist(word));
         self.fill_targets(network, fit, predicted.chain(shortlisted).copied());
-        missing.chunks(FILLED_WORDS).for_each(|words| self.fill_contexts(network, fit, words));
+        for words in missing.chunks(FILLED_WORDS) {
+            self.fill_contexts(network, fit, words);
+        }
+        Ok(())
     }
 
-    /// Makes sure of `words` in the predicted slot alone.
+    /// Takes `bytes` out of the allowance. When that runs out, checks that there is room for them and for a new one.
+    fn reserve(&self, bytes: usize) -> Result<()> {
+        let take = |allowance: usize| allowance.checked_sub(bytes);
+        if self.allowance.try_update(Ordering::Relaxed, Ordering::Relaxed, take).is_err() {
+            // Twice as much leaves room for what is not counted: shortlists, scratch and other threads' words.
+            check_room(2 * (bytes + UNCHECKED_BYTES))?;
+            self.allowance.store(UNCHECKED_BYTES, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Tabulates whichever of `words` are new, for the predicted slot alone.
     pub(crate) fn fill_targets(
         &self,
         network: Network<'_>,
@@ -101,9 +130,9 @@ impl Tables {
                     input.resize(self.lines, TableLine::default());
                     tabulate_input(isa, inputs.row(row), &mut input);
                 }
-                self.targets[word as usize]
-                    .set(Target { term: network.word_term(word), input: input.into() })
-                    .ok();
+                let target = Target { term: network.word_term(word), input: input.into() };
+                // Another thread may have been first, with the same values.
+                self.targets[word as usize].set(target).ok();
             }
         }
     }
@@ -115,7 +144,8 @@ impl Tables {
         let mut shares = Matrix::zeros(words.len(), shape.hidden);
         for slot in 0..shape.context {
             network.project(slot, network.features_of(slot, words, &mut buffer), shares.view_mut());
-            let bias = model.layer().hidden_bias.as_ref().filter(|_| slot + 1 == shape.context);
+            let is_newest = slot + 1 == shape.context;
+            let bias = model.layer().hidden_bias.as_ref().filter(|_| is_newest);
             for (index, row) in rows.iter_mut().enumerate() {
                 let share = shares.row_mut(index);
                 if let Some(bias) = bias {
@@ -126,9 +156,13 @@ impl Tables {
             }
         }
         for (&word, row) in words.iter().zip(rows) {
-            self.contexts[entry(word)].set(row.into()).ok();
+            self.contexts[context_id_index(word)].set(row.into()).ok();
         }
     }
+}
+
+fn check_room(bytes: usize) -> Result<()> {
+    limits::check_memory_if_large("fitted scoring's table of words", bytes as u64)
 }
 
 #[inline]

@@ -14,7 +14,8 @@ use frbm_kernels::{
 
 use super::{ContextScorer, MOST_WORDS, Outputs, ScoredWords, Shared, Terms, Upcoming};
 use crate::{
-    model::{FittedNormalizer, SHORTLIST},
+    Result,
+    model::{FittedNormalizer, SHORTLIST, repeat_row},
     parallel::TILED_ROWS,
     score::{History, Token, start},
 };
@@ -26,6 +27,7 @@ thread_local! {
     static BUFFERS: RefCell<Buffers> = RefCell::default();
 }
 
+/// A thread's scratch, which holds one tile.
 #[derive(Default)]
 pub(super) struct Buffers {
     context: ContextScorer,
@@ -38,6 +40,7 @@ pub(super) struct Buffers {
     rounded: ByteFractions,
     /// Each token's terms, and then its shortlist's scores.
     summands: Matrix,
+    /// The log-sum-exp of each row of `summands`.
     ln_sums: Vec<f32>,
 }
 
@@ -45,22 +48,26 @@ pub(super) struct Buffers {
 #[derive(Clone, Copy)]
 struct Step {
     words: ScoredWords,
-    /// Whether a recurrent state is zero before it, and after it.
+    /// Whether a recurrent state is zero before this token.
     starts_afresh: bool,
+    /// Whether it is zero after this token.
     ends_sentence: bool,
+    /// The unnormalised score of the token's own word.
     score: f32,
 }
 
-pub(super) fn score_stretch(
+/// [`Buffers::score`], with this thread's buffers.
+pub(super) fn score(
     shared: Shared<'_>,
     history: &mut History,
     tokens: &[Token],
     outputs: Outputs<'_>,
-) {
-    BUFFERS.with_borrow_mut(|buffers| buffers.score(shared, history, tokens, outputs));
+) -> Result<()> {
+    BUFFERS.with_borrow_mut(|buffers| buffers.score(shared, history, tokens, outputs))
 }
 
-fn rows_a_token(shape: crate::Shape) -> usize {
+/// The table rows that are looked up for a token: one for each context slot, and one for each word to score.
+fn rows_per_token(shape: crate::Shape) -> usize {
     shape.context + MOST_WORDS
 }
 
@@ -72,44 +79,41 @@ fn ln_probability(fit: &FittedNormalizer, score: f32, ln_sum: f32) -> f64 {
 }
 
 impl Buffers {
+    /// Writes the results of `tokens` to `outputs`, and moves `history` past them.
     pub(super) fn score(
         &mut self,
         shared: Shared<'_>,
         history: &mut History,
         tokens: &[Token],
         outputs: Outputs<'_>,
-    ) {
+    ) -> Result<()> {
         let Shared { network, fit, fitted } = shared;
         let words = history.context.iter().copied().chain(tokens.iter().map(|token| token.word));
-        fitted.tables.fill(network, fit, words);
+        fitted.tables.fill(network, fit, words)?;
 
-        let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * rows_a_token(network.shape));
+        let mut rows = Vec::with_capacity(tokens.len().min(TILE_TOKENS) * rows_per_token(network.shape));
         let mut rest = outputs;
         for tokens in tokens.chunks(TILE_TOKENS) {
             let outputs;
             (outputs, rest) = rest.split(tokens.len());
-            self.look_up(shared, &mut history.context, tokens, &mut rows);
+            self.look_up(shared, &mut history.context, tokens, &mut rows)?;
             self.score_words(shared, &rows, &mut history.state, outputs.drives);
             self.normalize(shared, outputs.scores);
         }
+        Ok(())
     }
 
-    /// Once it has [scored](Self::score) a single token, scores another `word` after that same `history`.
-    pub(super) fn score_another(&self, shared: Shared<'_>, history: &mut History, word: u32) -> f64 {
+    /// After [`score`](Self::score) has taken a single token, scores another `word` after that same `history`. The
+    /// buffers still hold its drive and its normaliser.
+    pub(super) fn score_another(&self, shared: Shared<'_>, history: &mut History, word: u32) -> Result<f64> {
         let Shared { network, fit, fitted } = shared;
-        fitted.tables.fill(network, fit, std::iter::once(word));
+        fitted.tables.fill(network, fit, std::iter::once(word))?;
+        let drive = self.drive.row(0);
         let mut score = [0.0];
-        self.context.score_more(
-            network,
-            &fitted.tables,
-            self.drive.row(0),
-            &[word],
-            &mut score,
-            Upcoming::default(),
-        );
+        self.context.score_more(network, &fitted.tables, drive, &[word], &mut score, Upcoming::default());
         let ends_sentence = !network.model.shift(&mut history.context, word);
         self.carry_state(shared, word, ends_sentence, &mut history.state);
-        ln_probability(fit, score[0], self.ln_sums[0])
+        Ok(ln_probability(fit, score[0], self.ln_sums[0]))
     }
 
     /// Sets a recurrent state to what follows `word` in the context that was scored last.
@@ -127,48 +131,55 @@ impl Buffers {
         }
     }
 
-    /// Lists each token's words to score, and in `rows` its context's rows and then those words'.
+    /// Step 1. Lists the tile's tokens in `steps`, and each one's table rows in `rows`: those of its context, and
+    /// then those of its words to score.
     fn look_up<'a>(
         &mut self,
-        Shared { network, fit, fitted }: Shared<'a>,
+        shared: Shared<'a>,
         context: &mut [u32],
         tokens: &[Token],
         rows: &mut Vec<&'a [TableLine]>,
-    ) {
+    ) -> Result<()> {
+        let Shared { network, fit, fitted } = shared;
+        let tables = &fitted.tables;
         self.steps.clear();
         rows.clear();
         for token in tokens {
             if let Some(padding) = token.padding {
                 start::fill_context(network.model, context, padding);
-                fitted.tables.fill(network, fit, context.iter().copied());
+                tables.fill(network, fit, context.iter().copied())?;
             }
-            rows.extend(context.iter().enumerate().map(|(slot, &word)| fitted.tables.context(word, slot)));
-            let words = ScoredWords::new(token.word, fit.shortlist(context[context.len() - 1]));
-            // Every token takes as many places, so a short list is filled up with empty rows.
-            let input = |place| {
-                words.as_slice().get(place).map_or(&[][..], |&word| &fitted.tables.target(word).input)
+            rows.extend(context.iter().enumerate().map(|(slot, &word)| tables.context(word, slot)));
+
+            let last_word = context[context.len() - 1];
+            let words = ScoredWords::new(token.word, fit.shortlist(last_word));
+            // Every token takes the same number of rows, so a short list is filled up with empty ones.
+            let input_row = |place: usize| match words.as_slice().get(place) {
+                Some(&word) => &tables.target(word).input[..],
+                None => &[],
             };
-            rows.extend((0..MOST_WORDS).map(input));
+            rows.extend((0..MOST_WORDS).map(input_row));
+
             let ends_sentence = !network.model.shift(context, token.word);
             if ends_sentence {
-                fitted.tables.fill(network, fit, context[..1].iter().copied());
+                // The context is now all `<s>`, which may not have been met yet.
+                tables.fill(network, fit, std::iter::once(context[0]))?;
             }
-            self.steps.push(Step {
-                words,
-                starts_afresh: token.padding.is_some(),
-                ends_sentence,
-                score: 0.0,
-            });
+            let starts_afresh = token.padding.is_some();
+            self.steps.push(Step { words, starts_afresh, ends_sentence, score: 0.0 });
         }
+        Ok(())
     }
 
+    /// Step 2. Sums each token's drive, scores its words, and keeps its x for the next step.
     fn score_words(
         &mut self,
-        shared @ Shared { network, fit, fitted }: Shared<'_>,
+        shared: Shared<'_>,
         rows: &[&[TableLine]],
         state: &mut [f32],
         mut drives: Option<MatMut<'_>>,
     ) {
+        let Shared { network, fit, fitted } = shared;
         let isa = network.isa;
         let hidden = network.shape.hidden;
         let order = network.shape.context;
@@ -178,7 +189,7 @@ impl Buffers {
         self.summands.reshape(tokens, terms + SHORTLIST);
         self.inputs.reshape(tokens, hidden);
 
-        let mut rows = rows.chunks_exact(rows_a_token(network.shape)).peekable();
+        let mut rows = rows.chunks_exact(rows_per_token(network.shape)).peekable();
         for index in 0..tokens {
             let context_rows = &rows.next().expect("each step has rows")[..order];
             let upcoming = rows.peek().map_or(Upcoming::default(), |rows| Upcoming {
@@ -204,23 +215,20 @@ impl Buffers {
             }
 
             let mut scores = [f32::NEG_INFINITY; MOST_WORDS];
-            let x = self.context.score(
-                network,
-                &fitted.tables,
-                drive,
-                step.words.as_slice(),
-                &mut scores,
-                upcoming,
-            );
+            let words = step.words.as_slice();
+            let term_inputs =
+                self.context.score(network, &fitted.tables, drive, words, &mut scores, upcoming);
             step.score = scores[0];
             self.summands.row_mut(index)[terms..].copy_from_slice(&scores[1..]);
-            self.inputs.row_mut(index).copy_from_slice(x);
+            self.inputs.row_mut(index).copy_from_slice(term_inputs);
             let Step { words, ends_sentence, .. } = *step;
             self.carry_state(shared, words.as_slice()[0], ends_sentence, state);
         }
     }
 
-    fn normalize(&mut self, Shared { network, fit, fitted }: Shared<'_>, scores: &mut [f64]) {
+    /// Step 3. Works out the tile's terms, and from those each token's log probability.
+    fn normalize(&mut self, shared: Shared<'_>, scores: &mut [f64]) {
+        let Shared { network, fit, fitted } = shared;
         let isa = network.isa;
         let mut terms = self.summands.view_mut().slice_cols(0..fit.weights.rows());
         match &fitted.terms {
@@ -229,7 +237,7 @@ impl Buffers {
                 map.apply(isa, &self.rounded, terms);
             }
             Terms::Floats(weights) => {
-                (0..terms.rows()).for_each(|row| terms.row(row).copy_from_slice(fit.biases.row(0)));
+                repeat_row(fit.biases.row(0), terms.reborrow());
                 multiply_add(isa, self.inputs.view(), weights, terms);
             }
         }

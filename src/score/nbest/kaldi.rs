@@ -1,4 +1,7 @@
-//! Kaldi's lines, `utterance-id words…`, and the other lists that would pass for them.
+//! Kaldi's lines, `utterance-id words…`, and how to tell them from other lists.
+//!
+//! Any line at all parses as Kaldi's. Rescoring some other list that way would give wrong scores and no error, so
+//! unless the user has named the format, [`Guess`] refuses a list that is plainly something else.
 
 use super::Entry;
 use crate::{
@@ -8,7 +11,8 @@ use crate::{
     text::is_number,
 };
 
-/// A heading may come first, so more than one line is looked at. Later on, a number is just a word.
+/// The lines whose layout is checked. It is more than one because a heading may come first. It is few because a
+/// real hypothesis may look like anything now and then.
 const LINES_JUDGED: usize = 3;
 /// Sentences without ids repeat a first word well within this many lines.
 const IDS_COMPARED: usize = 100;
@@ -21,11 +25,11 @@ pub(super) fn parse(line: &str) -> Entry<'_> {
     Entry { hypothesis: hypothesis.into(), before: id, after: "" }
 }
 
-/// Any line at all parses as Kaldi's, so this refuses a list that is plainly something else.
+/// Checks the guess that a list is Kaldi's.
 pub(super) struct Guess<'m> {
     model: &'m Model,
     has_records: bool,
-    /// Those of the first lines.
+    /// The ids of the first lines.
     ids: Vec<String>,
 }
 
@@ -52,6 +56,7 @@ impl<'m> Guess<'m> {
         Ok(())
     }
 
+    /// What other kind of list the line looks like, if any.
     fn resemblance(&self, line: &str, id: &str, batch: &[String]) -> Option<Message> {
         // fairseq's log comes before its hypotheses, and may be long.
         if is_fairseq(line) {
@@ -60,7 +65,8 @@ impl<'m> Guess<'m> {
         if self.ids.len() == IDS_COMPARED {
             return None;
         }
-        // A tab sets an id apart, as it does a record's.
+        // A first field of letters that is followed by a space may be a sentence's first word, and no id. It is taken
+        // for one if it is in a JSON record, or if it is a known word that has begun a line before.
         let is_word = id.chars().all(char::is_alphabetic) && line[id.len()..].starts_with(' ');
         let is_known = self.model.shape.kind.has_embeddings() && self.model.knows(id);
         let is_repeat = is_known && self.ids.iter().any(|earlier| earlier == id);
@@ -90,12 +96,13 @@ fn is_fraction(word: &str) -> bool {
     is_number(word) && word.contains('.') && !word.ends_with('.')
 }
 
-/// Each of its lines starts as `H-0` does, and goes on after a tab.
+/// Whether a line is from fairseq's output, where each starts with a tag such as `H-0` and then a tab.
 fn is_fairseq(line: &str) -> bool {
     let number = line.strip_prefix(['S', 'T', 'H', 'D', 'P']).and_then(|rest| rest.strip_prefix('-'));
     number.and_then(|rest| rest.split_once('\t')).is_some_and(|(number, _)| number.parse::<u64>().is_ok())
 }
 
+/// The name of another tool's layout that the line has, if it has one.
 fn other_layout(line: &str, id: &str) -> Option<&'static str> {
     let is_log_score = |word: &str| is_fraction(word) && word.starts_with('-');
     let words: Vec<&str> = line.split_whitespace().collect();

@@ -34,10 +34,15 @@ pub(super) fn parse(line: &str) -> Result<Entry<'_>, String> {
 /// Adds the score as the last feature, numbered after those of earlier rescorings.
 pub(super) fn write(out: &mut dyn Write, entry: &Entry<'_>, ln: f64) -> io::Result<()> {
     let features = entry.before.rsplit(SEPARATOR).next().unwrap_or_default();
-    let number_in = |name: &str| name.strip_prefix(FEATURE)?.split_once('=')?.0.parse::<u32>().ok();
-    let number =
-        features.split_whitespace().filter_map(number_in).max().map_or(0, |last| u64::from(last) + 1);
+    let last_number = features.split_whitespace().filter_map(feature_number).max();
+    let number = last_number.map_or(0, |last| u64::from(last) + 1);
     writeln!(out, "{} {FEATURE}{number}= {ln:.6} {SEPARATOR}{}", entry.before, entry.after)
+}
+
+/// The number in a feature's name such as `FRBM0=`, if it is this program's feature.
+fn feature_number(name: &str) -> Option<u32> {
+    let (number, _) = name.strip_prefix(FEATURE)?.split_once('=')?;
+    number.parse().ok()
 }
 
 /// The hypothesis without its segment markers, as in `the |0-0|`, or its factors, as in `the|DT`.
@@ -46,7 +51,8 @@ fn surface_words(hypothesis: &str) -> Cow<'_, str> {
         return hypothesis.into();
     }
     let mut words = Vec::new();
-    // A marker that lists the segment's alignments and scores has spaces in it. One that never closes is words.
+    // A marker that lists the segment's alignments and scores has spaces in it, so it is dropped only once its closing
+    // bar has come. If that never comes, it was ordinary words.
     let mut marker_start = None;
     for word in hypothesis.split_whitespace() {
         if starts_marker(word) {

@@ -29,7 +29,7 @@ use crate::{
     model::{FittedNormalizer, NormalizerHeader},
     parallel::on_usable_threads,
     random::{Key, Purpose, Stream},
-    score::{Engine, Fitted, History, Outputs, Token, check_finite},
+    score::{Engine, Fitted, History, Outputs, Token},
     text::{TokenizedText, UnknownWords},
     train::settings::rounded,
 };
@@ -38,6 +38,28 @@ use crate::{
 const HELD_OUT_PART: usize = 20;
 /// A shorter text is [padded](pad) to this.
 const FEWEST_TOKENS: usize = 30_000;
+/// A text with a larger share of unknown words is refused.
+const MOST_UNKNOWN_SHARE: f64 = 0.5;
+
+/// The uses of random numbers in a fit. Each has its own branch of the fit's key.
+#[derive(Clone, Copy)]
+enum Branch {
+    Variation = 1,
+    FirstWeights = 2,
+    Steps = 3,
+    Padding = 4,
+}
+
+impl Branch {
+    fn of(self, key: Key) -> Key {
+        key.child(self as u64)
+    }
+}
+
+/// A fit has no seed of its own: the same weights and text always give the same normaliser.
+fn fit_key() -> Key {
+    Key::new(0).purpose(Purpose::Fit)
+}
 
 /// The texts of a fit, as ids.
 pub(super) struct FitText<'a> {
@@ -59,8 +81,9 @@ impl Model {
         );
         on_usable_threads(|| {
             let mut training = read_for_fit(self, text)?;
-            let mut held_out = training.split_off(training.len() - training.len() / HELD_OUT_PART);
-            let mut random = Key::new(0).purpose(Purpose::Fit).child(4).stream(0);
+            let held_out_tokens = training.len() / HELD_OUT_PART;
+            let mut held_out = training.split_off(training.len() - held_out_tokens);
+            let mut random = Branch::Padding.of(fit_key()).stream(0);
             pad(self, &mut training, FEWEST_TOKENS, &mut random);
             pad(self, &mut held_out, FEWEST_TOKENS / HELD_OUT_PART, &mut random);
             let text = FitText { training: &training, held_out: Some(&held_out) };
@@ -83,7 +106,7 @@ fn read_for_fit(model: &Model, text: Text) -> Result<Vec<u32>> {
         count.add(vocabulary, &text.words[token as usize], ids[token as usize]);
     }
     match count.note(vocabulary) {
-        Some(note) if count.share() > 0.5 => {
+        Some(note) if count.share() > MOST_UNKNOWN_SHARE => {
             Err(Error::content(name, message!("is not like the model's text: {}", note)))
         }
         _ => Ok(text.tokens.iter().map(|&token| ids[token as usize]).collect()),
@@ -106,29 +129,36 @@ pub(super) fn fit_all(isa: Isa, model: &mut Model, text: &FitText<'_>, plan: &Fi
     let (_, fitted) = fit_normalizer(&engine, model, text, plan)?;
     if let Some(held_out) = text.held_out {
         let held_out = &held_out[..held_out.len().min(plan.cache_tokens)];
-        model.fits.cache = Some(cache::fit(&engine, &fitted, model, held_out));
+        model.fits.cache = Some(cache::fit(&engine, &fitted, model, held_out)?);
     }
     Ok(())
 }
 
-/// After an error, the model has no normaliser.
+/// Gives `model` a new normaliser. After an error, it has none.
 fn fit_normalizer(
     engine: &Engine,
     model: &mut Model,
     text: &FitText<'_>,
     plan: &FitPlan,
 ) -> Result<(NormalizerError, Fitted)> {
-    let key = Key::new(0).purpose(Purpose::Fit);
-    let fit = learn(engine, model, text.training, plan, key);
-    model.fits.normalizer = Some(fit);
+    let key = fit_key();
+    model.fits.normalizer = None;
+    model.fits.normalizer = Some(learn(engine, model, text.training, plan, key)?);
 
-    let tokens = Sampler::new(model, text.held_out.unwrap_or(text.training), key).plain(plan.measured_tokens);
-    let fitted = Fitted::new(engine.network(model).isa, model);
-    let error = calibrate(engine, &fitted, model, &tokens).inspect_err(|_| model.fits.normalizer = None)?;
-    Ok((error, fitted))
+    let measured_text = text.held_out.unwrap_or(text.training);
+    let tokens = Sampler::new(model, measured_text, key).plain(plan.measured_tokens);
+    let calibrated = Fitted::new(engine.network(model).isa, model).and_then(|fitted| {
+        let error = calibrate(engine, &fitted, model, &tokens)?;
+        Ok((error, fitted))
+    });
+    if calibrated.is_err() {
+        model.fits.normalizer = None;
+    }
+    calibrated
 }
 
-fn learn(engine: &Engine, model: &Model, text: &[u32], plan: &FitPlan, key: Key) -> FittedNormalizer {
+/// Learns a normaliser from `text`, all but its offset.
+fn learn(engine: &Engine, model: &Model, text: &[u32], plan: &FitPlan, key: Key) -> Result<FittedNormalizer> {
     let sampler = Sampler::new(model, text, key);
     let mut fit = FittedNormalizer {
         header: NormalizerHeader { weights_crc: model.parameters.checksum(), ..NormalizerHeader::default() },
@@ -139,7 +169,7 @@ fn learn(engine: &Engine, model: &Model, text: &[u32], plan: &FitPlan, key: Key)
         shortlists: sampler.shortlists(plan.counted_tokens),
     };
 
-    let maker = ExampleMaker::new(engine.network(model), engine, &fit, &sampler, plan);
+    let maker = ExampleMaker::new(engine.network(model), engine, &fit, &sampler, plan)?;
     let mut regression: Option<Regression> = None;
     for round in 0..plan.rounds {
         let examples = maker.make(round);
@@ -147,11 +177,12 @@ fn learn(engine: &Engine, model: &Model, text: &[u32], plan: &FitPlan, key: Key)
         regression.get_or_insert_with(start).learn(&examples);
     }
     regression.expect("a plan has a round").finish(&mut fit);
-    fit
+    Ok(fit)
 }
 
 /// The mean g_w of running text, or zeros in a model without hidden units.
 fn mean_input(engine: &Engine, model: &Model, sampler: &Sampler<'_>) -> Matrix {
+    /// The sample from which the mean is taken.
     const TOKENS: usize = 8192;
     let network = engine.network(model);
     let mut input = Matrix::zeros(1, model.shape.hidden);
@@ -177,23 +208,24 @@ fn calibrate(
     let errors = |model: &Model| -> Result<Vec<f64>> {
         let mut scores = vec![0.0; tokens.len()];
         let outputs = Outputs { scores: &mut scores, drives: None };
-        fitted.score(engine, model, &mut History::new(model, true), tokens, outputs);
-        check_finite(&scores)?;
+        fitted.score(engine, model, &mut History::new(model, true), tokens, outputs)?;
         Ok(scores.iter().zip(&exact).map(|(fitted, exact)| fitted - exact).collect())
     };
     fn header(model: &mut Model) -> &mut NormalizerHeader {
         &mut model.fits.normalizer.as_mut().expect("it has just been fitted").header
     }
 
-    header(model).offset = rounded(trusted_mean(&errors(model)?));
-    let squares: f64 = errors(model)?.iter().map(|error| error * error).sum();
-    let error =
-        NormalizerError { rms: rounded((squares / tokens.len() as f64).sqrt()), tokens: tokens.len() };
+    let offset = trusted_mean(&errors(model)?);
+    header(model).offset = rounded(offset);
+    let sum_of_squares: f64 = errors(model)?.iter().map(|error| error * error).sum();
+    let rms = (sum_of_squares / tokens.len() as f64).sqrt();
+    let error = NormalizerError { rms: rounded(rms), tokens: tokens.len() };
     header(model).error = error;
     Ok(error)
 }
 
-/// The mean, shrunk towards zero by as much as chance explains, since a small sample's would add its own noise.
+/// The mean, shrunk towards zero by as much as chance explains. A small sample's plain mean would add its own
+/// noise to every score.
 fn trusted_mean(values: &[f64]) -> f64 {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;

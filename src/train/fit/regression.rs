@@ -1,7 +1,11 @@
 //! Learns the normaliser's terms by least squares, with Adam.
 //!
-//! It works on inputs that are centred and scaled, with one more input that is constant and so stands for
-//! the biases. A step's examples are cut into shards, whose gradients are added in order.
+//! For an example, the prediction is the log-sum-exp of the terms and the shortlist, and the target is ln Z.
+//!
+//! 1. Each x is centred and scaled, and gets one more input that is constant, whose weight stands for the bias.
+//! 2. The biases are moved together until the mean error is about zero.
+//! 3. Each step draws examples at random. They are cut into shards, whose gradients are added in order.
+//! 4. At the end the centring and the scaling are folded into the terms, so that they apply to x itself.
 
 use frbm_kernels::{AdamStep, Isa, Matrix, Packed, add_rows, dot, multiply, scale, softmax};
 use rand::RngExt;
@@ -9,12 +13,13 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 
 use super::{
-    FitPlan,
+    Branch, FitPlan,
     examples::{FirstTerms, Group},
     plan::SHARD_EXAMPLES,
 };
 use crate::{model::FittedNormalizer, random::Key};
 
+/// Adam's highest learning rate. It rises to this in a warm-up, and then falls in a line to zero.
 const RATE: f32 = 0.003;
 /// The last input of every example. Being above one, it lets the biases move faster than the weights.
 const CONSTANT_INPUT: f32 = 6.0;
@@ -25,6 +30,10 @@ const LARGEST_ERROR: f32 = 0.5;
 const WARM_UP_STEPS: f32 = 20.0;
 /// The examples from which the inputs' mean and spread are taken.
 const MEASURED_EXAMPLES: usize = 8192;
+/// An untrained model's x hardly varies. This keeps the scaling from blowing it up into noise.
+const LEAST_VARIANCE: f64 = 1e-4;
+/// How many examples ahead a shard asks for an x, since they lie all over the round's examples.
+const PREFETCH_DISTANCE: usize = 4;
 
 /// How x becomes an input of the regression.
 struct Scaling {
@@ -47,6 +56,7 @@ pub(super) struct Regression {
     key: Key,
 }
 
+/// One task's part of a step.
 #[derive(Default)]
 struct Shard {
     inputs: Matrix,
@@ -61,24 +71,7 @@ impl Regression {
         let terms = plan.terms;
         let hidden = first.weights.cols();
         let scaling = Scaling::of(examples, hidden);
-        let mean_total = examples[0].ln_totals.iter().sum::<f32>() / examples[0].ln_totals.len() as f32;
-
-        // The terms that are not words start small and at random, with half of the sum. They learn the rarer words.
-        let from_words = first.weights.rows();
-        let mut random = key.child(2).stream(0);
-        let mut weights = Matrix::zeros(terms, hidden + 1);
-        for term in 0..terms {
-            let (bias, row) = weights.row_mut(term).split_last_mut().expect("it has the constant input");
-            if term < from_words {
-                row.copy_from_slice(first.weights.row(term));
-                *bias = first.biases[term] + dot(isa, row, &scaling.center);
-                scale(isa, row, scaling.factor.recip());
-            } else {
-                row.fill_with(|| RANDOM_WEIGHTS * random.sample::<f32, _>(StandardNormal));
-                *bias = mean_total - (terms as f32).ln();
-            }
-            *bias /= CONSTANT_INPUT;
-        }
+        let weights = first_weights(isa, &first, &scaling, &examples[0], terms, key);
         let mut regression = Self {
             isa,
             scaling,
@@ -89,13 +82,14 @@ impl Regression {
             shards: (0..plan.shards).map(|_| Shard::default()).collect(),
             step: 0,
             plan: *plan,
-            key: key.child(3),
+            key: Branch::Steps.of(key),
         };
         regression.level(examples);
         regression
     }
 
-    /// Moves all the biases until the mean error is about zero, which would take a short fit all its steps.
+    /// Moves all the biases together until the mean error is about zero. Adam would need all the steps of a short fit
+    /// to get there.
     fn level(&mut self, examples: &[Group]) {
         /// The terms are only a part of the sum, so one move falls short.
         const MOVES: usize = 4;
@@ -128,13 +122,15 @@ impl Regression {
         const BETA_1: f32 = 0.9;
         const BETA_2: f32 = 0.99;
         let (total, others) = self.shards.split_first_mut().expect("there is a shard");
-        others
-            .iter()
-            .for_each(|shard| add_rows(self.isa, total.gradient.view_mut(), 1.0, shard.gradient.view()));
+        for shard in others.iter() {
+            add_rows(self.isa, total.gradient.view_mut(), 1.0, shard.gradient.view());
+        }
 
-        let left = 1.0 - self.step as f32 / (self.plan.rounds * self.plan.round_steps) as f32;
+        let total_steps = self.plan.rounds * self.plan.round_steps;
+        let share_left = 1.0 - self.step as f32 / total_steps as f32;
         self.step += 1;
-        let schedule = left.min(self.step as f32 / WARM_UP_STEPS);
+        let schedule = share_left.min(self.step as f32 / WARM_UP_STEPS);
+        // Adam's correction for moments that started at zero.
         let correction = (1.0 - BETA_2.powi(self.step as i32)).sqrt() / (1.0 - BETA_1.powi(self.step as i32));
         let rate = RATE * schedule * correction;
         let step = AdamStep { rate, beta1: BETA_1, beta2: BETA_2, epsilon: 1e-8, keep: 1.0 };
@@ -162,6 +158,34 @@ impl Regression {
     }
 }
 
+/// The weights that learning starts from. The `first` terms copy words. The others start small and at random, with
+/// about half of the sum between them, and go on to learn the rarer words.
+fn first_weights(
+    isa: Isa,
+    first: &FirstTerms,
+    scaling: &Scaling,
+    sample: &Group,
+    terms: usize,
+    key: Key,
+) -> Matrix {
+    let mean_total = sample.ln_totals.iter().sum::<f32>() / sample.ln_totals.len() as f32;
+    let mut random = Branch::FirstWeights.of(key).stream(0);
+    let mut weights = Matrix::zeros(terms, scaling.center.len() + 1);
+    for term in 0..terms {
+        let (bias, row) = weights.row_mut(term).split_last_mut().expect("it has the constant input");
+        if term < first.weights.rows() {
+            row.copy_from_slice(first.weights.row(term));
+            *bias = first.biases[term] + dot(isa, row, &scaling.center);
+            scale(isa, row, scaling.factor.recip());
+        } else {
+            row.fill_with(|| RANDOM_WEIGHTS * random.sample::<f32, _>(StandardNormal));
+            *bias = mean_total - (terms as f32).ln();
+        }
+        *bias /= CONSTANT_INPUT;
+    }
+    weights
+}
+
 impl Scaling {
     fn of(examples: &[Group], hidden: usize) -> Self {
         let mut sums = vec![0.0; hidden];
@@ -170,23 +194,23 @@ impl Scaling {
         let rows = examples.iter().flat_map(|group| group.inputs.chunks(hidden).map(|row| (row, group.step)));
         for (row, step) in rows.take(MEASURED_EXAMPLES) {
             for (sum, &byte) in sums.iter_mut().zip(row) {
-                let x = f64::from(step * f32::from(byte));
-                *sum += x;
-                squares += x * x;
+                let value = f64::from(step * f32::from(byte));
+                *sum += value;
+                squares += value * value;
             }
             count += 1.0;
         }
-        let variance =
-            (squares - sums.iter().map(|sum| sum * sum).sum::<f64>() / count) / count / hidden as f64;
+        let squared_sums: f64 = sums.iter().map(|sum| sum * sum).sum();
+        let variance = (squares - squared_sums / count) / count / hidden as f64;
         Self {
             center: sums.iter().map(|sum| (sum / count) as f32).collect(),
-            // An untrained model's x hardly varies, and must not be blown up into noise.
-            factor: variance.max(1e-4).sqrt().recip() as f32,
+            factor: variance.max(LEAST_VARIANCE).sqrt().recip() as f32,
         }
     }
 }
 
 impl Shard {
+    /// Fills the shard with random examples. `index` is its number within the step that `key` belongs to.
     fn draw(&mut self, examples: &[Group], scaling: &Scaling, terms: usize, key: Key, index: usize) {
         let hidden = scaling.center.len();
         let mut random = key.stream(index);
@@ -202,7 +226,7 @@ impl Shard {
             self.targets.push(group.ln_totals[example]);
         }
         for (row, &(group, example)) in picks.iter().enumerate() {
-            if let Some((later, example)) = picks.get(row + 4) {
+            if let Some((later, example)) = picks.get(row + PREFETCH_DISTANCE) {
                 frbm_kernels::prefetch(&later.inputs[example * hidden..][..hidden]);
             }
             let bytes = &group.inputs[example * hidden..][..hidden];
@@ -214,7 +238,7 @@ impl Shard {
         }
     }
 
-    /// The direction in which the squared error falls. Returns the mean error.
+    /// Sets `gradient` to the direction in which the squared error falls. Returns the mean error.
     fn find_gradient(&mut self, isa: Isa, weights: &Packed) -> f32 {
         let mut total_error = 0.0;
         let terms = weights.shape().1;

@@ -1,8 +1,12 @@
-//! The text that a normaliser is fitted on.
+//! Chooses the text that a normaliser is fitted on, and counts the shortlists.
+//!
+//! The text is cut into short *spans*, which are taken in a shuffled order. A decoder scores many hypotheses that
+//! are not good text, so some of the spans that are learnt from are spoilt on purpose.
 
 use rand::{RngExt, seq::SliceRandom};
 use rayon::prelude::*;
 
+use super::Branch;
 use crate::{
     Model,
     model::{NO_WORD, SHORTLIST},
@@ -11,13 +15,16 @@ use crate::{
     text::count,
 };
 
-/// The tokens that are taken together: enough for a recurrent state to settle.
+/// The tokens in a span: enough for a recurrent state to settle.
 const SPAN_TOKENS: usize = 64;
-/// A decoder scores many hypotheses that are not good text, so some spans are shuffled, and in some, a share
-/// of the words is unknown or drawn from the whole vocabulary.
+/// The share of spans whose words are shuffled.
 const SHUFFLED_SPANS: f64 = 0.15;
+/// The share of spans in which some words are replaced: half by `<unk>`, and half by any word of the vocabulary.
 const DAMAGED_SPANS: f64 = 0.1;
+/// The share of such a span's words that are replaced.
 const DAMAGED_WORDS: f64 = 0.3;
+/// One span in this many starts as a fragment does, and not as a sentence.
+const FRAGMENT_EVERY: usize = 8;
 
 pub(super) struct Sampler<'a> {
     model: &'a Model,
@@ -44,14 +51,16 @@ impl<'a> Sampler<'a> {
 
     /// The tokens of one group of examples. No span comes twice before all have come.
     pub(super) fn varied(&self, group: usize, tokens: usize) -> Vec<Token> {
-        let mut random = self.key.child(1).stream(group);
+        let mut random = Branch::Variation.of(self.key).stream(group);
         let first = group * tokens.div_ceil(SPAN_TOKENS.min(self.text.len()));
         let spans = (first..).flat_map(|index| {
             let mut words = self.span(index % self.spans()).to_vec();
             // A text that comes round again teaches more if it is changed.
             let is_repeat = index >= self.spans();
-            self.vary(&mut words, if is_repeat { 2.0 } else { 1.0 }, &mut random);
-            self.as_tokens(&words, index % 8 != 7)
+            let strength = if is_repeat { 2.0 } else { 1.0 };
+            self.vary(&mut words, strength, &mut random);
+            let is_fragment = (index + 1).is_multiple_of(FRAGMENT_EVERY);
+            self.as_tokens(&words, !is_fragment)
         });
         spans.take(tokens).collect()
     }
@@ -60,11 +69,12 @@ impl<'a> Sampler<'a> {
         (self.text.len() / SPAN_TOKENS).max(1)
     }
 
-    /// It starts at a sentence if one starts a little before its place.
+    /// The span at `index` of the shuffled order. It is moved back to the start of a sentence, if one is near.
     fn span(&self, index: usize) -> &[u32] {
         let place = self.key.shuffled(index, self.spans()) * SPAN_TOKENS;
         let mut before = self.text[..place].iter().rev().take(SPAN_TOKENS);
-        let start = place - before.position(|&word| Some(word) == self.model.vocabulary.end()).unwrap_or(0);
+        let since_sentence_start = before.position(|&word| Some(word) == self.model.vocabulary.end());
+        let start = place - since_sentence_start.unwrap_or(0);
         &self.text[start..self.text.len().min(start + SPAN_TOKENS)]
     }
 
@@ -73,6 +83,7 @@ impl<'a> Sampler<'a> {
         words.iter().map(|&word| Token { word, padding: padding.take() }).collect()
     }
 
+    /// Perhaps spoils a span. `strength` multiplies the chance of that.
     fn vary(&self, words: &mut [u32], strength: f64, random: &mut Stream) {
         let choice = random.random::<f64>() / strength;
         if choice < SHUFFLED_SPANS {
@@ -104,13 +115,19 @@ impl<'a> Sampler<'a> {
             })
         };
 
-        // A counting sort puts each word's followers together.
+        // A counting sort puts each word's followers together. First count them.
         let mut ends = vec![0; words + 1];
-        pairs().for_each(|(last, _)| ends[last] += 1);
+        for (last, _) in pairs() {
+            ends[last] += 1;
+        }
+        // Then turn each count into the place where that word's followers start.
         let mut total = 0;
         for end in &mut ends {
-            total += std::mem::replace(end, total);
+            let count = *end;
+            *end = total;
+            total += count;
         }
+        // Placing the followers moves each of those on to where they end.
         let mut followers = vec![0; total];
         for (last, next) in pairs() {
             followers[ends[last]] = next;
@@ -125,6 +142,7 @@ impl<'a> Sampler<'a> {
     }
 }
 
+/// The words that are repeated most often, commonest first.
 fn commonest(mut words: Vec<u32>) -> [u32; SHORTLIST] {
     words.sort_unstable();
     let mut repeats: Vec<&[u32]> = words.chunk_by(|a, b| a == b).filter(|run| run.len() >= 2).collect();

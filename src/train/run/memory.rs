@@ -268,17 +268,9 @@ impl Run<'_> {
         if tokens == 0 {
             return 0;
         }
-        let Shape { kind, words, hidden, .. } = self.shape;
         let rows = tokens.min(crate::score::pass_size(self.shape));
-        let slot_words = self.distinct(rows);
-        // The drives and their copy for scoring, with their factors if there are hidden units.
-        let copies = if kind.has_hidden_units() { 3 } else { 2 };
-        let states = if kind.is_recurrent() { rows + slot_words } else { 0 };
-        let pass = self.hidden_rows(copies * rows + slot_words + states);
-        // Each row has a partial sum for each part of the vocabulary.
-        let block_words = ((1 << 17) / hidden).clamp(64, 256);
-        let sums = list::<frbm_kernels::LogSum>(rows * words.div_ceil(block_words).min(128));
-        self.packed() + pass + sums + TOKEN * tokens as u64 + self.threads as u64 * WORD_BLOCKS
+        let pass = crate::score::pass_bytes(self.shape, rows, self.distinct(rows));
+        self.packed() + pass + TOKEN * tokens as u64 + self.threads as u64 * WORD_BLOCKS
     }
 
     /// Tensors go to and from a file a row at a time. Resuming reads the rows' states whole.

@@ -1,0 +1,27 @@
+//! Small operations on whole matrices, which the passes through a model share.
+
+use frbm_kernels::{MatMut, MatRef, Matrix};
+
+/// Gives `out` the shape and the values of `source`, reusing its memory.
+#[inline]
+pub(crate) fn copy_matrix(source: MatRef<'_>, out: &mut Matrix) {
+    out.reshape(source.rows(), source.cols());
+    out.view_mut().copy_from(source);
+}
+
+/// Sets every row of `out` to `values`, such as a bias that a product is then added to.
+#[inline]
+pub(crate) fn repeat_row(values: &[f32], mut out: MatMut<'_>) {
+    for row in 0..out.rows() {
+        out.row(row).copy_from_slice(values);
+    }
+}
+
+/// The memory that a [`Matrix`] takes. It pads each row to whole cache lines. A row of whole kibibytes gets
+/// one more line, so that the rows do not all fall in the same sets of the cache.
+pub(crate) fn matrix_bytes(rows: usize, cols: usize) -> u64 {
+    const CACHE_LINE: u64 = 64;
+    let row = (size_of::<f32>() as u64 * cols as u64).next_multiple_of(CACHE_LINE);
+    let spacing = if row.is_multiple_of(1024) { CACHE_LINE } else { 0 };
+    rows as u64 * (row + spacing)
+}
