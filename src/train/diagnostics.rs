@@ -36,11 +36,12 @@ pub(super) fn is_measured(row: usize) -> bool {
     row.is_multiple_of(MEASURED_EVERY)
 }
 
-/// The measured rows among `rows`, each after its place in that range.
+/// The measured rows among `rows`, as pairs of the place in that range and the row itself.
 pub(super) fn measured(rows: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
     rows.enumerate().filter(|&(_, row)| is_measured(row))
 }
 
+/// A running mean.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Mean {
     sum: f64,
@@ -106,8 +107,9 @@ impl Tally {
         }
     }
 
-    fn share_of_units(&self, counts: impl Fn(f64) -> bool) -> Option<f64> {
-        let counted = self.units.iter().filter(|unit| unit.value().is_some_and(&counts)).count();
+    /// The share of the hidden units whose mean probability passes `is_counted`, if there are any units.
+    fn share_of_units(&self, is_counted: impl Fn(f64) -> bool) -> Option<f64> {
+        let counted = self.units.iter().filter(|unit| unit.value().is_some_and(&is_counted)).count();
         (!self.units.is_empty()).then(|| counted as f64 / self.units.len() as f64)
     }
 }

@@ -15,10 +15,15 @@ use crate::{
     parallel::PerCore,
 };
 
-/// A shard's gradient is clipped to this many times its tokens. Sound training stays a hundred times below.
+// These two set the range of the fixed-point numbers, so that no sum can overflow.
+
+/// A shard's gradient is clipped to this many times its tokens. Healthy training stays a hundred times below.
 const LARGEST_MEAN: f32 = 16.0;
-/// The most terms that a shard adds to any one value.
+/// The most times that a shard adds to any one value.
 const TERMS: usize = 2;
+
+/// A fixed-point sum is read in whole vectors of this many columns.
+pub(super) const COLUMN_ALIGNMENT: usize = 16;
 
 /// The gradient of the log likelihood, summed over a step's tokens.
 pub(super) struct Gradient {
@@ -27,9 +32,9 @@ pub(super) struct Gradient {
     pub words: Vec<WordGradient>,
     /// What each shard has measured on the way.
     pub measured: Vec<Sums>,
-    /// The mean of the hidden units over a few tokens, if there are any.
+    /// The mean hidden probabilities over a few of the step's tokens, if the model has hidden units.
     pub hidden_mean: Option<Vec<f32>>,
-    /// Whether the optimiser is to centre them.
+    /// Whether the optimiser is to [centre](super::update) the hidden units on that mean.
     is_centered: bool,
     pub(super) format: FixedPoint,
 }
@@ -46,9 +51,11 @@ impl Gradient {
         }
     }
 
-    /// Starts a step's gradient from zero.
+    /// Starts a step's gradient from zero. A core clears its own sum when it first adds to it, in its own cache.
     pub(super) fn clear(&mut self) {
-        self.sums.iter_mut().for_each(|sum| sum.is_in_use = false);
+        for sum in self.sums.iter_mut() {
+            sum.is_in_use = false;
+        }
     }
 
     /// False if a shard met a NaN or an infinity.
@@ -77,7 +84,7 @@ pub(super) struct Totals<'a> {
 }
 
 impl Totals<'_> {
-    /// Writes a block of a dense tensor's gradient. Its columns start at a multiple of 16.
+    /// Writes a block of a dense tensor's gradient. Its first column must be a multiple of [`COLUMN_ALIGNMENT`].
     pub(super) fn dense(
         &self,
         isa: Isa,
@@ -110,7 +117,9 @@ impl DenseSum {
     /// Adds `term` to a tensor's rows from `first_row`.
     pub(super) fn add(&mut self, layer: usize, tensor: Dense, first_row: usize, term: MatRef<'_>) {
         if !self.is_in_use {
-            Layer::all_tensors_mut(&mut self.layers).for_each(|(_, sum)| sum.clear());
+            for (_, sum) in Layer::all_tensors_mut(&mut self.layers) {
+                sum.clear();
+            }
             self.is_in_use = true;
             self.is_finite = true;
         }

@@ -16,9 +16,17 @@ use crate::{
 /// The share of hidden units that are on at the start. Trained units are mostly off or mostly on, and a
 /// run that starts at one half spends its first epoch getting there.
 const HIDDEN_MEAN: f32 = 0.15;
+/// The standard deviation of a character model's first weights.
+const CHARACTER_DEVIATION: f32 = 0.1;
+/// That of the first embeddings.
+const EMBEDDING_DEVIATION: f32 = 0.07;
+/// That of a word model's first W_i, times √D, so that the size of a word's input does not depend on D.
+const WEIGHT_SCALE: f32 = 0.6;
 
 fn fill_normal(matrix: &mut Matrix, deviation: f32, key: Key) {
-    for_blocks(matrix.rows(), 64, matrix.view_mut(), |rows, mut out| {
+    const TASK_ROWS: usize = 64;
+    // Each row has its own stream, so the threads change nothing.
+    for_blocks(matrix.rows(), TASK_ROWS, matrix.view_mut(), |rows, mut out| {
         for (at, row) in rows.enumerate() {
             let mut rng = key.stream(row);
             out.row(at).fill_with(|| deviation * rng.sample::<f32, _>(StandardNormal));
@@ -32,36 +40,44 @@ pub(super) fn log_unigram(counts: &[u64]) -> impl Iterator<Item = f64> {
     counts.iter().map(move |&count| ((count as f64 + 0.5) / total).ln())
 }
 
+/// The parameters of a new model. Unless it learns its whole visible layer, it starts as nearly the unigram model.
 pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64]) -> Parameters {
     let key = Key::new(settings.seed).purpose(Purpose::Initialize);
     let mut parameters = Parameters::zeros(shape);
     if settings.learns_whole_layer(shape.kind) {
         for (layer, index) in parameters.layers.iter_mut().zip(0..) {
-            fill_normal(&mut layer.weights, 0.1, key.child(2 * index));
-            fill_normal(layer.get_mut(Dense::Recurrent), 0.1, key.child(2 * index + 1));
+            fill_normal(&mut layer.weights, CHARACTER_DEVIATION, key.child(2 * index));
+            fill_normal(layer.get_mut(Dense::Recurrent), CHARACTER_DEVIATION, key.child(2 * index + 1));
         }
         return parameters;
     }
 
     let layer = &mut parameters.layers[0];
-    let deviation = if shape.kind.has_embeddings() { 0.6 / (shape.features as f32).sqrt() } else { 0.1 };
+    let deviation = if shape.kind.has_embeddings() {
+        WEIGHT_SCALE / (shape.features as f32).sqrt()
+    } else {
+        CHARACTER_DEVIATION
+    };
     fill_normal(&mut layer.weights, deviation, key.child(1));
     let feature_bias = &mut layer.input_bias.row_mut(0)[shape.target_bias()];
     if let Some(hidden_bias) = &mut layer.hidden_bias {
-        hidden_bias.view_mut().fill((HIDDEN_MEAN / (1.0 - HIDDEN_MEAN)).ln());
-        // This cancels what the hidden units would add to each word.
+        let log_odds = (HIDDEN_MEAN / (1.0 - HIDDEN_MEAN)).ln();
+        hidden_bias.view_mut().fill(log_odds);
+        // On average the hidden units add r_wᵀ·W_n·h to a word's score. This b_r cancels that.
         for (bias, row) in feature_bias.iter_mut().zip(shape.slot(shape.target())) {
             *bias = -HIDDEN_MEAN * layer.weights.row(row).iter().sum::<f32>();
         }
     }
     let word_bias = match &mut parameters.words {
         Some(words) => {
-            fill_normal(&mut words.embeddings, 0.07, key.child(0));
+            fill_normal(&mut words.embeddings, EMBEDDING_DEVIATION, key.child(0));
             words.bias.row_mut(0)
         }
         None => feature_bias,
     };
-    word_bias.iter_mut().zip(log_unigram(counts)).for_each(|(bias, ln)| *bias += ln as f32);
+    for (bias, ln) in word_bias.iter_mut().zip(log_unigram(counts)) {
+        *bias += ln as f32;
+    }
     parameters
 }
 
@@ -93,6 +109,7 @@ pub(super) fn add_words(parameters: &mut Parameters, shape: Shape, unknown: u32,
         words.embeddings.row(source_row(row))[col]
     });
 
+    // The old unknown word's probability is shared by the new one and the added words.
     let mut sharing_counts = vec![counts[unknown]];
     sharing_counts.extend(&counts[trained_words..]);
     let ln_shares: Vec<f64> = log_unigram(&sharing_counts).collect();

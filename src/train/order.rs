@@ -1,4 +1,8 @@
 //! Which windows of the text each shard of each step sees.
+//!
+//! A *window* is a token with its context. An epoch sees each window once. A static model takes them in a shuffled
+//! order, and a recurrent one reads several *streams* of consecutive windows side by side. Any shard's windows can
+//! be worked out from the step's number alone, so nothing needs to be stored or saved.
 
 use std::ops::Range;
 
@@ -9,8 +13,9 @@ use crate::{
     train::{Settings, singletons::Singletons},
 };
 
-/// A step's windows come from about this many places in the text, or from more once runs are at their longest.
+/// A shuffled step takes about this many *runs* of neighbouring windows, each from its own place in the text.
 const RUNS_IN_A_STEP: usize = 500;
+/// A step that is too large for that takes more runs, and not longer ones.
 const LONGEST_RUN: usize = 16;
 
 /// How a step's windows are taken from the text.
@@ -29,8 +34,11 @@ enum Feed {
 pub(super) struct Order {
     key: Key,
     feed: Feed,
+    /// The windows in the text.
     pub windows: usize,
+    /// The windows in a step.
     pub batch: usize,
+    /// The shards in a step.
     pub shards: usize,
 }
 
@@ -72,7 +80,9 @@ impl Order {
 
     /// The windows seen in the first `steps` steps.
     pub(super) fn seen(&self, steps: u64) -> u64 {
-        steps / self.epoch_steps() * self.windows as u64 + steps % self.epoch_steps() * self.batch as u64
+        let whole_epochs = steps / self.epoch_steps();
+        let further_steps = steps % self.epoch_steps();
+        whole_epochs * self.windows as u64 + further_steps * self.batch as u64
     }
 
     /// The streams whose states are carried from step to step.
@@ -116,54 +126,89 @@ impl Order {
         shard: usize,
     ) {
         let epoch_key = self.key.child(step / self.epoch_steps());
-        let step = (step % self.epoch_steps()) as usize;
-        let mut reader = Reader::new(model, tokens, epoch_key.child(u64::MAX));
-        // Each epoch cuts the text, as a ring, at other places.
-        let offset = epoch_key.shuffled(0, self.windows);
-        let streams = self.share(self.streams(), shard);
+        let place = Place {
+            epoch_key,
+            offset: epoch_key.shuffled(0, self.windows),
+            step: (step % self.epoch_steps()) as usize,
+            shard,
+        };
+        // No round of the shuffle uses this branch of the key.
+        let hiding_key = epoch_key.child(u64::MAX);
+        let mut reader = Reader::new(model, tokens, hiding_key);
         match self.feed {
-            Feed::Shuffled { run } => {
-                let first = step * self.batch;
-                let places = self.share(self.batch.min(self.windows - first), shard);
-                examples.reshape(model, places.len(), 1);
-                let whole_runs = self.windows / run;
-                let mut window = 0;
-                for (row, place) in (first + places.start..first + places.end).enumerate() {
-                    window = match place / run {
-                        index if index == whole_runs => place,
-                        index if row == 0 || place % run == 0 => {
-                            epoch_key.shuffled(index, whole_runs) * run + place % run
-                        }
-                        _ => window + 1,
-                    };
-                    reader.read((offset + window) % self.windows, examples, row, Origin::Fresh);
-                }
-            }
-            Feed::Streams { steps } => {
-                let width = streams.len();
-                let stream_length = self.epoch_steps() as usize * steps;
-                examples.reshape(model, width, steps);
-                for (column, stream) in streams.enumerate() {
-                    let mut origin = if step == 0 { Origin::Fresh } else { Origin::Given(column as u32) };
-                    for time in 0..steps {
-                        let window = (offset + stream * stream_length + step * steps + time) % self.windows;
-                        let row = time * width + column;
-                        reader.read(window, examples, row, origin);
-                        origin = Origin::After { row: row as u32, word: examples.targets[row] };
-                    }
-                }
-            }
+            Feed::Shuffled { run } => self.fill_shuffled(examples, &mut reader, place, run),
+            Feed::Streams { steps } => self.fill_streams(examples, &mut reader, place, steps),
             Feed::WholeText => {
-                examples.reshape(model, streams.len(), 1);
-                for (row, window) in streams.enumerate() {
+                let windows = self.share(self.windows, shard);
+                examples.reshape(model, windows.len(), 1);
+                for (row, window) in windows.enumerate() {
                     reader.read(window, examples, row, Origin::Given(row as u32));
                 }
             }
         }
     }
+
+    /// The epoch's order is a shuffle of runs of `run` windows. Any windows that are left over come last.
+    fn fill_shuffled(&self, examples: &mut Examples, reader: &mut Reader<'_>, place: Place, run: usize) {
+        let step_start = place.step * self.batch;
+        let step_windows = self.batch.min(self.windows - step_start);
+        let share = self.share(step_windows, place.shard);
+        examples.reshape(reader.model, share.len(), 1);
+
+        let whole_runs = self.windows / run;
+        let mut window = 0;
+        for (row, position) in (step_start + share.start..step_start + share.end).enumerate() {
+            let run_index = position / run;
+            let within_run = position % run;
+            if run_index == whole_runs {
+                window = position;
+            } else if row == 0 || within_run == 0 {
+                window = place.epoch_key.shuffled(run_index, whole_runs) * run + within_run;
+            } else {
+                window += 1;
+            }
+            reader.read((place.offset + window) % self.windows, examples, row, Origin::Fresh);
+        }
+    }
+
+    /// Each stream has its own stretch of the text, and reads the next `steps` windows of it. The rows are in order of
+    /// time, so that each level holds one moment of all the shard's streams.
+    fn fill_streams(&self, examples: &mut Examples, reader: &mut Reader<'_>, place: Place, steps: usize) {
+        let streams = self.share(self.streams(), place.shard);
+        let width = streams.len();
+        let stream_length = self.epoch_steps() as usize * steps;
+        examples.reshape(reader.model, width, steps);
+
+        for (column, stream) in streams.enumerate() {
+            let first_window = place.offset + stream * stream_length + place.step * steps;
+            let mut origin = if place.step == 0 { Origin::Fresh } else { Origin::Given(column as u32) };
+            for time in 0..steps {
+                let row = time * width + column;
+                reader.read((first_window + time) % self.windows, examples, row, origin);
+                origin = Origin::After { row: row as u32, word: examples.targets[row] };
+            }
+        }
+    }
+}
+
+/// Where a shard lies in its epoch.
+#[derive(Clone, Copy)]
+struct Place {
+    epoch_key: Key,
+    /// The text is read as a ring from this window, so that each epoch cuts it at other places.
+    offset: usize,
+    /// The step within the epoch.
+    step: usize,
+    shard: usize,
 }
 
 impl Examples {
+    /// Each slot's word in each row: the context slots, and then the predicted word's.
+    pub(super) fn slots(&self) -> impl Iterator<Item = &Vec<u32>> {
+        self.windows.slots.iter().chain([&self.targets])
+    }
+
+    /// Makes room for `levels` levels of `width` rows each.
     fn reshape(&mut self, model: &Model, width: usize, levels: usize) {
         self.windows.reshape(model.shape.context, width * levels);
         self.windows.levels.extend((0..levels).map(|level| level * width..(level + 1) * width));
@@ -178,7 +223,7 @@ struct Reader<'a> {
     /// Decides which singletons are hidden.
     hiding: Key,
     context: [u32; crate::limits::CONTEXT],
-    /// The token that follows `context`.
+    /// The position in the text of the token that follows `context`.
     position: usize,
 }
 
@@ -187,7 +232,8 @@ impl<'a> Reader<'a> {
         Self { model, tokens, hiding, context: [0; crate::limits::CONTEXT], position: usize::MAX }
     }
 
-    /// A strided model's last window may reach past the text, into padding.
+    /// The token at `position` as this epoch sees it. A strided model's last window may reach past the text, into
+    /// padding.
     fn token(&self, position: usize) -> u32 {
         match self.tokens.ids.get(position) {
             Some(&word) if self.tokens.singletons.hides(self.hiding, word) => self.model.vocabulary.unknown(),
@@ -201,6 +247,7 @@ impl<'a> Reader<'a> {
         let Shape { context: order, stride, .. } = self.model.shape;
         let target = (window + 1) * stride - 1;
         let oldest = target.saturating_sub(order);
+        // The context that is in hand helps only if it ends within this window's.
         if !(oldest..target).contains(&self.position) {
             self.context[..order].fill(self.model.vocabulary.start());
             self.position = oldest;

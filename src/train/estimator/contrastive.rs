@@ -1,4 +1,11 @@
-//! CD-k. A block of rows runs its whole chain at once, so its hidden units never leave the cache.
+//! Contrastive divergence, CD-k. Each row runs a Gibbs chain from its observed word:
+//!
+//! 1. Sample the hidden units, given the context and the chain's word.
+//! 2. Draw a new word, given those hidden units. That is the [`WordStep`].
+//! 3. After k rounds, the gradient is the hidden probabilities under the observed word (the *data*) less those
+//!    under the chain's last word (the *model*).
+//!
+//! A block of rows runs all its rounds at once, so its hidden units never leave the cache.
 
 use std::ops::Range;
 
@@ -7,7 +14,7 @@ use frbm_kernels::{Isa, MatMut, MatRef, Matrix, add_rows, bernoulli, hidden_gain
 use super::{BLOCK_ROWS, Estimate, Shard, TargetGradient, word_step::WordStep};
 use crate::{
     Model,
-    model::{Forward, Network, PackingJob},
+    model::{Forward, Network, PackingJob, repeat_row},
     parallel::{PerCore, blocks},
     random::{Purpose, Stream},
     train::{
@@ -19,11 +26,15 @@ use crate::{
 /// The Gibbs chains of a block of rows.
 #[derive(Default)]
 pub(in crate::train) struct Chains {
+    /// Each row has its own stream, so its chain does not depend on the block that it falls in.
     pub rngs: Vec<Stream>,
-    /// The hidden probabilities given the observed word, and given where the chain is now.
+    /// The hidden probabilities given the observed word.
     data: Matrix,
+    /// The hidden probabilities given the chain's present word.
     pub model: Matrix,
+    /// The sampled hidden units h.
     sample: Matrix,
+    /// W_n·h + b_r, whose dot product with a word's embedding scores that word.
     pub queries: Matrix,
 }
 
@@ -67,7 +78,7 @@ impl Chains {
 /// W_n·h + b_r for each row h.
 pub(super) fn set_queries(network: Network<'_>, hidden: MatRef<'_>, queries: &mut Matrix) {
     queries.reshape(hidden.rows(), network.shape.features);
-    (0..hidden.rows()).for_each(|row| queries.row_mut(row).copy_from_slice(network.feature_bias()));
+    repeat_row(network.feature_bias(), queries.view_mut());
     let weights = network.slot(network.shape.target()).expect("a factored RBM");
     weights.backward.multiply_add(network.isa, hidden, queries.view_mut());
 }
@@ -80,6 +91,8 @@ pub(super) fn score(network: Network<'_>, forward: &Forward, row: usize, target:
     hidden_gain(network.isa, forward.drives.row(row), input) + term
 }
 
+/// Adds one side of the contrast to the gradients of each row's target: `sign` times the row's hidden
+/// probabilities to that of g_w, and `sign` to that of a_w.
 fn add_word_gradients(
     isa: Isa,
     targets: &[u32],
@@ -88,7 +101,9 @@ fn add_word_gradients(
     gradient: &mut TargetGradient,
 ) {
     scatter_add(isa, gradient.inputs.view_mut(), targets, sign, hidden);
-    targets.iter().for_each(|&target| gradient.terms[target as usize] += sign);
+    for &target in targets {
+        gradient.terms[target as usize] += sign;
+    }
 }
 
 pub(super) struct Contrastive<W: WordStep> {
@@ -139,11 +154,13 @@ impl<W: WordStep> Estimate for Contrastive<W> {
                 }
             }
             for (at, row) in measured(rows.clone()) {
-                let gap =
-                    score(network, forward, row, observed[at]) - score(network, forward, row, targets[at]);
+                let data_score = score(network, forward, row, observed[at]);
+                let model_score = score(network, forward, row, targets[at]);
+                let gap = data_score - model_score;
                 sums.free_energy_gap.add(gap.into());
                 sums.reconstruction_error.add(f64::from(targets[at] != observed[at]));
             }
+            // The chains may have reached words that were no targets before.
             gradient.grow(forward.targets.words.len(), network.shape.hidden);
             chains.contrast(isa, observed, forward.drives.view_mut().slice_rows(rows), gradient);
             add_word_gradients(isa, targets, -1.0, chains.model.view(), gradient);

@@ -1,4 +1,7 @@
 //! The likelihood gradient with the hidden units summed out, over every word.
+//!
+//! Each row scores the whole vocabulary. The gradient of a word's score is one for the observed word, less the
+//! word's probability. The [`Head`] takes those gradients back to the drives and the words' inputs.
 
 use frbm_kernels::{Matrix, scale, softmax, sum_rows};
 
@@ -12,6 +15,9 @@ use crate::{
         diagnostics::{Sums, is_measured},
     },
 };
+
+/// The rows that are scored together: enough to pay for reading the whole vocabulary from memory.
+const SCORED_ROWS: usize = 4 * BLOCK_ROWS;
 
 pub(super) struct Exact {
     words: usize,
@@ -66,8 +72,7 @@ impl Estimate for Exact {
         for chunk in blocks(shard.observed.len(), probability_rows(self.words)) {
             let drives = forward.drives.view().slice_rows(chunk.clone());
             scores.reshape(chunk.len(), self.words);
-            // Four blocks at a time pay for the words' trip from memory.
-            for rows in blocks(chunk.len(), 4 * BLOCK_ROWS) {
+            for rows in blocks(chunk.len(), SCORED_ROWS) {
                 contexts.set(isa, drives.slice_rows(rows.clone()));
                 words.scores(contexts, scores.view_mut().slice_rows(rows));
             }
@@ -78,20 +83,15 @@ impl Estimate for Exact {
                 if is_measured(chunk.start + at) {
                     sums.loss.add(log_sum - f64::from(own_score));
                 }
+                // The softmax has left probabilities, which become the scores' gradients.
                 scale(isa, scores, -1.0);
                 scores[observed as usize] += 1.0;
             }
 
             sum_rows(isa, &mut gradient.terms, 1.0, scores.view());
             of_drives.reshape(chunk.len(), drives.cols());
-            head.gradient(
-                isa,
-                drives,
-                inputs,
-                scores.view(),
-                of_drives.view_mut(),
-                gradient.inputs.view_mut(),
-            );
+            let of_inputs = gradient.inputs.view_mut();
+            head.gradient(isa, drives, inputs, scores.view(), of_drives.view_mut(), of_inputs);
             forward.drives.view_mut().slice_rows(chunk).copy_from(of_drives.view());
         }
         sums

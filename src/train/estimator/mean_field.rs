@@ -1,4 +1,7 @@
 //! CD with the word's probabilities in place of its sample, as the paper trains its static FRBM.
+//!
+//! A chain samples the hidden units h as in [CD](super::contrastive). It then draws no word, but takes the mean
+//! embedding under P(w | h). So the model's side of the gradient reaches every word of the vocabulary.
 
 use std::ops::Range;
 
@@ -14,7 +17,7 @@ use super::{
 };
 use crate::{
     Model, Shape,
-    model::{Forward, Network, PackingJob},
+    model::{Forward, Network, PackingJob, repeat_row},
     parallel::{PerCore, blocks},
     train::{
         Settings,
@@ -22,7 +25,8 @@ use crate::{
     },
 };
 
-/// The model's term of the gradient of the target side, which every word has a share in.
+/// The model's side of the gradient of R, b_w, W_n and b_r. It does not pass through the forward pass's targets,
+/// so the backward pass adds it as it is.
 #[derive(Debug, Default)]
 pub(in crate::train) struct ExpectedGradient {
     pub embeddings: Matrix,
@@ -37,10 +41,10 @@ impl ExpectedGradient {
         self.embeddings.view_mut().fill(0.0);
         self.target_weights.reshape(shape.features, shape.hidden);
         self.target_weights.view_mut().fill(0.0);
-        for (bias, len) in [(&mut self.word_bias, shape.words), (&mut self.feature_bias, shape.features)] {
-            bias.clear();
-            bias.resize(len, 0.0);
-        }
+        self.word_bias.clear();
+        self.word_bias.resize(shape.words, 0.0);
+        self.feature_bias.clear();
+        self.feature_bias.resize(shape.features, 0.0);
     }
 }
 
@@ -75,8 +79,25 @@ impl Buffers {
             let gain = hidden_gain(isa, forward.drives.row(row), self.inputs.row(at));
             let term = dot(isa, shard.network.feature_bias(), self.expected.row(at))
                 + dot(isa, word_biases, probabilities);
-            sums.free_energy_gap.add(f64::from(score(shard.network, forward, row, observed) - gain - term));
+            let data_score = score(shard.network, forward, row, observed);
+            sums.free_energy_gap.add(f64::from(data_score - gain - term));
         }
+    }
+
+    /// Subtracts the model's side of the gradient, for chains that have ended.
+    fn subtract_model_side(&mut self, network: Network<'_>, gradient: &mut ExpectedGradient) {
+        let isa = network.isa;
+        let Self { chains, probabilities, expected, .. } = self;
+        set_queries(network, chains.model.view(), &mut chains.queries);
+        // The products can only add, so one operand of each is negated.
+        for row in 0..expected.rows() {
+            scale(isa, chains.queries.row_mut(row), -1.0);
+            scale(isa, expected.row_mut(row), -1.0);
+        }
+        multiply_add(isa, probabilities.view().t(), chains.queries.view(), gradient.embeddings.view_mut());
+        sum_rows(isa, &mut gradient.word_bias, -1.0, probabilities.view());
+        multiply_add(isa, expected.view().t(), chains.model.view(), gradient.target_weights.view_mut());
+        sum_rows(isa, &mut gradient.feature_bias, 1.0, expected.view());
     }
 }
 
@@ -96,9 +117,12 @@ impl MeanField {
         let Buffers { chains, probabilities, expected, inputs } = buffers;
         let rows = chains.queries.rows();
         probabilities.reshape(rows, shape.words);
-        (0..rows).for_each(|row| probabilities.row_mut(row).copy_from_slice(predicted_words(model).1));
+        let (_, word_biases) = predicted_words(model);
+        repeat_row(word_biases, probabilities.view_mut());
         multiply_add(isa, chains.queries.view(), &self.transposed, probabilities.view_mut());
-        (0..rows).for_each(|row| _ = softmax(isa, probabilities.row_mut(row)));
+        for row in 0..rows {
+            softmax(isa, probabilities.row_mut(row));
+        }
         expected.reshape(rows, shape.features);
         multiply(isa, probabilities.view(), &self.embeddings, expected.view_mut());
         inputs.reshape(rows, shape.hidden);
@@ -123,8 +147,8 @@ impl Estimate for MeanField {
         let network = shard.network;
         let isa = network.isa;
         let mut buffers = self.buffers.take(Buffers::default);
-        let mut sums = gradient.expected.take().unwrap_or_default();
-        sums.reset(network.shape);
+        let mut model_side = gradient.expected.take().unwrap_or_default();
+        model_side.reset(network.shape);
 
         let mut measurements = Sums::default();
         for rows in blocks(shard.observed.len(), probability_rows(network.shape.words)) {
@@ -138,22 +162,11 @@ impl Estimate for MeanField {
                 }
             }
             buffers.measure(shard, forward, rows.clone(), &mut measurements);
-            let Buffers { chains, probabilities, expected, .. } = &mut *buffers;
             let drives = forward.drives.view_mut().slice_rows(rows.clone());
-            chains.contrast(isa, &shard.observed[rows.clone()], drives, gradient);
-
-            // The model's term is subtracted.
-            set_queries(network, chains.model.view(), &mut chains.queries);
-            for at in 0..rows.len() {
-                scale(isa, chains.queries.row_mut(at), -1.0);
-                scale(isa, expected.row_mut(at), -1.0);
-            }
-            multiply_add(isa, probabilities.view().t(), chains.queries.view(), sums.embeddings.view_mut());
-            sum_rows(isa, &mut sums.word_bias, -1.0, probabilities.view());
-            multiply_add(isa, expected.view().t(), chains.model.view(), sums.target_weights.view_mut());
-            sum_rows(isa, &mut sums.feature_bias, 1.0, expected.view());
+            buffers.chains.contrast(isa, &shard.observed[rows], drives, gradient);
+            buffers.subtract_model_side(network, &mut model_side);
         }
-        gradient.expected = Some(sums);
+        gradient.expected = Some(model_side);
         measurements
     }
 }

@@ -1,5 +1,15 @@
+//! The ways to estimate a shard's gradient.
+//!
 //! An estimator maps each row's drive to its gradient and to the gradients of the target words. It knows
 //! nothing of how the drive was made.
+//!
+//! | File | Estimator |
+//! | --- | --- |
+//! | [`sampled`] | the likelihood's gradient, over some [`candidates`] |
+//! | [`exact`] | the likelihood's gradient, over every word |
+//! | [`contrastive`], [`word_step`] | `cd` and `sampled-cd` |
+//! | [`mean_field`] | `mean-field` |
+//! | [`whole_layer`] | the character RBM's `cd`, which has a backward pass of its own |
 
 mod candidates;
 mod contrastive;
@@ -11,13 +21,14 @@ pub(super) mod word_step;
 
 pub(super) use candidates::Proposal;
 use frbm_kernels::{Isa, Matrix};
+pub(super) use mean_field::ExpectedGradient;
 pub(crate) use sampled::THINNING_FLOOR;
 pub(super) use whole_layer::WholeLayerCd;
 
 use self::{
     contrastive::Contrastive,
     exact::Exact,
-    mean_field::{ExpectedGradient, MeanField},
+    mean_field::MeanField,
     sampled::Sampled,
     word_step::{AmongCandidates, WholeVocabulary},
 };
@@ -28,13 +39,16 @@ use crate::{
     random::Key,
 };
 
-/// The rows that are scored, or drawn for, at a time: eight register tiles.
-pub(super) const BLOCK_ROWS: usize = 48;
+/// The rows that are scored, or drawn for, at a time.
+pub(super) const BLOCK_ROWS: usize = crate::parallel::TILED_ROWS;
 
 /// The rows taken at a time by an estimator that holds a probability for each row and each of `words`.
 pub(super) fn probability_rows(words: usize) -> usize {
+    /// 32 MiB for each core.
     const MOST_VALUES: usize = 1 << 23;
-    (MOST_VALUES / words.max(1)).max(12)
+    /// Two register tiles, however large the vocabulary is.
+    const FEWEST_ROWS: usize = 12;
+    (MOST_VALUES / words.max(1)).max(FEWEST_ROWS)
 }
 
 /// What a run learns to predict.
@@ -93,12 +107,13 @@ pub(super) struct TargetGradient {
 }
 
 impl TargetGradient {
+    /// Sets the gradients of `words` targets to zero.
     pub(super) fn reset(&mut self, words: usize, hidden: usize) {
         self.terms.clear();
         self.grow(words, hidden);
     }
 
-    /// Adds zeros for the targets that have been added since.
+    /// Extends the gradients with zeros, to `words` targets in all.
     fn grow(&mut self, words: usize, hidden: usize) {
         self.inputs.reshape(words, hidden);
         self.inputs.view_mut().slice_rows(self.terms.len()..words).fill(0.0);
@@ -106,6 +121,7 @@ impl TargetGradient {
     }
 }
 
+/// An estimator of the gradient of the next token's log probability.
 pub(super) trait Estimate: Send + Sync {
     /// Jobs that run before a step's shards. `changed` marks the words whose embeddings or biases have
     /// changed, and is the estimator's to clear.

@@ -1,9 +1,12 @@
 //! The likelihood gradient with the hidden units summed out, over the observed word and some candidates.
 //!
-//! The observed word enters once, and every score loses the log of its word's probability of inclusion.
-//! Correcting the observed word too makes this the posterior of which word was observed, and removes most
-//! of the bias. Few candidates carry any of that posterior, so it is thinned without bias, and the gradient
-//! is taken over those that remain.
+//! 1. The shard draws K distinct candidates. Word w is among them with probability q(w).
+//! 2. Each row scores the candidates, and its observed word if that is not one of them. Every score loses ln q(w).
+//!    Correcting the observed word too makes the softmax of these scores the posterior of which of the words was
+//!    observed, and removes most of the bias.
+//! 3. Few candidates carry any of that posterior. So it is *thinned*: small weights are rounded at random, most of
+//!    them to zero, in a way that keeps their means.
+//! 4. The gradient is taken over the words that remain.
 
 use frbm_kernels::{InputFactors, Matrix, Weighted, sparse_softmax};
 use rand::RngExt;
@@ -36,6 +39,7 @@ struct Buffers {
     contexts: ContextBlock,
     /// For each row of a block: each candidate's score, and then the observed word's.
     scores: Matrix,
+    /// One row's words that are left after thinning, with the gradients of their scores.
     of_scores: Vec<Weighted>,
 }
 
@@ -63,7 +67,8 @@ impl Sampled {
 
 impl Estimate for Sampled {
     fn draw_candidates(&self, key: Key, words: &mut Vec<u32>) {
-        self.proposal.distinct(key.purpose(Purpose::Candidates).stream(0).random(), words);
+        let offset = key.purpose(Purpose::Candidates).stream(0).random();
+        self.proposal.distinct(offset, words);
     }
 
     fn estimate(&self, shard: &Shard<'_>, forward: &mut Forward, gradient: &mut TargetGradient) -> Sums {
@@ -96,35 +101,38 @@ impl Estimate for Sampled {
                     scores[count] =
                         head.gain(isa, forward.drives.row(row), inputs.row(observed)) + terms[observed];
                 }
-                let own_score = scores[observed.min(count)];
-                let log_sum = sparse_softmax(
-                    isa,
-                    scores,
-                    Some(observed.min(count)),
-                    THINNING_FLOOR,
-                    rng.random(),
-                    of_scores,
-                );
+                let own_column = observed.min(count);
+                let own_score = scores[own_column];
+                let log_sum =
+                    sparse_softmax(isa, scores, Some(own_column), THINNING_FLOOR, rng.random(), of_scores);
                 if is_measured(row) {
                     let ln_inclusion = self.proposal.ln_weight(forward.targets.words[observed]);
                     sums.loss.add(estimated_loss(log_sum - own_score, ln_inclusion));
                 }
 
-                // The observed word gains what the others lose. The product is zero unless the scores
-                // were not finite; then it is a NaN, for the step to find.
-                let mut gained = 0.0 * log_sum;
-                for other in of_scores.iter_mut() {
-                    gained += other.weight;
-                    other.weight = -other.weight;
+                posterior_to_gradient(of_scores, observed as u32, log_sum);
+                for word in of_scores.iter() {
+                    gradient.terms[word.index as usize] += word.weight;
                 }
-                of_scores.push(Weighted { index: observed as u32, weight: gained });
-                of_scores.iter().for_each(|word| gradient.terms[word.index as usize] += word.weight);
                 let of_drive = forward.drives.row_mut(row);
                 contexts.sparse_gradient(isa, at, targets, of_scores, of_drive, gradient.inputs.view_mut());
             }
         }
         sums
     }
+}
+
+/// Turns the other words' posterior weights into the gradients of their scores, and appends that of the `observed`
+/// word, which gains what the others lose.
+#[inline]
+fn posterior_to_gradient(words: &mut Vec<Weighted>, observed: u32, log_sum: f32) {
+    // This is zero, unless the scores were not finite. Then it is a NaN, which reaches the gradient and stops the run.
+    let mut gained = 0.0 * log_sum;
+    for other in words.iter_mut() {
+        gained += other.weight;
+        other.weight = -other.weight;
+    }
+    words.push(Weighted { index: observed, weight: gained });
 }
 
 /// −ln P(w | context), from the observed word's −ln posterior among the candidates. The others' corrected

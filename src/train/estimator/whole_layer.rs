@@ -1,5 +1,11 @@
-//! The character RBM's own CD, which reconstructs its whole visible layer: the window and the previous
-//! state. Each RBM of a stack takes the hidden probabilities below it in place of the window.
+//! The character RBM's own CD, which reconstructs its whole visible layer: the window and the previous state.
+//!
+//! 1. Sample the hidden units from their probabilities given the data.
+//! 2. Go down to the visible units' probabilities, which are the *reconstruction*, and up again from those.
+//! 3. After k rounds, a weight's gradient is the product of its two units under the data, less that under the
+//!    reconstruction. Those products are the *statistics*.
+//!
+//! Each RBM of a stack takes the hidden probabilities below it in place of the window.
 
 use frbm_kernels::{
     Isa, MatRef, Matrix, add_scaled, bernoulli, dot, math, multiply, multiply_add, scale, scatter_add,
@@ -8,7 +14,7 @@ use frbm_kernels::{
 
 use super::Shard;
 use crate::{
-    model::{Dense, Forward, Layer, Network},
+    model::{Dense, Forward, Layer, Network, copy_matrix, repeat_row},
     parallel::PerCore,
     random::{Purpose, Stream},
     train::{
@@ -34,10 +40,10 @@ struct Buffers {
     data: Matrix,
     model: Matrix,
     sample: Matrix,
-    /// The reconstruction.
+    /// The reconstruction of the window, and of the previous state.
     inputs: Matrix,
     state: Matrix,
-    /// For each measured row, what the hidden units take from the reconstruction's free energy.
+    /// For each measured row, Σ_j softplus(field_j) under the reconstruction. A unit's *field* is its total input.
     hidden_scores: Vec<f32>,
     /// One row's hidden fields.
     fields: Vec<f32>,
@@ -73,7 +79,8 @@ impl WholeLayerCd {
         for (row, &target) in shard.observed.iter().enumerate() {
             forward.hidden(network.isa, layer, row, target, buffers.observed.row_mut(row));
         }
-        self.reconstruct(network, layer, &mut shard.key.purpose(Purpose::Chain).stream(layer), &mut buffers);
+        let mut rng = shard.key.purpose(Purpose::Chain).stream(layer);
+        self.reconstruct(network, layer, &mut rng, &mut buffers);
         if layer == 0 {
             buffers.measure(shard, examples, forward, measured);
         }
@@ -92,10 +99,11 @@ impl WholeLayerCd {
         for round in 0..self.rounds {
             draw(isa, if round == 0 { observed } else { model }, rng, sample);
             if round == 0 {
-                data.reshape(rows, observed.cols());
-                data.view_mut().copy_from(if self.rao_blackwell { observed.view() } else { sample.view() });
+                let data_units = if self.rao_blackwell { observed.view() } else { sample.view() };
+                copy_matrix(data_units, data);
             }
 
+            // Down.
             start_at(&layer.input_bias, rows, inputs);
             multiply_add(isa, sample.view(), layer.weights.view().t(), inputs.view_mut());
             sigmoid(isa, inputs);
@@ -103,6 +111,7 @@ impl WholeLayerCd {
             recurrent.backward.multiply_add(isa, sample.view(), state.view_mut());
             sigmoid(isa, state);
 
+            // Up.
             start_at(layer.get(Dense::HiddenBias), rows, model);
             multiply_add(isa, inputs.view(), layer.weights.view(), model.view_mut());
             recurrent.forward.multiply_add(isa, state.view(), model.view_mut());
@@ -117,7 +126,9 @@ impl WholeLayerCd {
             draw(isa, model, rng, sample);
             std::mem::swap(model, sample);
         }
-        (0..rows).for_each(|row| scale(isa, model.row_mut(row), -1.0));
+        for row in 0..rows {
+            scale(isa, model.row_mut(row), -1.0);
+        }
     }
 }
 
@@ -138,7 +149,7 @@ impl Buffers {
             let mut data_score =
                 softplus_sum(isa, &mut self.fields) + dot(isa, state_bias, forward.states.row(row));
             let mut squared_error = dot(isa, inputs, inputs);
-            for (slot, symbols) in examples.windows.slots.iter().chain([&examples.targets]).enumerate() {
+            for (slot, symbols) in examples.slots().enumerate() {
                 let unit = shape.slot(slot).start + symbols[row] as usize;
                 data_score += input_bias[unit];
                 // This unit's error is (1 − p)², and p² has been counted.
@@ -149,6 +160,7 @@ impl Buffers {
         }
     }
 
+    /// Adds the gradients of W, of the input bias and of b_h. `below` is the input of a layer above the first.
     fn add_input_statistics(
         &mut self,
         network: Network<'_>,
@@ -165,16 +177,13 @@ impl Buffers {
             multiply_add(isa, below.t(), self.data.view(), self.of_weights.view_mut());
             sum_rows(isa, &mut self.of_bias, 1.0, below);
         } else {
-            for (slot, symbols) in examples.windows.slots.iter().chain([&examples.targets]).enumerate() {
+            for (slot, symbols) in examples.slots().enumerate() {
                 let units = network.shape.slot(slot);
-                symbols.iter().for_each(|&symbol| self.of_bias[units.start + symbol as usize] += 1.0);
-                scatter_add(
-                    isa,
-                    self.of_weights.view_mut().slice_rows(units),
-                    symbols,
-                    1.0,
-                    self.data.view(),
-                );
+                for &symbol in symbols {
+                    self.of_bias[units.start + symbol as usize] += 1.0;
+                }
+                let of_slot = self.of_weights.view_mut().slice_rows(units);
+                scatter_add(isa, of_slot, symbols, 1.0, self.data.view());
             }
         }
         dense.add(layer, Dense::Weights, 0, self.of_weights.view());
@@ -185,6 +194,7 @@ impl Buffers {
         dense.add_bias(layer, Dense::HiddenBias, &self.of_bias);
     }
 
+    /// Adds the gradients of A and of the state's bias.
     fn add_state_statistics(&mut self, isa: Isa, layer: usize, previous: MatRef<'_>, dense: &mut DenseSum) {
         self.of_weights.reshape(previous.cols(), previous.cols());
         multiply(isa, self.data.view().t(), previous, self.of_weights.view_mut());
@@ -197,7 +207,7 @@ impl Buffers {
     }
 }
 
-/// `fields` is used as scratch.
+/// Σ_j softplus(field_j). It overwrites `fields`.
 fn softplus_sum(isa: Isa, fields: &mut [f32]) -> f32 {
     math::softplus(isa, fields);
     fields.iter().sum()
@@ -210,16 +220,22 @@ fn set_sum(isa: Isa, out: &mut Vec<f32>, scale: f32, rows: MatRef<'_>) {
     sum_rows(isa, out, scale, rows);
 }
 
+/// Sets `out` to `rows` copies of `bias`.
 fn start_at(bias: &Matrix, rows: usize, out: &mut Matrix) {
     out.reshape(rows, bias.cols());
-    (0..rows).for_each(|row| out.row_mut(row).copy_from_slice(bias.row(0)));
+    repeat_row(bias.row(0), out.view_mut());
 }
 
 fn sigmoid(isa: Isa, units: &mut Matrix) {
-    (0..units.rows()).for_each(|row| math::sigmoid(isa, units.row_mut(row)));
+    for row in 0..units.rows() {
+        math::sigmoid(isa, units.row_mut(row));
+    }
 }
 
+/// Samples binary units from their probabilities.
 fn draw(isa: Isa, probabilities: &Matrix, rng: &mut Stream, out: &mut Matrix) {
     out.reshape(probabilities.rows(), probabilities.cols());
-    (0..out.rows()).for_each(|row| bernoulli(isa, probabilities.row(row), rng, out.row_mut(row)));
+    for row in 0..out.rows() {
+        bernoulli(isa, probabilities.row(row), rng, out.row_mut(row));
+    }
 }

@@ -9,13 +9,15 @@ use super::candidates::Proposal;
 pub(in crate::train) use super::contrastive::Chains;
 use crate::{
     Model,
-    model::PackingJob,
+    model::{PackingJob, repeat_row},
     random::{Key, Purpose},
     train::Settings,
 };
 
-/// The groups of words that one job rounds to bytes.
-const JOB_GROUPS: usize = 4;
+/// The fewest groups of words that one job rounds to bytes.
+const FEWEST_JOB_GROUPS: usize = 4;
+/// A large vocabulary makes the jobs longer, so that there are about this many.
+const MOST_JOBS: usize = 256;
 
 pub(in crate::train) trait WordStep: Send + Sync {
     /// What each core keeps for itself.
@@ -31,6 +33,7 @@ pub(in crate::train) trait WordStep: Send + Sync {
         Vec::new()
     }
 
+    /// Called once for each shard, before its first step.
     fn start_shard(&self, _isa: Isa, _model: &Model, _key: Key, _buffers: &mut Self::Buffers) {}
 
     /// Moves each chain's word by a step that leaves P(w | h) invariant. `round` counts the Gibbs steps.
@@ -51,7 +54,7 @@ pub(super) fn predicted_words(model: &Model) -> (MatRef<'_>, &[f32]) {
     (words.embeddings.view().slice_rows(0..model.shape.words), words.bias.row(0))
 }
 
-/// An exact draw.
+/// An exact draw among all the words. It reads a copy of R in bytes, which is kept from step to step.
 #[derive(Default)]
 pub(in crate::train) struct WholeVocabulary {
     groups: Vec<QuantizedWords>,
@@ -65,25 +68,25 @@ impl WordStep for WholeVocabulary {
         const WORDS: usize = QuantizedWords::WORDS;
         let (embeddings, biases) = predicted_words(model);
         self.groups.resize_with(biases.len().div_ceil(WORDS), QuantizedWords::default);
-        let job_groups = JOB_GROUPS.max(self.groups.len() / 256);
-        let parts =
-            self.groups.chunks_mut(job_groups).zip(changed[..biases.len()].chunks_mut(job_groups * WORDS));
-        let job =
-            |(part, (groups, changed)): (usize, (&'a mut [QuantizedWords], &'a mut [bool]))| -> PackingJob<'a> {
-                Box::new(move || {
-                    for (index, (group, changed)) in
-                        groups.iter_mut().zip(changed.chunks_mut(WORDS)).enumerate()
-                    {
-                        let first = (part * job_groups + index) * WORDS;
-                        let words = first..first + changed.len();
-                        group.update(isa, embeddings.slice_rows(words.clone()), &biases[words], |word| {
-                            changed[word]
-                        });
-                        changed.fill(false);
-                    }
-                })
-            };
-        parts.enumerate().map(job).collect()
+        let job_groups = FEWEST_JOB_GROUPS.max(self.groups.len() / MOST_JOBS);
+        let job_words = job_groups * WORDS;
+        let parts = self.groups.chunks_mut(job_groups).zip(changed[..biases.len()].chunks_mut(job_words));
+
+        let mut jobs: Vec<PackingJob<'a>> = Vec::with_capacity(parts.len());
+        for (part, (groups, changed)) in parts.enumerate() {
+            jobs.push(Box::new(move || {
+                let mut first = part * job_words;
+                for (group, changed) in groups.iter_mut().zip(changed.chunks_mut(WORDS)) {
+                    let words = first..first + changed.len();
+                    group.update(isa, embeddings.slice_rows(words.clone()), &biases[words], |word| {
+                        changed[word]
+                    });
+                    changed.fill(false);
+                    first += WORDS;
+                }
+            }));
+        }
+        jobs
     }
 
     fn step(
@@ -109,7 +112,8 @@ pub(in crate::train) struct AmongCandidates {
 
 #[derive(Default)]
 pub(in crate::train) struct CandidateBuffers {
-    /// Fresh ones for each Gibbs step: the invariance needs them independent of the current word.
+    /// New candidates for each Gibbs step. A step leaves P(w | h) invariant only if they are independent of the
+    /// chain's word, which an earlier step may have drawn from its own.
     rounds: Vec<Candidates>,
     scores: Matrix,
 }
@@ -163,7 +167,7 @@ impl WordStep for AmongCandidates {
         let count = candidates.words.len();
         buffers.scores.reshape(words.len(), count + 1);
         let mut shared = buffers.scores.view_mut().slice_cols(0..count);
-        (0..words.len()).for_each(|row| shared.row(row).copy_from_slice(&candidates.biases));
+        repeat_row(&candidates.biases, shared.reborrow());
         multiply_add(isa, chains.queries.view(), &candidates.embeddings, shared);
 
         for (row, (word, rng)) in words.iter_mut().zip(&mut chains.rngs).enumerate() {
@@ -171,6 +175,7 @@ impl WordStep for AmongCandidates {
             let scores = buffers.scores.row_mut(row);
             let own_score = dot(isa, chains.queries.row(row), embeddings.row(current)) + biases[current];
             scores[count] = own_score - self.proposal.ln_weight(*word);
+            // The last column is not a candidate: drawing it keeps the current word.
             let drawn = draw(isa, scores, rng.random()).and_then(|at| candidates.words.get(at));
             *word = drawn.copied().unwrap_or(*word);
         }

@@ -1,4 +1,6 @@
-//! A phase: tasks that share no output, and the barrier after them. No task forks.
+//! A *phase* is a list of tasks that write to different places, and the barrier after the last of them.
+//!
+//! A task runs on one thread from start to end, and must not call rayon.
 
 mod team;
 
@@ -25,8 +27,9 @@ pub(crate) enum Task {
 
 #[derive(Default)]
 pub(super) struct Phase<'a> {
+    /// What each task is, for the profiler.
     tasks: Vec<Task>,
-    /// For each of the tasks.
+    /// What each task runs.
     work: Vec<Work<'a>>,
 }
 
@@ -45,10 +48,10 @@ impl<'a> Phase<'a> {
 /// Runs phases.
 #[derive(Debug)]
 pub(crate) struct PhaseRunner {
-    /// A step of one shard has none, and stays on the core where its weights are. Sharing out its small tasks
+    /// A step of one shard has no team, and stays on the core where its weights are. Sharing out its small tasks
     /// would cost more in moved data than it saved.
     team: Option<Team>,
-    /// If set, each phase adds the time of each of its tasks.
+    /// If the profiler has set it, each phase appends a list of its tasks with their times.
     pub timeline: Option<Vec<Vec<(Task, Duration)>>>,
 }
 

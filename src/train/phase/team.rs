@@ -1,7 +1,11 @@
 //! Runs a phase's tasks on rayon's threads, and keeps those threads awake until the next phase.
 //!
-//! An idle rayon thread falls asleep within microseconds, and waking it takes tens. On many cores a phase
-//! lasts only hundreds, so here an idle thread keeps looking for work for a while.
+//! 1. The *leader* deals the tasks into a queue for each thread.
+//! 2. It calls in the other threads, each of which calls in some more.
+//! 3. Each thread works through its own queue, and then takes from the far ends of the others.
+//!
+//! An idle rayon thread falls asleep within microseconds, and waking it takes tens. On many cores a phase lasts
+//! only hundreds. So between phases the threads *stand by*: they keep looking for work for a while.
 
 use std::{
     cell::Cell,
@@ -17,7 +21,8 @@ use rayon::{Scope, Yield};
 
 /// A thread that has found no work for this long may sleep: training has paused.
 const PATIENCE: Duration = Duration::from_millis(5);
-/// A thread may have been called away from other work in the same pool, and goes back to it after this long.
+/// A thread stands by for at most this long at a time. It may have been called away from other work in the same
+/// pool, which must go on too.
 const LONGEST_WATCH: Duration = Duration::from_millis(200);
 
 thread_local! {
@@ -28,7 +33,7 @@ thread_local! {
 /// The threads of rayon's current pool. The one that calls [`Team::run`] is their leader.
 #[derive(Debug, Default)]
 pub(crate) struct Team {
-    /// Cleared by each thread that stops standing by.
+    /// Whether the threads have been asked to stand by. Any thread that stops doing so clears it.
     is_awake: Arc<AtomicBool>,
 }
 
@@ -39,10 +44,11 @@ impl Team {
         rayon::scope(|scope| {
             let was_engaged = IS_ENGAGED.replace(true);
             self.wake();
-            // Each thread at work holds a share, which it gives up even if a task panics.
+            // Each thread at work holds a clone of this, so its count says when all have finished. A clone is dropped even
+            // if a task panics.
             let at_work = Arc::new(());
             queues.work(scope, queues.0.len() - 1, Arc::clone(&at_work));
-            // The end of the scope would wait too, but asleep.
+            // The end of the scope would wait too, but it would put this thread to sleep.
             while Arc::strong_count(&at_work) > 1 {
                 if rayon::yield_local() != Some(Yield::Executed) {
                     std::thread::yield_now();
@@ -52,6 +58,7 @@ impl Team {
         });
     }
 
+    /// Asks the other threads to stand by, unless they are doing so.
     fn wake(&self) {
         if self.is_awake.swap(true, Ordering::Relaxed) {
             return;
@@ -86,7 +93,7 @@ fn stand_by() {
 struct Queues<T>(Vec<Mutex<VecDeque<T>>>);
 
 impl<T: FnOnce() + Send> Queues<T> {
-    /// A thread gets the same stretch of the tasks in every step, so their data stay in its cache.
+    /// Gives each thread consecutive tasks. It gets the same ones in every step, so their data stay in its cache.
     fn deal(tasks: Vec<T>, threads: usize) -> Self {
         let count = tasks.len();
         let mut tasks = tasks.into_iter();
@@ -107,7 +114,7 @@ impl<T: FnOnce() + Send> Queues<T> {
         while let Some(task) = self.take(own, VecDeque::pop_front) {
             task();
         }
-        // From the far end, which the owner would reach last.
+        // Help the others from the far ends of their queues, which they would reach last.
         for other in (own + 1..self.0.len()).chain(0..own) {
             while let Some(task) = self.take(other, VecDeque::pop_back) {
                 task();

@@ -1,12 +1,21 @@
 //! The backward pass: from the gradients of the drives and of the targets' inputs to those of the parameters.
+//!
+//! 1. In a recurrent model, pass the drives' gradients back through time, and take the gradient of A.
+//! 2. List the words whose rows of R the shard has used.
+//! 3. Go through the predicted word's slot, to W_n, b_r, and the targets' embeddings and biases.
+//! 4. For each context slot, sum the rows' gradients by word. Two products then give the gradients of W_i and of
+//!    those words' embeddings.
+//! 5. Sum the drives' gradients for b_h.
 
 use frbm_kernels::{MatRef, Matrix, add_rows, add_scaled, scatter_add, sum_rows, through_sigmoid};
 
-use crate::train::gradient::{DenseSum, WordGradient};
 use crate::{
     Shape,
     model::{Dense, Dropouts, Forward, KeptRows, Network, Precision, Windows, WordIndex},
-    train::estimator::TargetGradient,
+    train::{
+        estimator::{ExpectedGradient, TargetGradient},
+        gradient::{DenseSum, WordGradient},
+    },
 };
 
 /// What the backward pass reads. The drives of `forward` hold their gradients.
@@ -25,10 +34,13 @@ pub(super) struct Backward {
     of_features: Matrix,
     of_weights: Matrix,
     of_bias: Vec<f32>,
+    /// The left operand of the product that gives `of_weights`.
     kept: KeptRows,
     /// Numbers the words of the shard's [`WordGradient`].
     index: WordIndex,
+    /// The rows of that gradient which the words in hand belong to.
     places: Vec<u32>,
+    /// The shard's distinct words, while they are being listed.
     unsorted: Vec<u32>,
 }
 
@@ -46,6 +58,7 @@ impl Backward {
         }
     }
 
+    /// Adds the shard's gradient to `dense`, and sets `words` to it.
     pub(super) fn run(
         &mut self,
         pass: &Pass<'_>,
@@ -66,11 +79,15 @@ impl Backward {
             self.list_words(pass.network, forward, targets, words);
         }
         self.through_targets(pass, forward, targets, dense, words);
+        if let Some(expected) = &targets.expected {
+            add_expected_gradient(pass.network, expected, dense, words);
+        }
         for slot in 0..shape.context {
             self.through_slot(pass, forward, slot, dense, words);
         }
         if shape.kind.has_hidden_units() {
-            // The last slot's words have collected every row, and there are fewer of them than rows.
+            // `of_inputs` still has the drives' gradients summed by the last slot's words. It has the same total as
+            // they do, in fewer rows.
             zero(&mut self.of_bias, shape.hidden);
             sum_rows(isa, &mut self.of_bias, 1.0, self.of_inputs.view());
             dense.add_bias(0, Dense::HiddenBias, &self.of_bias);
@@ -101,7 +118,8 @@ impl Backward {
         }
     }
 
-    /// Gives `out` a row of zeros for each word that the shard has met, or for mean-field each word.
+    /// Gives `out` a row of zeros for each word that the shard has met, in ascending order. Mean-field's gradient
+    /// reaches every word.
     fn list_words(
         &mut self,
         network: Network<'_>,
@@ -148,6 +166,7 @@ impl Backward {
         }
     }
 
+    /// From the drives' gradients to those of one context slot's weights and words.
     fn through_slot(
         &mut self,
         pass: &Pass<'_>,
@@ -171,6 +190,7 @@ impl Backward {
         self.add_feature_gradients(network, index, &slot.distinct, dense, out);
     }
 
+    /// From the gradients of the targets' g_w and a_w to those of W_n, b_r and the targets' own parameters.
     fn through_targets(
         &mut self,
         pass: &Pass<'_>,
@@ -186,14 +206,8 @@ impl Backward {
         let features = forward.targets.features(network);
         if network.slot(slot).is_some() {
             self.kept.set(isa, features);
-            add_weight_gradient(
-                network,
-                slot,
-                &self.kept,
-                targets.inputs.view(),
-                &mut self.of_weights,
-                dense,
-            );
+            let of_inputs = targets.inputs.view();
+            add_weight_gradient(network, slot, &self.kept, of_inputs, &mut self.of_weights, dense);
         }
         through_projection(network, slot, targets.inputs.view(), &mut self.of_features);
 
@@ -212,24 +226,28 @@ impl Backward {
         pass.dropouts.targets.apply_to_columns(isa, self.of_features.view_mut());
         self.add_feature_gradients(network, slot, words, dense, out);
         if shape.kind.has_embeddings() {
-            self.places
-                .iter()
-                .zip(&targets.terms)
-                .for_each(|(&place, &term)| out.biases[place as usize] = term);
-        }
-
-        if let Some(expected) = &targets.expected {
-            dense.add(0, Dense::Weights, shape.slot(slot).start, expected.target_weights.view());
-            dense.add_bias(0, Dense::InputBias, &expected.feature_bias);
-            add_rows(
-                isa,
-                out.embeddings.view_mut().slice_rows(0..shape.words),
-                1.0,
-                expected.embeddings.view(),
-            );
-            add_scaled(isa, &mut out.biases[..shape.words], 1.0, &expected.word_bias);
+            // `add_feature_gradients` has left each target's row of `out` in `places`.
+            for (&place, &term) in self.places.iter().zip(&targets.terms) {
+                out.biases[place as usize] = term;
+            }
         }
     }
+}
+
+/// Adds the part of mean-field's gradient that every word has a share in.
+fn add_expected_gradient(
+    network: Network<'_>,
+    expected: &ExpectedGradient,
+    dense: &mut DenseSum,
+    out: &mut WordGradient,
+) {
+    let Network { isa, shape, .. } = network;
+    let first_row = shape.slot(shape.target()).start;
+    dense.add(0, Dense::Weights, first_row, expected.target_weights.view());
+    dense.add_bias(0, Dense::InputBias, &expected.feature_bias);
+    let of_embeddings = out.embeddings.view_mut().slice_rows(0..shape.words);
+    add_rows(isa, of_embeddings, 1.0, expected.embeddings.view());
+    add_scaled(isa, &mut out.biases[..shape.words], 1.0, &expected.word_bias);
 }
 
 fn zero(values: &mut Vec<f32>, len: usize) {
@@ -246,6 +264,7 @@ fn through_projection(network: Network<'_>, slot: usize, of_inputs: MatRef<'_>, 
     }
 }
 
+/// Adds the gradient of a slot's W, given some words' features and the gradients of their inputs.
 fn add_weight_gradient(
     network: Network<'_>,
     slot: usize,

@@ -1,7 +1,7 @@
 //! How much a step drops out.
 //!
-//! The settings are the rates of the last step, and each rises to its own in a line from zero. A young model
-//! has nothing to overfit, and learns faster without the noise.
+//! The settings give the rates of the last step. Each rate starts at zero and rises in a line to that, since a young
+//! model has nothing to overfit and learns faster without the noise.
 
 use crate::{
     model::{Dropout, Dropouts},
@@ -9,8 +9,8 @@ use crate::{
     train::Settings,
 };
 
-/// The predicted words' features lose the part of `--dropout` that is above this. That helps only a run that
-/// overfits so much as to need strong dropout.
+/// The dropout on the predicted words' features is `--dropout` less this, if that is above zero. It helps only a
+/// run that overfits so much as to need strong dropout.
 const SPARED_TARGET_RATE: f64 = 0.3;
 
 /// A shard's dropouts, once `progress` of the planned steps have been taken. `key` is the shard's own.

@@ -7,6 +7,7 @@
 //! 3. **Update.** Tiles of the dense tensors and ranges of words each sum their [`gradient`](super::gradient) and apply it.
 
 mod backward;
+mod bookmark;
 mod dropouts;
 mod shard;
 mod traffic;
@@ -44,6 +45,7 @@ pub(super) struct State {
     pub tally: Tally,
 }
 
+/// A model in training, with its text and all the buffers that a step needs.
 pub(crate) struct Trainer {
     pub(crate) model: Model,
     pub(super) settings: Settings,
@@ -62,7 +64,7 @@ pub(crate) struct Trainer {
 }
 
 impl Trainer {
-    /// Frees all else.
+    /// Keeps the model and the training text's ids, and frees everything else.
     pub(super) fn into_model_and_text(self) -> (Model, Vec<u32>) {
         (self.model, self.tokens.ids)
     }
@@ -112,6 +114,7 @@ impl Trainer {
         true
     }
 
+    /// The first two phases.
     pub(super) fn find_gradient(&mut self) {
         self.prepare();
         self.run_shards();
@@ -140,9 +143,10 @@ impl Trainer {
         let mut hidden_mean = self.gradient.hidden_mean.as_deref_mut();
         let mut states: Vec<MatMut<'_>> = self.state.carried.iter_mut().map(Matrix::view_mut).collect();
         let mut phase = Phase::default();
-        // From the last, which is never empty.
+        // The last shard is listed first, and so measures the hidden units' mean. Only it is sure to have some tokens.
         let of_shards = self.gradient.words.iter_mut().zip(&mut self.gradient.measured);
         for (shard, (words, measured)) in of_shards.enumerate().rev() {
+            // Cut this shard's streams off the end of each layer's states.
             let first_stream = order.share(order.streams(), shard).start;
             let (earlier, own) = states.into_iter().map(|rest| rest.split_rows(first_stream)).unzip();
             states = earlier;
@@ -169,13 +173,8 @@ impl Trainer {
             gradient: &self.gradient.totals(),
         };
         let parameters = &mut self.model.parameters;
-        self.updater.apply(
-            &update,
-            &mut self.state.optimizer,
-            parameters,
-            &mut self.changed_words,
-            &mut self.phases,
-        );
+        let optimizer = &mut self.state.optimizer;
+        self.updater.apply(&update, optimizer, parameters, &mut self.changed_words, &mut self.phases);
     }
 }
 

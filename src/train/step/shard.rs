@@ -1,4 +1,11 @@
 //! One shard, from its words to its gradients, on one core.
+//!
+//! 1. Draw the candidates, and project them and the observed words as the forward pass's targets.
+//! 2. Run the forward pass, and keep each stream's last state for the next step.
+//! 3. Let the estimator replace each drive by its gradient.
+//! 4. Run the backward pass.
+//!
+//! The character RBM's CD replaces the last two.
 
 use frbm_kernels::{MatMut, Matrix, add_scaled};
 
@@ -23,7 +30,7 @@ pub(super) struct Outputs<'a> {
     pub states: Vec<MatMut<'a>>,
     pub words: &'a mut WordGradient,
     pub measured: &'a mut Sums,
-    /// Only one shard measures it.
+    /// Where the mean hidden probabilities go. Only one shard of a step measures them.
     pub hidden_mean: Option<&'a mut [f32]>,
 }
 
@@ -36,6 +43,7 @@ pub(super) struct Workspace {
     candidates: Vec<u32>,
     /// Each row's observed word, as a row of the forward pass's targets.
     observed: Vec<u32>,
+    /// Hidden probabilities: of the layer below in a stack, or of one row while the mean is measured.
     hidden: Matrix,
 }
 
@@ -75,6 +83,7 @@ impl Workspace {
         }
         let Self { examples, forward, observed, .. } = self;
         forward.targets.clear();
+        // The candidates take the first rows. The second call overwrites their places with the observed words'.
         forward.targets.add(network, mode, &self.candidates, observed);
         forward.targets.add(network, mode, &examples.targets, observed);
         forward.run(network, mode, &examples.windows, outputs.states[0].view());
@@ -119,16 +128,9 @@ impl Workspace {
                 self.forward.run_above(network, mode, layer, windows, states.view(), self.hidden.view());
             }
             self.carry_states(network, layer, states);
-            let shard = Shard { network, mode, key, candidates: 0, observed: &self.observed };
-            cd.add_gradient(
-                &shard,
-                layer,
-                &self.examples,
-                &self.forward,
-                &mut self.hidden,
-                dense,
-                &mut measured,
-            );
+            let Self { examples, forward, hidden, observed, .. } = self;
+            let shard = Shard { network, mode, key, candidates: 0, observed };
+            cd.add_gradient(&shard, layer, examples, forward, hidden, dense, &mut measured);
         }
         measured
     }
@@ -141,12 +143,15 @@ impl Workspace {
         }
     }
 
+    /// Sets `mean` to the mean hidden probabilities of a few rows, spread evenly from the first to the last.
     fn measure_mean(&mut self, network: Network<'_>, mean: &mut [f32]) {
         let rows = self.observed.len();
         let samples = rows.min(MEAN_ROWS);
         self.hidden.reshape(1, mean.len());
         mean.fill(0.0);
-        for row in (0..samples).map(|sample| sample * (rows - 1) / (samples - 1).max(1)) {
+        let gaps = (samples - 1).max(1);
+        for sample in 0..samples {
+            let row = sample * (rows - 1) / gaps;
             self.forward.hidden(network.isa, 0, row, self.observed[row], self.hidden.row_mut(0));
             add_scaled(network.isa, mean, 1.0 / samples as f32, self.hidden.row(0));
         }

@@ -1,13 +1,13 @@
-//! What the profiler needs of a trainer: the bytes that a step's tasks hand to each other, and a way to
-//! take the same steps again.
+//! The bytes that a step's tasks hand to each other, from which the profiler predicts how a step scales.
 
-use super::{State, Trainer};
-use crate::train::phase::Task;
+use super::Trainer;
 use crate::{
     Estimator, Settings,
-    model::{Layer, Parameters, Precision},
-    train::estimator,
+    model::{Layer, Precision},
+    train::{estimator, phase::Task},
 };
+
+const FLOAT: usize = size_of::<f32>();
 
 /// Bytes that one kind of task writes and another reads, so that they may cross between cores.
 #[derive(Clone, Copy, Debug)]
@@ -33,11 +33,15 @@ pub(crate) enum Pattern {
     FromEachCore,
 }
 
-/// A place in a run, to go back to.
-pub(crate) struct Bookmark {
-    parameters: Parameters,
-    state: State,
-    changed_words: Vec<bool>,
+impl Flow {
+    /// A flow in which every byte that is written is read.
+    fn new(name: &'static str, writer: Task, reader: Task, bytes: usize, pattern: Pattern) -> Self {
+        Self { name, writer, reader, bytes, written: bytes, pattern }
+    }
+
+    fn written(self, written: usize) -> Self {
+        Self { written, ..self }
+    }
 }
 
 impl Trainer {
@@ -45,86 +49,74 @@ impl Trainer {
         &self.settings
     }
 
-    pub(crate) fn bookmark(&self) -> Bookmark {
-        Bookmark {
-            parameters: self.model.parameters.clone(),
-            state: self.state.clone(),
-            // The estimator's own copy of the words will be out of date.
-            changed_words: vec![true; self.changed_words.len()],
-        }
-    }
-
-    /// The steps that follow are those that followed the bookmark, to the bit.
-    pub(crate) fn go_back(&mut self, bookmark: &Bookmark) {
-        let saved = bookmark.parameters.tensors();
-        for ((_, tensor), (_, saved)) in self.model.parameters.tensors_mut().zip(saved) {
-            tensor.view_mut().copy_from(saved.view());
-        }
-        self.state.clone_from(&bookmark.state);
-        self.changed_words.clone_from(&bookmark.changed_words);
-    }
-
     /// The flows of the last step.
     pub(crate) fn traffic(&self) -> Vec<Flow> {
         use Pattern::{FromEachCore, OneToOne, ToEachCore};
         use Task::{Pack, Precondition, Shard, UpdateTile, UpdateWords};
-        const FLOAT: usize = size_of::<f32>();
 
         let shape = self.model.shape;
         let dense = FLOAT * shape.dense_parameters();
-        let recurrent = self.model.parameters.layers.iter().filter_map(|layer| layer.recurrent.as_ref());
-        let recurrent_values: usize = recurrent.map(|weights| weights.rows() * weights.cols()).sum();
-        let packed_values = shape.factored_slots() * shape.features * shape.hidden + recurrent_values;
-        let value_bytes =
-            if estimator::precision(shape, &self.settings) == Precision::Byte { 1 } else { FLOAT };
-        // Each matrix is packed twice: for the forward pass, and transposed for the backward one.
-        let packed = 2 * value_bytes * packed_values;
-        let packed_from = 2 * FLOAT * packed_values;
-        let unpacked = dense - FLOAT * packed_values;
-
-        let row = FLOAT * (shape.features + 1);
-        let shard_rows = row * self.gradient.words.iter().map(|shard| shard.words.len()).sum::<usize>();
-        let changed_rows = row * self.words_in_step();
-        let word_table = match self.settings.estimator {
-            _ if !shape.kind.has_embeddings() => 0,
-            Estimator::Cd => changed_rows / FLOAT,
-            Estimator::MeanField => 2 * changed_rows,
-            Estimator::Sampled | Estimator::SampledCd | Estimator::Exact => 0,
+        let weights_to_pack = FLOAT * self.packed_values();
+        let value_bytes = match estimator::precision(shape, &self.settings) {
+            Precision::Byte => 1,
+            Precision::Float => FLOAT,
         };
-        let table_from = if word_table > 0 { changed_rows } else { 0 };
+        // Each matrix is packed twice: for the forward pass, and transposed for the backward one.
+        let packed = 2 * value_bytes * self.packed_values();
+
+        // A word has its embedding and its bias.
+        let word_bytes = FLOAT * (shape.features + 1);
+        let words_of_shards: usize = self.gradient.words.iter().map(|shard| shard.words.len()).sum();
+        let shard_rows = word_bytes * words_of_shards;
+        let changed_rows = word_bytes * self.words_in_step();
+        let packed_words = self.packed_word_bytes(changed_rows);
+        let rows_to_pack = if packed_words > 0 { changed_rows } else { 0 };
 
         let optimizer = &self.state.optimizer;
-        let momentum: usize = Layer::all_tensors(&optimizer.first).map(|(_, m)| m.rows() * m.cols()).sum();
-        let preconditioned = optimizer.preconditioners.iter().map(|block| block.inverse_root.rows());
-        let refreshed_from = FLOAT * shape.hidden * preconditioned.sum::<usize>();
-        // A tile may fall to another core than last time, and its moments then follow it.
-        let moments = 2 * FLOAT * momentum - refreshed_from;
+        let first_moments = Layer::all_tensors(&optimizer.first);
+        let moment_values: usize = first_moments.map(|(_, tensor)| tensor.rows() * tensor.cols()).sum();
+        let preconditioned_rows: usize =
+            optimizer.preconditioners.iter().map(|block| block.inverse_root.rows()).sum();
+        let preconditioned = FLOAT * shape.hidden * preconditioned_rows;
+        // A tile may fall to another core than last time, and its moments then follow it. A preconditioned tile has
+        // no second moment.
+        let moments = 2 * FLOAT * moment_values - preconditioned;
 
-        let flow = |name, writer, reader, bytes, pattern| Flow {
-            name,
-            writer,
-            reader,
-            bytes,
-            written: bytes,
-            pattern,
-        };
         let flows = [
-            Flow {
-                written: packed_from / 2,
-                ..flow("weights to pack", UpdateTile, Pack, packed_from, OneToOne)
-            },
-            Flow { written: 0, ..flow("rows of R to pack", UpdateWords, Pack, table_from, OneToOne) },
-            flow("momentum to precondition", UpdateTile, Precondition, refreshed_from, OneToOne),
-            flow("packed weights", Pack, Shard, packed, ToEachCore),
-            flow("packed words", Pack, Shard, word_table, ToEachCore),
-            flow("unpacked weights", UpdateTile, Shard, unpacked, ToEachCore),
-            Flow { written: changed_rows, ..flow("rows of R", UpdateWords, Shard, shard_rows, OneToOne) },
-            flow("word gradients", Shard, UpdateWords, shard_rows, OneToOne),
-            flow("dense sum", Shard, UpdateTile, dense, FromEachCore),
+            Flow::new("weights to pack", UpdateTile, Pack, 2 * weights_to_pack, OneToOne)
+                .written(weights_to_pack),
+            Flow::new("rows of R to pack", UpdateWords, Pack, rows_to_pack, OneToOne).written(0),
+            Flow::new("momentum to precondition", UpdateTile, Precondition, preconditioned, OneToOne),
+            Flow::new("packed weights", Pack, Shard, packed, ToEachCore),
+            Flow::new("packed words", Pack, Shard, packed_words, ToEachCore),
+            Flow::new("unpacked weights", UpdateTile, Shard, dense - weights_to_pack, ToEachCore),
+            Flow::new("rows of R", UpdateWords, Shard, shard_rows, OneToOne).written(changed_rows),
+            Flow::new("word gradients", Shard, UpdateWords, shard_rows, OneToOne),
+            Flow::new("dense sum", Shard, UpdateTile, dense, FromEachCore),
             // One trip serves to read and to write them.
-            Flow { written: 0, ..flow("moments", UpdateTile, UpdateTile, moments, OneToOne) },
+            Flow::new("moments", UpdateTile, UpdateTile, moments, OneToOne).written(0),
         ];
         flows.into_iter().filter(|flow| flow.bytes > 0).collect()
+    }
+
+    /// The values in the matrices that each step packs: the factored slots' W, and each A.
+    fn packed_values(&self) -> usize {
+        let shape = self.model.shape;
+        let recurrent = self.model.parameters.layers.iter().filter_map(|layer| layer.recurrent.as_ref());
+        let recurrent_values: usize = recurrent.map(|weights| weights.rows() * weights.cols()).sum();
+        shape.factored_slots() * shape.features * shape.hidden + recurrent_values
+    }
+
+    /// The bytes of the estimator's own copy of R that a step rewrites, when `changed_rows` bytes of R have changed.
+    fn packed_word_bytes(&self, changed_rows: usize) -> usize {
+        match self.settings.estimator {
+            _ if !self.model.shape.kind.has_embeddings() => 0,
+            // It keeps a byte for each float.
+            Estimator::Cd => changed_rows / FLOAT,
+            // It keeps both R and Rᵀ.
+            Estimator::MeanField => 2 * changed_rows,
+            Estimator::Sampled | Estimator::SampledCd | Estimator::Exact => 0,
+        }
     }
 
     /// The distinct words of the last step's shards.

@@ -4,7 +4,7 @@ use frbm_kernels::{Isa, reference};
 use rand::RngExt;
 use rand_distr::Zipf;
 
-use super::{KINDS, TEXT, examples, trainer, using};
+use super::{KINDS, TARGET_ROWS, TEXT, examples, trainer, using};
 use crate::{
     Diagnostics, Estimator, Kind, Options,
     model::Dense,
@@ -16,7 +16,9 @@ use crate::{
 /// The diagnostics of `steps` steps that leave the model as it is.
 fn diagnose(trainer: &mut Trainer, steps: u64) -> Diagnostics {
     trainer.settings.learning_rate = 0.0;
-    (0..steps).for_each(|_| assert!(trainer.step()));
+    for _ in 0..steps {
+        assert!(trainer.step());
+    }
     trainer.state.tally.diagnostics()
 }
 
@@ -69,7 +71,7 @@ fn the_reconstruction_error_and_the_gap_are_those_of_a_chain_that_has_mixed() {
     const STEPS: u64 = 40;
     for estimator in [Estimator::Cd, Estimator::MeanField] {
         let mut trainer = trainer(Isa::best(), &TEXT.repeat(100), Kind::Frbm, using(estimator));
-        trainer.model.parameters.layers[0].weights.view_mut().slice_rows(6..9).fill(0.0);
+        trainer.model.parameters.layers[0].weights.view_mut().slice_rows(TARGET_ROWS).fill(0.0);
         let words = 0..trainer.model.shape.words as u32;
         let ln: Vec<f64> = words.map(|word| ln_probability(&trainer, &[0, 0], word)).collect();
         let entropy: f64 = ln.iter().map(|ln| -ln.exp() * ln).sum();

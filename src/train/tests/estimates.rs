@@ -4,7 +4,10 @@ use frbm_kernels::{Isa, Matrix, reference, scale};
 use rand::RngExt;
 use rand_distr::Zipf;
 
-use super::{KINDS, TEXT, distance, examples, flat, gradient, mean_gradient, relative_error, trainer, using};
+use super::{
+    KINDS, TARGET_ROWS, TEXT, distance, examples, flat, gradient, mean_gradient, relative_error, trainer,
+    using,
+};
 use crate::{
     Estimator, Kind, Options,
     model::{Dense, Parameters},
@@ -21,7 +24,8 @@ fn sampled_with_every_word_as_a_candidate_is_nearly_exact() {
     for (kind, isa) in KINDS.into_iter().flat_map(|kind| Isa::available().map(move |isa| (kind, isa))) {
         let mean = |options: Options| mean_gradient(&mut trainer(isa, TEXT, kind, options), 30);
         let sampled = mean(Options { candidates: Some(100), ..using(Estimator::Sampled) });
-        let error = relative_error(&sampled, &mean(using(Estimator::Exact)));
+        let exact = mean(using(Estimator::Exact));
+        let error = relative_error(&sampled, &exact);
         assert!(error < 0.03, "{kind}, {isa}: {error}");
     }
 }
@@ -47,7 +51,9 @@ fn the_mean_gradient_of_sampled_is_close_to_the_exact_one_with_few_candidates() 
     let prepared = |options: Options| {
         let mut trainer = trainer(Isa::best(), &text, Kind::Frbm, options);
         let biases = trainer.model.parameters.words.as_mut().unwrap().bias.row_mut(0);
-        (1u16..).zip(biases).for_each(|(rank, bias)| *bias -= f32::from(rank).ln());
+        for (rank, bias) in (1u16..).zip(biases) {
+            *bias -= f32::from(rank).ln();
+        }
         trainer
     };
     let mut exact = prepared(using(Estimator::Exact));
@@ -64,19 +70,21 @@ fn the_mean_gradient_of_cd_approaches_the_exact_one() {
         let mut trainer = trainer(Isa::best(), &text, Kind::Frbm, options);
         // Larger target weights slow the chain's mixing, so that CD-1's bias stands out from the noise.
         let layer = &mut trainer.model.parameters.layers[0];
-        (6..9).for_each(|row| scale(Isa::best(), layer.weights.row_mut(row), 3.0));
+        for row in TARGET_ROWS {
+            scale(Isa::best(), layer.weights.row_mut(row), 3.0);
+        }
         mean_gradient(&mut trainer, steps)
     };
     let exact = mean(using(Estimator::Exact), 1);
     for (estimator, candidates) in [(Estimator::Cd, None), (Estimator::SampledCd, Some(8))] {
-        let error = |k| {
-            relative_error(&mean(Options { cd_steps: Some(k), candidates, ..using(estimator) }, 100), &exact)
+        let error_after = |cd_steps| {
+            let options = Options { cd_steps: Some(cd_steps), candidates, ..using(estimator) };
+            relative_error(&mean(options, 100), &exact)
         };
-        let errors = [1, 3, 30].map(error);
-        assert!(
-            errors[0] > 1.5 * errors[1] && errors[1] > 1.5 * errors[2] && errors[2] < 0.03,
-            "{estimator:?}: {errors:?}"
-        );
+        let errors = [1, 3, 30].map(error_after);
+        assert!(errors[0] > 1.5 * errors[1], "{estimator:?}: {errors:?}");
+        assert!(errors[1] > 1.5 * errors[2], "{estimator:?}: {errors:?}");
+        assert!(errors[2] < 0.03, "{estimator:?}: {errors:?}");
     }
 }
 
@@ -85,7 +93,7 @@ fn the_mean_gradient_of_cd_approaches_the_exact_one() {
 fn mean_field_is_exact_when_the_hidden_units_do_not_matter() {
     let [mean_field, exact] = [Estimator::MeanField, Estimator::Exact].map(|estimator| {
         let mut trainer = trainer(Isa::PORTABLE, TEXT, Kind::Frbm, using(estimator));
-        trainer.model.parameters.layers[0].weights.view_mut().slice_rows(6..9).fill(0.0);
+        trainer.model.parameters.layers[0].weights.view_mut().slice_rows(TARGET_ROWS).fill(0.0);
         gradient(&mut trainer)
     });
     assert!(distance(&mean_field, &exact) < 1e-4 && exact.iter().any(|value| value.abs() > 1.0));
@@ -116,24 +124,28 @@ fn enumerated_cd_gradient(trainer: &Trainer) -> Vec<f64> {
 
     let mut expected = Parameters::zeros(shape);
     let sums = &mut expected.layers[0];
+    // Adds `share` of the statistics of one visible vector. `i` counts visible units, and `j` hidden ones.
     let mut add = |share: f64, visible: &[f64]| {
         let hidden = up(visible);
         for (j, &h) in hidden.iter().enumerate() {
             sums.get_mut(Dense::HiddenBias).row_mut(0)[j] += (share * h) as f32;
             sums.get_mut(Dense::StateBias).row_mut(0)[j] += (share * visible[inputs + j]) as f32;
-            (0..inputs).for_each(|i| sums.weights.row_mut(i)[j] += (share * visible[i] * h) as f32);
+            for (i, input) in visible[..inputs].iter().enumerate() {
+                sums.weights.row_mut(i)[j] += (share * input * h) as f32;
+            }
             let of_recurrent = sums.get_mut(Dense::Recurrent).row_mut(j);
-            of_recurrent
-                .iter_mut()
-                .zip(&visible[inputs..])
-                .for_each(|(sum, state)| *sum += (share * state * h) as f32);
+            for (sum, state) in of_recurrent.iter_mut().zip(&visible[inputs..]) {
+                *sum += (share * state * h) as f32;
+            }
         }
-        (0..inputs).for_each(|i| sums.input_bias.row_mut(0)[i] += (share * visible[i]) as f32);
+        for (sum, input) in sums.input_bias.row_mut(0).iter_mut().zip(visible) {
+            *sum += (share * input) as f32;
+        }
     };
     let examples = &examples(trainer, 0)[0];
     for row in 0..examples.targets.len() {
         let mut data = vec![0.0; inputs];
-        for (slot, symbols) in examples.windows.slots.iter().chain([&examples.targets]).enumerate() {
+        for (slot, symbols) in examples.slots().enumerate() {
             data[shape.slot(slot).start + symbols[row] as usize] = 1.0;
         }
         data.extend(trainer.state.carried[0].row(row).iter().copied().map(f64::from));
@@ -166,6 +178,7 @@ fn the_character_rbms_cd_gradient_matches_its_enumeration() {
     }
 }
 
+/// Draws words from P(w | h), steps each once, and checks that they still follow it although many have moved.
 fn assert_invariant<W: WordStep>(trainer: &Trainer, mut word_step: W) {
     const ROWS: usize = 4;
     const QUERY: [f32; 3] = [1.5, -1.0, 0.7];
@@ -178,7 +191,9 @@ fn assert_invariant<W: WordStep>(trainer: &Trainer, mut word_step: W) {
     let probabilities: Vec<f64> = (0..8).map(|word| (score(word) - total).exp()).collect();
     let scores: Vec<f32> = (0..8).map(|word| score(word) as f32).collect();
 
-    word_step.prepare(isa, model, &mut [true; 9]).into_iter().for_each(|job| job());
+    for job in word_step.prepare(isa, model, &mut [true; 9]) {
+        job();
+    }
     let mut chains = Chains::default();
     chains.queries = Matrix::from_fn(ROWS, 3, |_, col| QUERY[col]);
     let mut buffers = W::Buffers::default();
@@ -213,7 +228,9 @@ fn word_steps_leave_the_conditional_invariant() {
 fn the_quantised_vocabulary_follows_the_updates() {
     let options = Options { learning_rate: Some(0.3), epochs: Some(20), ..using(Estimator::Cd) };
     let mut running = trainer(Isa::best(), TEXT, Kind::Frbm, options.clone());
-    (0..5).for_each(|_| assert!(running.step()));
+    for _ in 0..5 {
+        assert!(running.step());
+    }
     let mut fresh = trainer(Isa::best(), TEXT, Kind::Frbm, options);
     fresh.model = running.model.clone();
     fresh.state = running.state.clone();

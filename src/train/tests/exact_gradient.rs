@@ -84,10 +84,12 @@ fn gradients_under_dropout_are_those_of_one_function() {
             state_dropout: Some(0.4),
             ..using(Estimator::Exact)
         };
+        // The values of a random direction in the space of the parameters, one a call.
         let direction = |seed| {
             let mut rng = Key::new(seed).stream(0);
             move || rng.random_range(-1.0f32..1.0)
         };
+        // How the gradient's part in one direction changes with a move in another.
         let curvature = |along: u64, across: u64| {
             let [up, down] = [0.002, -0.002].map(|step| {
                 let mut trainer = trainer(Isa::PORTABLE, TEXT, kind, options.clone());
@@ -141,14 +143,8 @@ fn the_predicted_words_lose_a_share_of_their_features_that_rises_over_the_run() 
         trainer.state.step = step;
         trainer.find_gradient();
         let mut of_bias = Matrix::zeros(1, FEATURES);
-        trainer.gradient.totals().dense(
-            Isa::best(),
-            0,
-            Dense::InputBias,
-            0..1,
-            0..FEATURES,
-            of_bias.view_mut(),
-        );
+        let totals = trainer.gradient.totals();
+        totals.dense(Isa::best(), 0, Dense::InputBias, 0..1, 0..FEATURES, of_bias.view_mut());
         let lost = of_bias.values().filter(|&value| value == 0.0).count() as f64 / FEATURES as f64;
         assert!((lost - expected).abs() < 0.05, "{estimator} at step {step}: {lost}");
     }

@@ -18,6 +18,8 @@ use crate::{
 
 const TEXT: &str = "a b c a\nd e\nb b f a c\n";
 const KINDS: [Kind; 4] = [Kind::Frbm, Kind::Temporal, Kind::Lbl, Kind::CharRbm];
+/// W_n's rows in a [`trainer`]'s word model: it comes after two context slots of three features each.
+const TARGET_ROWS: std::ops::Range<usize> = 6..9;
 
 /// A small model with weights far from zero. Unless `options` say otherwise, a step takes the whole text.
 fn trainer(isa: Isa, text: &str, kind: Kind, options: Options) -> Trainer {
@@ -49,6 +51,7 @@ fn using(estimator: Estimator) -> Options {
     Options { estimator: Some(estimator), ..Options::default() }
 }
 
+/// Every value of every tensor, in order.
 fn flat(parameters: &Parameters) -> Vec<f64> {
     parameters.tensors().flat_map(|(_, tensor)| tensor.values()).map(f64::from).collect()
 }
@@ -74,13 +77,14 @@ fn gradient(trainer: &mut Trainer) -> Vec<f64> {
         }
     }
     if let Some(tensors) = &mut gradient.words {
-        for (shard, at) in
-            totals.words.iter().flat_map(|shard| (0..shard.words.len()).map(move |at| (shard, at)))
-        {
-            let word = shard.words[at] as usize;
-            add_scaled(isa, tensors.embeddings.row_mut(word), 1.0, shard.embeddings.row(at));
-            if let Some(bias) = tensors.bias.row_mut(0).get_mut(word) {
-                *bias += shard.biases[at];
+        for shard in totals.words {
+            for (at, &word) in shard.words.iter().enumerate() {
+                let word = word as usize;
+                add_scaled(isa, tensors.embeddings.row_mut(word), 1.0, shard.embeddings.row(at));
+                // `<s>` has no bias.
+                if let Some(bias) = tensors.bias.row_mut(0).get_mut(word) {
+                    *bias += shard.biases[at];
+                }
             }
         }
     }
@@ -94,7 +98,9 @@ fn mean_gradient(trainer: &mut Trainer, steps: u64) -> Vec<f64> {
     for step in 0..steps {
         trainer.state.step = step;
         trainer.state.carried.clone_from(&states);
-        mean.iter_mut().zip(gradient(trainer)).for_each(|(mean, value)| *mean += value / steps as f64);
+        for (mean, value) in mean.iter_mut().zip(gradient(trainer)) {
+            *mean += value / steps as f64;
+        }
     }
     mean
 }

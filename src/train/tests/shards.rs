@@ -49,11 +49,10 @@ fn steps_give_the_same_bits_on_any_number_of_threads() {
     let pools =
         [1, 2, 7, 64].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     let others = [Estimator::Exact, Estimator::Cd, Estimator::SampledCd, Estimator::MeanField];
-    let runs = KINDS
-        .map(|kind| (kind, Estimator::Sampled))
-        .into_iter()
-        .chain(others.map(|other| (Kind::Frbm, other)));
-    for (kind, estimator) in runs.chain([(Kind::Temporal, Estimator::Cd), (Kind::CharRbm, Estimator::Cd)]) {
+    let mut runs = KINDS.map(|kind| (kind, Estimator::Sampled)).to_vec();
+    runs.extend(others.map(|other| (Kind::Frbm, other)));
+    runs.extend([(Kind::Temporal, Estimator::Cd), (Kind::CharRbm, Estimator::Cd)]);
+    for (kind, estimator) in runs {
         let has_dropout = kind.has_embeddings() || estimator != Estimator::Cd;
         let options = Options {
             features: Some(20),
@@ -67,13 +66,14 @@ fn steps_give_the_same_bits_on_any_number_of_threads() {
             state_dropout: has_dropout.then_some(0.2),
             ..using(estimator)
         };
-        let [one, more @ ..] = pools.each_ref().map(|pool| {
-            pool.install(|| {
-                let mut trainer = trainer(Isa::best(), &text, kind, options.clone());
-                (0..4).for_each(|_| assert!(trainer.step()));
-                (trainer.model.parameters, trainer.state)
-            })
-        });
+        let take_steps = || {
+            let mut trainer = trainer(Isa::best(), &text, kind, options.clone());
+            for _ in 0..4 {
+                assert!(trainer.step());
+            }
+            (trainer.model.parameters, trainer.state)
+        };
+        let [one, more @ ..] = pools.each_ref().map(|pool| pool.install(take_steps));
         assert!(more.iter().all(|other| *other == one), "{kind}, {estimator}");
     }
 }

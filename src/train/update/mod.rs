@@ -3,10 +3,15 @@
 //! The dense tensors are updated in [`tiles`], and R and b_w in ranges of [`words`]. Each task sums its own
 //! part of the gradient.
 //!
-//! Shampoo and AdamW centre the hidden units. With λ their running mean, W_n and A step on h − λ, and b_r
-//! and b_h move so that the model stays the same function. Otherwise the mean, which every example shares,
-//! swamps those gradients.
+//! Shampoo and AdamW *centre* the hidden units. The gradients of W_n and of A are products with the hidden
+//! probabilities h, whose mean λ is the same for every example and would swamp them. So a row of those weights
+//! steps as if it multiplied h − λ:
+//!
+//! 1. λ times the gradient of the row's bias, in b_r or b_h, is taken from the row's gradient.
+//! 2. The row takes its step.
+//! 3. The bias loses the dot product of that step and λ, so that the step changes nothing where h = λ.
 
+mod blocks;
 mod schedule;
 mod shampoo;
 mod tiles;
@@ -28,7 +33,7 @@ use crate::{
     parallel::PerCore,
 };
 
-/// For a gradient that is a mean over the batch.
+/// Adam's ε, for a gradient that is a mean over the batch.
 const EPSILON: f64 = 1e-8;
 /// The share of λ that each step replaces. Large steps move the mean fast, and a λ that lags costs more
 /// than one that is noisy.
@@ -39,22 +44,25 @@ const CENTER_RATE: f32 = 0.5;
 pub(super) struct OptimizerState {
     /// The first moments, or SGD's velocities.
     pub first: Vec<Layer>,
+    /// AdamW's second moments.
     pub second: Vec<Layer>,
     pub preconditioners: Vec<Preconditioner>,
+    /// One for each row of R.
     pub rows: Vec<RowState>,
-    /// λ.
+    /// λ, the running mean of the hidden probabilities.
     pub center: Matrix,
-    /// The log of all the weight decay so far.
+    /// The log of the factor by which weight decay has shrunk a weight since the run began.
     pub decayed: f64,
 }
 
 impl OptimizerState {
     pub(super) fn new(shape: Shape, optimizer: Optimizer) -> Self {
+        let embedding_rows = if shape.kind.has_embeddings() { shape.words + 1 } else { 0 };
         Self {
             first: Layer::stack(shape, Matrix::zeros),
             second: Layer::stack(shape, Matrix::zeros),
             preconditioners: preconditioned_blocks(shape, optimizer).map(Preconditioner::new).collect(),
-            rows: vec![RowState::default(); if shape.kind.has_embeddings() { shape.words + 1 } else { 0 }],
+            rows: vec![RowState::default(); embedding_rows],
             center: Matrix::from_fn(1, shape.hidden, |_, _| 0.5),
             decayed: 0.0,
         }
@@ -70,8 +78,8 @@ impl OptimizerState {
 pub(super) fn preconditioned_blocks(
     shape: Shape,
     optimizer: Optimizer,
-) -> impl Iterator<Item = tiles::Block> {
-    tiles::blocks(shape, optimizer).into_iter().filter(|block| block.is_preconditioned)
+) -> impl Iterator<Item = blocks::Block> {
+    blocks::blocks(shape, optimizer).into_iter().filter(|block| block.is_preconditioned)
 }
 
 /// One step's inputs.
@@ -86,11 +94,12 @@ pub(super) struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// 1 − βᵗ, by which a moment that starts at zero falls short.
-    fn filled(&self, beta: f64) -> f64 {
+    /// Adam's bias correction 1 − βᵗ: the share of its true value that a moment which started at zero has reached.
+    fn bias_correction(&self, beta: f64) -> f64 {
         1.0 - beta.powf(self.step as f64)
     }
 
+    /// [`EPSILON`] for the gradient that is in hand, which is a sum over the batch.
     fn epsilon(&self) -> f32 {
         (EPSILON * self.settings.batch as f64) as f32
     }
@@ -143,14 +152,17 @@ impl Updater {
         }
         runner.run(phase);
 
-        self.bias_shifts.iter().for_each(|shift| shift.apply(update.isa, &mut parameters.layers[0]));
+        for shift in &self.bias_shifts {
+            shift.apply(update.isa, &mut parameters.layers[0]);
+        }
         if update.settings.max_norm > 0.0 {
             cap_norm(update, &mut parameters.layers[0], center);
         }
     }
 }
 
-/// Scales W_n back to `max_norm`. Mean-field's bias grows it without end otherwise.
+/// Scales W_n down if its norm is above `max_norm`. Mean-field's gradient is biased, and would grow it without end.
+/// Under centring, b_r makes up for the change, as it does for a step.
 fn cap_norm(update: &Update<'_>, layer: &mut Layer, center: Option<&[f32]>) {
     let Update { isa, shape, settings, .. } = *update;
     let rows = shape.slot(shape.target());

@@ -6,15 +6,15 @@
 
 use frbm_kernels::{Isa, MatMut, MatRef, Matrix, MomentumStep, Right, blend, dot, multiply, scale};
 
-use super::tiles::Block;
+use super::blocks::Block;
 use crate::{
-    model::Layer,
+    model::{Layer, copy_matrix},
     train::phase::{Phase, Task},
 };
 
 /// The columns in a tile. Each tile's step is scaled to the same size.
 pub(super) const STRIP: usize = 32;
-/// The most rows that share a preconditioner, whose refresh costs their cube.
+/// The most rows that share a preconditioner. A refresh takes time in proportion to the cube of its rows.
 const LARGEST_BLOCK: usize = 192;
 /// The steps between refreshes. Before the first such interval has passed, they come at powers of two.
 const REFRESH_STEPS: u64 = 16;
@@ -50,40 +50,54 @@ impl Preconditioner {
         Self { block, covariance: Matrix::zeros(size, size), inverse_root: identity }
     }
 
-    fn refresh(&mut self, isa: Isa, momentum: MatRef<'_>, buffers: &mut [Matrix; 4]) {
-        let [rest, factor, square, product] = buffers;
-        set_product(isa, momentum, momentum.t(), square);
-        let new_trace = trace(square);
+    /// Takes the block's `momentum` into the covariance, and works out P again.
+    fn refresh(&mut self, isa: Isa, momentum: MatRef<'_>) {
+        let mut square = Matrix::default();
+        set_product(isa, momentum, momentum.t(), &mut square);
+        let new_trace = trace(&square);
+        // A momentum of zero, or one that has overflowed, says nothing of the directions.
         if !new_trace.is_normal() {
             return;
         }
-        mix(isa, &mut self.covariance, COVARIANCE_KEPT, (1.0 - COVARIANCE_KEPT) / new_trace, square);
+        mix(isa, &mut self.covariance, COVARIANCE_KEPT, (1.0 - COVARIANCE_KEPT) / new_trace, &square);
+        self.set_inverse_root(isa);
+    }
 
-        // Newton–Schulz on X, with X·Xᵀ in its place: each round multiplies X by a polynomial in X·Xᵀ. Once X
-        // is orthogonal, the product of those factors is the inverse root.
-        rest.clone_from(&self.covariance);
-        let per_trace = trace(rest).recip();
-        (0..rest.rows()).for_each(|row| scale(isa, rest.row_mut(row), per_trace));
-        add_to_diagonal(rest, DAMPING);
-        let [a, b, c] = QUINTIC;
+    /// Sets P from the covariance, by the Newton–Schulz iteration.
+    ///
+    /// Take any X whose Gram matrix G = X·Xᵀ is the covariance. Each round multiplies X by the factor
+    /// F = a + b·G + c·G², which brings it closer to orthogonal. The product of the rounds' factors then makes X
+    /// orthogonal, so it is the inverse root of the covariance. X itself is never needed, since the next G is F·G·F.
+    fn set_inverse_root(&mut self, isa: Isa) {
+        let mut gram = self.covariance.clone();
+        let per_trace = trace(&gram).recip();
+        for row in 0..gram.rows() {
+            scale(isa, gram.row_mut(row), per_trace);
+        }
+        add_to_diagonal(&mut gram, DAMPING);
+
+        let [constant, linear, quadratic] = QUINTIC;
+        let mut factor = Matrix::default();
+        let mut product = Matrix::default();
         for round in 0..ROUNDS {
-            set_product(isa, rest.view(), rest.view(), factor);
-            mix(isa, factor, c, b, rest);
-            add_to_diagonal(factor, a);
+            set_product(isa, gram.view(), gram.view(), &mut factor);
+            mix(isa, &mut factor, quadratic, linear, &gram);
+            add_to_diagonal(&mut factor, constant);
             if round == 0 {
                 self.inverse_root.view_mut().copy_from(factor.view());
             } else {
-                set_product(isa, factor.view(), self.inverse_root.view(), product);
+                set_product(isa, factor.view(), self.inverse_root.view(), &mut product);
                 self.inverse_root.view_mut().copy_from(product.view());
             }
             if round + 1 < ROUNDS {
-                set_product(isa, factor.view(), rest.view(), product);
-                set_product(isa, product.view(), factor.view(), rest);
+                set_product(isa, factor.view(), gram.view(), &mut product);
+                set_product(isa, product.view(), factor.view(), &mut gram);
             }
         }
     }
 }
 
+/// `out = left · right`, which must be square.
 fn set_product<'a>(isa: Isa, left: MatRef<'a>, right: impl Into<Right<'a>>, out: &mut Matrix) {
     out.reshape(left.rows(), left.rows());
     multiply(isa, left, right, out.view_mut());
@@ -91,7 +105,9 @@ fn set_product<'a>(isa: Isa, left: MatRef<'a>, right: impl Into<Right<'a>>, out:
 
 /// `out = keep · out + share · other`.
 fn mix(isa: Isa, out: &mut Matrix, keep: f32, share: f32, other: &Matrix) {
-    (0..out.rows()).for_each(|row| blend(isa, out.row_mut(row), keep, share, other.row(row)));
+    for row in 0..out.rows() {
+        blend(isa, out.row_mut(row), keep, share, other.row(row));
+    }
 }
 
 fn trace(matrix: &Matrix) -> f32 {
@@ -99,7 +115,9 @@ fn trace(matrix: &Matrix) -> f32 {
 }
 
 fn add_to_diagonal(matrix: &mut Matrix, value: f32) {
-    (0..matrix.rows()).for_each(|row| matrix.row_mut(row)[row] += value);
+    for row in 0..matrix.rows() {
+        matrix.row_mut(row)[row] += value;
+    }
 }
 
 /// Adds a task for each preconditioner, if they are due once `steps` steps have been taken.
@@ -112,17 +130,22 @@ pub(super) fn refresh<'a>(
 ) {
     let is_due =
         if steps < REFRESH_STEPS { steps.is_power_of_two() } else { steps.is_multiple_of(REFRESH_STEPS) };
-    for preconditioner in preconditioners.iter_mut().filter(|_| is_due) {
+    if !is_due {
+        return;
+    }
+    for preconditioner in preconditioners {
         let Block { layer, tensor, ref rows, .. } = preconditioner.block;
         let momentum = momenta[layer].get(tensor).view().slice_rows(rows.clone());
-        phase.add(Task::Precondition, move || preconditioner.refresh(isa, momentum, &mut Default::default()));
+        phase.add(Task::Precondition, move || preconditioner.refresh(isa, momentum));
     }
 }
 
 /// A core's buffers.
 #[derive(Default)]
 pub(super) struct Buffers {
+    /// M: the gradient with Nesterov's look-ahead.
     ahead: Matrix,
+    /// P·M.
     direction: Matrix,
 }
 
@@ -147,19 +170,20 @@ impl ShampooStep {
     ) {
         let rows = gradient.rows();
         // Nesterov's momentum: the gradient, plus where the new velocity is about to lead.
-        ahead.reshape(rows, gradient.cols());
-        ahead.view_mut().copy_from(gradient.view());
+        copy_matrix(gradient.view(), ahead);
         let nesterov = MomentumStep { rate: self.momentum, momentum: self.momentum, keep: 1.0 };
-        (0..rows).for_each(|row| {
+        for row in 0..rows {
             nesterov.apply(isa, ahead.row_mut(row), gradient.row_mut(row), velocity.row(row))
-        });
+        }
 
         direction.reshape(rows, gradient.cols());
         multiply(isa, preconditioner.inverse_root.view(), ahead.view(), direction.view_mut());
         let squares: f32 = (0..rows).map(|row| dot(isa, direction.row(row), direction.row(row))).sum();
-        let size = (squares / (rows * gradient.cols()) as f32).sqrt();
-        let rate = self.rate * STEP_SIZE / (size + self.epsilon);
-        (0..rows).for_each(|row| blend(isa, values.row(row), self.keep, rate, direction.row(row)));
+        let root_mean_square = (squares / (rows * gradient.cols()) as f32).sqrt();
+        let rate = self.rate * STEP_SIZE / (root_mean_square + self.epsilon);
+        for row in 0..rows {
+            blend(isa, values.row(row), self.keep, rate, direction.row(row));
+        }
     }
 }
 
@@ -189,7 +213,7 @@ mod tests {
         for isa in Isa::available() {
             let block = preconditioned_blocks(shape, Optimizer::Shampoo).next().unwrap();
             let mut preconditioner = Preconditioner::new(block);
-            preconditioner.refresh(isa, momentum.view(), &mut Default::default());
+            preconditioner.refresh(isa, momentum.view());
             let mut step = Matrix::zeros(ROWS, 200);
             multiply(isa, preconditioner.inverse_root.view(), momentum.view(), step.view_mut());
             for (a, b) in (0..ROWS).flat_map(|a| (0..a).map(move |b| (a, b))) {

@@ -1,5 +1,7 @@
-//! The dense tensors' update. They are cut into [`Block`]s of rows that follow one rule, and each block into
-//! tiles that are a task each. The cuts follow from the model's shape alone.
+//! The dense tensors' update, a *tile* for each task.
+//!
+//! A [`Block`] with a preconditioner is cut into strips of columns, each of which is a tile. Any other block is one
+//! tile. A tile's task sums its part of every core's gradient, centres it, and steps by its optimiser's rule.
 
 use std::ops::Range;
 
@@ -7,80 +9,24 @@ use frbm_kernels::{AdamStep, Isa, MatMut, Matrix, MomentumStep, add_scaled, dot}
 
 use super::{
     Preconditioner, Update,
+    blocks::{Block, RowBiases, blocks},
     shampoo::{self, ShampooStep},
 };
 use crate::{
-    Shape,
-    model::{Dense, Layer, TensorName},
+    model::{Dense, Layer},
     parallel::{self, PerCore},
     train::{
         Optimizer,
+        gradient::COLUMN_ALIGNMENT,
         phase::{Phase, Task},
     },
 };
 
+/// The share of AdamW's second moment that each step keeps.
 const BETA2: f64 = 0.995;
-/// The multiples of the learning rate for W_n and b_h, tuned on validation text. b_h has far to go.
-const TARGET_RATE: f64 = 0.5;
-const HIDDEN_BIAS_RATE: f64 = 5.0;
 /// A temporal FRBM's multiple of the weight decay for A. A sigmoid passes little on, so the state needs large
 /// weights to remember with.
 const RECURRENT_DECAY: f64 = 0.5;
-/// The values in a tile of whole rows.
-const TILE_VALUES: usize = 8192;
-
-/// Rows of one tensor that follow one rule.
-#[derive(Clone, Debug, PartialEq)]
-pub(in crate::train) struct Block {
-    pub layer: usize,
-    pub tensor: Dense,
-    pub rows: Range<usize>,
-    pub is_preconditioned: bool,
-    /// Its multiple of the learning rate.
-    rate: f64,
-    /// If its rows multiply the hidden units: the bias that has an entry for each, and the first row's.
-    bias: Option<(Dense, usize)>,
-}
-
-/// Every block, in the order of the tensors and their rows.
-pub(super) fn blocks(shape: Shape, optimizer: Optimizer) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    let mut add = |whole: Block, cols: usize| {
-        let size = match whole.is_preconditioned {
-            true => shampoo::block_rows(whole.rows.len()),
-            false => TILE_VALUES.div_ceil(cols),
-        };
-        for part in parallel::blocks(whole.rows.len(), size) {
-            let rows = whole.rows.start + part.start..whole.rows.start + part.end;
-            let bias = whole.bias.map(|(tensor, first)| (tensor, first + part.start));
-            blocks.push(Block { rows, bias, ..whole.clone() });
-        }
-    };
-    let shampoo = optimizer == Optimizer::Shampoo;
-    for (name, (rows, cols)) in shape.tensors() {
-        let TensorName::Layer(layer, tensor) = name else { continue };
-        let is_preconditioned = shampoo && !tensor.is_bias();
-        let whole = Block { layer, tensor, rows: 0..rows, is_preconditioned, rate: 1.0, bias: None };
-        match tensor {
-            Dense::Weights if layer == 0 => {
-                // A character's row is its embedding, and has nothing to do with its neighbours'.
-                let is_preconditioned = shampoo && shape.kind.has_embeddings();
-                for slot in 0..shape.weighted_slots() {
-                    let mut block = Block { rows: shape.slot(slot), is_preconditioned, ..whole.clone() };
-                    if slot == shape.target() {
-                        block.rate = TARGET_RATE;
-                        block.bias = Some((Dense::InputBias, shape.target_bias().start));
-                    }
-                    add(block, cols);
-                }
-            }
-            Dense::Recurrent => add(Block { bias: Some((Dense::HiddenBias, 0)), ..whole }, cols),
-            Dense::HiddenBias => add(Block { rate: HIDDEN_BIAS_RATE, ..whole }, cols),
-            _ => add(whole, cols),
-        }
-    }
-    blocks
-}
 
 /// The dense tensors, and the optimiser's state for them.
 pub(super) struct Tensors<'a> {
@@ -114,19 +60,15 @@ impl<'a> Views<'a> {
 /// What a tile's step adds to the biases of its rows.
 #[derive(Debug, Default)]
 pub(super) struct BiasShift {
-    bias: Option<(Dense, usize)>,
+    biases: Option<RowBiases>,
     shifts: Vec<f32>,
 }
 
 impl BiasShift {
     pub(super) fn apply(&self, isa: Isa, layer: &mut Layer) {
-        if let Some((tensor, first)) = self.bias {
-            add_scaled(
-                isa,
-                &mut layer.get_mut(tensor).row_mut(0)[first..][..self.shifts.len()],
-                1.0,
-                &self.shifts,
-            );
+        if let Some(RowBiases { tensor, first }) = self.biases {
+            let biases = &mut layer.get_mut(tensor).row_mut(0)[first..][..self.shifts.len()];
+            add_scaled(isa, biases, 1.0, &self.shifts);
         }
     }
 }
@@ -146,6 +88,8 @@ struct Tile<'a> {
     preconditioner: Option<&'a Preconditioner>,
 }
 
+/// Adds a task for each tile. Tiles of the same rows share their biases, so each leaves its change to them in
+/// `shifts`, for the caller to apply after the phase.
 pub(super) fn add_tasks<'a>(
     update: &'a Update<'a>,
     tensors: Tensors<'a>,
@@ -163,6 +107,7 @@ pub(super) fn add_tasks<'a>(
     }
 }
 
+/// Cuts the tensors into tiles: each block off the top of its tensor, and then each strip off that block's left.
 fn cut<'a>(update: &Update<'_>, tensors: Tensors<'a>) -> Vec<Tile<'a>> {
     let mut tiles = Vec::new();
     let mut blocks = blocks(update.shape, update.settings.optimizer).into_iter();
@@ -176,8 +121,9 @@ fn cut<'a>(update: &Update<'_>, tensors: Tensors<'a>) -> Vec<Tile<'a>> {
             let block = blocks.next().expect("the blocks cover every tensor");
             let mut right;
             (right, below) = below.split(|view| view.split_rows(block.rows.len()));
-            let preconditioner = block.is_preconditioned.then(|| preconditioners.next()).flatten();
-            for cols in parallel::blocks(cols, if block.is_preconditioned { shampoo::STRIP } else { cols }) {
+            let preconditioner = if block.is_preconditioned { preconditioners.next() } else { None };
+            let tile_cols = if block.is_preconditioned { shampoo::STRIP } else { cols };
+            for cols in parallel::blocks(cols, tile_cols) {
                 let views;
                 (views, right) = right.split(|view| view.split_cols(cols.len()));
                 tiles.push(Tile { block: block.clone(), cols, views, preconditioner });
@@ -196,28 +142,24 @@ impl Tile<'_> {
         buffers: &mut Buffers,
     ) {
         let isa = update.isa;
-        let Block { layer, tensor, ref rows, bias, .. } = self.block;
+        let Block { layer, tensor, ref rows, biases, .. } = self.block;
         buffers.gradient.reshape(rows.len(), self.cols.len());
-        update.gradient.dense(
-            isa,
-            layer,
-            tensor,
-            rows.clone(),
-            self.cols.clone(),
-            buffers.gradient.view_mut(),
-        );
+        let gradient = buffers.gradient.view_mut();
+        update.gradient.dense(isa, layer, tensor, rows.clone(), self.cols.clone(), gradient);
 
-        shift.bias = bias.filter(|_| center.is_some());
-        let Some(((bias, first), center)) = bias.zip(center) else {
+        shift.biases = biases.filter(|_| center.is_some());
+        let (Some(biases), Some(center)) = (biases, center) else {
             return self.step(update, center.is_some(), buffers);
         };
         let center = &center[self.cols.clone()];
-        let entries = first / 16 * 16..first + rows.len();
+        let unwanted = biases.first % COLUMN_ALIGNMENT;
+        let entries = biases.first - unwanted..biases.first + rows.len();
         buffers.bias_gradient.reshape(1, entries.len());
-        update.gradient.dense(isa, layer, bias, 0..1, entries.clone(), buffers.bias_gradient.view_mut());
+        update.gradient.dense(isa, layer, biases.tensor, 0..1, entries, buffers.bias_gradient.view_mut());
 
+        // Each bias gains its row's dot product with λ before the step, and loses that after it.
         shift.shifts.clear();
-        for (row, bias_gradient) in buffers.bias_gradient.row(0)[first - entries.start..].iter().enumerate() {
+        for (row, bias_gradient) in buffers.bias_gradient.row(0)[unwanted..].iter().enumerate() {
             add_scaled(isa, buffers.gradient.row_mut(row), -bias_gradient, center);
             shift.shifts.push(dot(isa, self.views.values.row(row), center));
         }
@@ -230,7 +172,7 @@ impl Tile<'_> {
     /// Steps along the gradient in `buffers`.
     fn step(&mut self, update: &Update<'_>, is_centered: bool, buffers: &mut Buffers) {
         let Update { isa, settings, .. } = *update;
-        // The multiples were tuned along with centring, which SGD and the character RBM's CD do without.
+        // A block's multiple of the rate was tuned with centring. SGD and the character RBM's CD use neither.
         let rate = if is_centered { self.block.rate * update.rate } else { update.rate };
         let weight_decay = match self.block.tensor {
             Dense::Recurrent if update.shape.kind.has_embeddings() => RECURRENT_DECAY * settings.weight_decay,
@@ -247,10 +189,12 @@ impl Tile<'_> {
             rule.apply(isa, preconditioner, values, gradient, first, &mut buffers.shampoo);
         } else if settings.optimizer == Optimizer::Sgd {
             let rule = MomentumStep { rate: (rate / settings.batch as f64) as f32, momentum, keep };
-            (0..values.rows())
-                .for_each(|row| rule.apply(isa, values.row(row), gradient.row_mut(row), first.row(row)));
+            for row in 0..values.rows() {
+                rule.apply(isa, values.row(row), gradient.row_mut(row), first.row(row));
+            }
         } else {
-            let corrected = rate * update.filled(BETA2).sqrt() / update.filled(settings.momentum);
+            let corrected =
+                rate * update.bias_correction(BETA2).sqrt() / update.bias_correction(settings.momentum);
             let rule = AdamStep {
                 rate: corrected as f32,
                 beta1: momentum,

@@ -1,7 +1,11 @@
 //! Updates only the rows of R and b_w that a step touched, so that its cost does not grow with V.
 //!
-//! A row has one second moment and no first. That moment and the weight decay catch up when the row is
-//! next touched. Between touches the stored row *is* the model's, so saving changes nothing.
+//! The vocabulary is cut into ranges of words, a task each. A task finds its words in each shard's sorted list, adds
+//! up their gradients, and moves each word's embedding and bias.
+//!
+//! A row has one second moment and no first. The decay of that moment and of the weights is not applied at every
+//! step: it catches up when the row is next touched. Until then the stored row *is* the model's, so saving or
+//! validating needs no catching up.
 
 use frbm_kernels::{Isa, MatMut, Matrix, blend, dot, prefetch, scatter_add};
 
@@ -22,13 +26,20 @@ const BETA2: f64 = 0.9995;
 /// b_w does best to stay near the log frequencies that it starts from.
 const ADAMW_RATES: [f64; 2] = [1.5, 1.5];
 const SHAMPOO_RATES: [f64; 2] = [3.0, 0.15];
-/// R's multiple of the weight decay. It overfits first.
+/// R's multiple of the weight decay. It has more, since it overfits before the other weights do.
 const DECAY: f64 = 2.0;
 /// The shards' rows that a task adds up.
 const TASK_ROWS: usize = 256;
+/// Fewer words would not pay for a task.
+const FEWEST_TASK_WORDS: usize = 4;
+/// A lower log of a decay is raised to this, so that no product with its exp is a denormal, which is slow.
+const LEAST_LN_DECAY: f32 = -30.0;
+/// Added to a second moment, for the same reason.
+const LEAST_MOMENT: f32 = 1e-20;
 /// How many words ahead a task asks for its rows, which lie all over R.
 const PREFETCH_DISTANCE: usize = 4;
 
+/// What the optimiser keeps for one word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(in crate::train) struct RowState {
@@ -109,8 +120,9 @@ impl Buffers {
         self.biases.clear();
         self.embeddings.reshape(0, rows.embeddings.cols());
         for shard in shards.iter().filter(|shard| !shard.words.is_empty()) {
-            let part = shard.words.partition_point(|&word| word < rows.first)
-                ..shard.words.partition_point(|&word| word < end);
+            let part_start = shard.words.partition_point(|&word| word < rows.first);
+            let part_end = shard.words.partition_point(|&word| word < end);
+            let part = part_start..part_end;
             let known = self.words.len();
             self.places.clear();
             self.index.add(&mut self.words, &shard.words[part.clone()], &mut self.places);
@@ -150,10 +162,11 @@ pub(super) fn add_tasks<'a>(
         });
     };
 
-    // Shards are alike, so even cuts of one shard's words share all the work out evenly.
+    // The shards have much the same words, so cutting one shard's list evenly shares all the work out evenly. The
+    // last shard is never empty.
     let sample = &shards[shards.len() - 1].words;
-    let words_a_task = TASK_ROWS.div_ceil(shards.len()).max(4);
-    for &word in sample.iter().step_by(words_a_task).skip(1) {
+    let words_per_task = TASK_ROWS.div_ceil(shards.len()).max(FEWEST_TASK_WORDS);
+    for &word in sample.iter().step_by(words_per_task).skip(1) {
         let before;
         (before, rows) = rows.split(word);
         add(before);
@@ -176,7 +189,7 @@ struct RowStep {
 impl RowStep {
     fn new(update: &Update<'_>, decayed: f64) -> Self {
         let settings = update.settings;
-        let corrected = update.rate * update.filled(BETA2).sqrt();
+        let corrected = update.rate * update.bias_correction(BETA2).sqrt();
         let rates = match settings.optimizer {
             Optimizer::Shampoo => SHAMPOO_RATES.map(|multiple| multiple * corrected),
             Optimizer::Adamw => ADAMW_RATES.map(|multiple| multiple * corrected),
@@ -191,17 +204,19 @@ impl RowStep {
         let row = (word - rows.first) as usize;
         let state = &mut rows.states[row];
         let mut rates = self.rates;
-        // Both exponents stop short of a denormal result.
         if let Some((beta, epsilon)) = self.adaptive {
-            let kept = ((self.step - state.updated) as f32 * (beta - 1.0)).max(-30.0).exp();
+            // βⁿ ≈ exp(n·(β − 1)), for the n steps since the row was last touched.
+            let missed_steps = (self.step - state.updated) as f32;
+            let kept = (missed_steps * (beta - 1.0)).max(LEAST_LN_DECAY).exp();
             let squares =
                 [dot(isa, gradient, gradient) / gradient.len() as f32, bias_gradient * bias_gradient];
             for ((moment, square), rate) in state.moments.iter_mut().zip(squares).zip(&mut rates) {
-                *moment = kept * *moment + (1.0 - beta) * square + 1e-20;
+                *moment = kept * *moment + (1.0 - beta) * square + LEAST_MOMENT;
                 *rate /= moment.sqrt() + epsilon;
             }
         }
-        let keep = ((self.decayed - state.decayed) as f32).max(-30.0).exp();
+        let ln_decay_due = (self.decayed - state.decayed) as f32;
+        let keep = ln_decay_due.max(LEAST_LN_DECAY).exp();
         state.updated = self.step;
         state.decayed = self.decayed;
         rows.changed[row] = true;
