@@ -80,13 +80,16 @@ pub use hidden::{
 };
 pub use isa::{Isa, IsaError};
 pub use log_sum_exp::{LogSum, draw, log_sum_exp, log_sum_exp_rows, softmax};
+#[cfg(feature = "ndarray")]
+pub use matrix::LayoutError;
 pub use matrix::{MatMut, MatRef, Matrix, Operand};
 pub use multiply::{Right, multiply, multiply_add};
 pub use noise::{bernoulli, dropout, dropout_rows};
 pub use optimizer::{AdamStep, MomentumStep};
 pub use pack::Packed;
 pub use projection::{input_gradient, project, weight_gradient};
-pub use rand_xoshiro::rand_core::Rng;
+pub use rand_core::{self, Rng};
 pub use rows::{add_rows, prefetch, scatter_add, sum_rows};
 pub use sparse_softmax::{Weighted, sparse_softmax};
 pub use tabulated::{HiddenUnits, TableLine, sum_drives, tabulate_drive, tabulate_input};
+pub use tile::{TILE_ROWS, blocks};

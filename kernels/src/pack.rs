@@ -3,10 +3,12 @@
 //! A panel is `PANEL` columns of every row, row after row. The last panel is padded with zeros to a
 //! whole vector.
 
+use bytemuck::{must_cast_slice, must_cast_slice_mut};
+
 use crate::{
     Isa, MatRef, Operand,
     isa::dispatch,
-    matrix::Aligned,
+    matrix::{CacheLine, LINE_FLOATS},
     meter::span,
     simd::{MAX_LANES, Vector},
     tile::blocks,
@@ -18,7 +20,7 @@ const JOB_ROWS: usize = 256;
 /// A matrix packed for one instruction level, to be multiplied many times.
 #[derive(Clone, Debug, Default)]
 pub struct Packed {
-    data: Aligned,
+    lines: Vec<CacheLine>,
     isa: Isa,
     rows: usize,
     cols: usize,
@@ -46,8 +48,12 @@ impl Packed {
         let (rows, cols) = source.shape();
         let width = panel_width(isa);
         (self.isa, self.rows, self.cols) = (isa, rows, cols);
-        self.data.grow(rows * cols.next_multiple_of(width));
-        let panels = self.data.values_mut().chunks_mut((rows * width).max(1));
+        let len = (rows * cols.next_multiple_of(width)).div_ceil(LINE_FLOATS);
+        if len > self.lines.len() {
+            self.lines.reserve_exact(len - self.lines.len());
+            self.lines.resize(len, CacheLine::ZERO);
+        }
+        let panels = must_cast_slice_mut(&mut self.lines).chunks_mut((rows * width).max(1));
         panels.zip(blocks(cols, width)).flat_map(move |(panel, cols)| {
             panel.chunks_mut(JOB_ROWS * width).zip(blocks(rows, JOB_ROWS)).map(move |(out, rows)| {
                 let block = source.block(rows, cols.clone());
@@ -72,12 +78,12 @@ impl Packed {
 
     pub(crate) fn panel(&self, index: usize) -> &[f32] {
         let len = self.rows * panel_width(self.isa);
-        &self.data.values()[index * len..][..len]
+        &must_cast_slice(&self.lines)[index * len..][..len]
     }
 
     pub(crate) fn panel_mut(&mut self, index: usize) -> &mut [f32] {
         let len = self.rows * panel_width(self.isa);
-        &mut self.data.values_mut()[index * len..][..len]
+        &mut must_cast_slice_mut(&mut self.lines)[index * len..][..len]
     }
 }
 

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::simd::Vector;
 
+/// The rows of the tallest register tile. Work that is split at multiples of this many rows wastes none.
+pub const TILE_ROWS: usize = 6;
+
 /// Work on one panel that keeps `ROWS` × `VECTORS` accumulators in registers.
 pub(crate) trait Tile<V: Vector> {
     fn run<const ROWS: usize, const VECTORS: usize>(&mut self, first_row: usize);
@@ -41,9 +44,9 @@ fn run<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &mut impl Tile<
     ROWS
 }
 
-/// `0..len` in ranges of `size`, the last one shorter.
+/// `0..len` in ranges of `size`, the last one shorter. `size` must not be zero.
 #[inline(always)]
-pub(crate) fn blocks(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+pub fn blocks(len: usize, size: usize) -> impl DoubleEndedIterator<Item = Range<usize>> + Clone {
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
 }
 

@@ -1,57 +1,94 @@
-//! The `f32` draw: scores, log-sum-exp and draw fused over blocks of words that stay in cache.
+//! The `f32` draw: scores, log-sum-exp and draw, fused over blocks of words that stay in cache.
+//!
+//! It is reservoir sampling by blocks. For each query:
+//!
+//! 1. Score a block of words, and add its mass to the mass seen so far.
+//! 2. With probability (the block's mass) / (the mass seen so far), replace the word that is held by a draw from
+//!    the block.
+//!
+//! At the end each block holds the word with its share of the whole mass, and no score was stored for long.
 
-use super::{GROUP, uniform};
+use super::{GROUP, QuantizedWords, uniform};
 use crate::{Isa, LogSum, MatRef, Matrix, Rng, log_sum_exp::draw_given, multiply_add};
 
-/// The most groups scored at a time.
+/// The most groups scored at a time. Their scores take 2 KiB for each query.
 const BLOCK_GROUPS: usize = 8;
 
+/// One query's draw from among the words seen so far.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ExactDraw {
+    mass: LogSum,
+    word: Option<u32>,
+}
+
+impl ExactDraw {
+    /// The log of the words' total weight.
+    pub(super) fn ln_mass(self) -> f64 {
+        self.mass.value()
+    }
+
+    /// `None` if the words are no distribution.
+    pub(super) fn word(self) -> Option<u32> {
+        self.word.filter(|_| self.ln_mass().is_finite())
+    }
+
+    fn add_block(&mut self, isa: Isa, first_word: usize, scores: &[f32], rng: &mut impl Rng) {
+        let block_mass = LogSum::of(isa, scores);
+        self.mass.merge(block_mass);
+        let block_share = (block_mass.value() - self.ln_mass()).exp();
+        if uniform(rng) < block_share {
+            let drawn = draw_given(isa, scores, block_mass, uniform(rng));
+            self.word = drawn.map(|index| (first_word + index) as u32);
+        }
+    }
+}
+
+/// Reusable buffers for the `f32` draw.
 #[derive(Debug, Default)]
 pub(super) struct ExactDraws {
     scores: Matrix,
-    /// For each query, the mass of the words seen so far and a draw from among them.
-    draws: Vec<(LogSum, Option<u32>)>,
+    /// One for each query.
+    pub(super) draws: Vec<ExactDraw>,
 }
 
 impl ExactDraws {
-    /// Draws a word for each query from among the ascending `groups`. Each block replaces the word
-    /// held so far with the block's share of the mass seen so far.
+    /// Draws a word for each query from among the groups that `chosen` names, in ascending order.
     pub(super) fn draw(
         &mut self,
         isa: Isa,
-        (embeddings, biases): (MatRef<'_>, &[f32]),
-        groups: impl Iterator<Item = usize>,
+        groups: &[QuantizedWords],
+        chosen: impl Iterator<Item = usize>,
         queries: MatRef<'_>,
         rngs: &mut [impl Rng],
     ) {
         self.draws.clear();
-        self.draws.resize(queries.rows(), (LogSum::EMPTY, None));
-        let mut groups = groups.peekable();
-        while let Some(first) = groups.next() {
+        self.draws.resize(queries.rows(), ExactDraw { mass: LogSum::EMPTY, word: None });
+        let mut chosen = chosen.peekable();
+        while let Some(first) = chosen.next() {
+            // A block is a run of consecutive groups.
             let mut end = first + 1;
-            while end < first + BLOCK_GROUPS && groups.next_if_eq(&end).is_some() {
+            while end < first + BLOCK_GROUPS && chosen.next_if_eq(&end).is_some() {
                 end += 1;
             }
-            let words = first * GROUP..biases.len().min(end * GROUP);
-            self.scores.reshape(queries.rows(), words.len());
-            (0..queries.rows())
-                .for_each(|row| self.scores.row_mut(row).copy_from_slice(&biases[words.clone()]));
-            multiply_add(isa, queries, embeddings.slice_rows(words.clone()).t(), self.scores.view_mut());
-
-            for (row, ((total, word), rng)) in self.draws.iter_mut().zip(&mut *rngs).enumerate() {
-                let scores = self.scores.row(row);
-                let block = LogSum::of(isa, scores);
-                total.merge(block);
-                if uniform(rng) < (block.value() - total.value()).exp() {
-                    *word = draw_given(isa, scores, block, uniform(rng)).map(|at| (words.start + at) as u32);
-                }
+            let words = self.score(isa, &groups[first..end], queries);
+            for (row, rng) in rngs.iter_mut().enumerate() {
+                self.draws[row].add_block(isa, first * GROUP, &self.scores.row(row)[..words], rng);
             }
         }
     }
 
-    /// The log of a query's mass, and its word.
-    pub(super) fn result(&self, row: usize) -> (f64, Option<u32>) {
-        let (total, word) = self.draws[row];
-        (total.value(), word.filter(|_| total.value().is_finite()))
+    /// Scores a block into the first columns of `self.scores`, and returns how many words it has.
+    fn score(&mut self, isa: Isa, block: &[QuantizedWords], queries: MatRef<'_>) -> usize {
+        self.scores.reshape(queries.rows(), BLOCK_GROUPS * GROUP);
+        let mut words = 0;
+        for group in block {
+            let mut scores = self.scores.view_mut().slice_cols(words..words + group.words());
+            for row in 0..queries.rows() {
+                scores.row(row).copy_from_slice(&group.biases);
+            }
+            multiply_add(isa, queries, group.embeddings.view().t(), scores);
+            words += group.words();
+        }
+        words
     }
 }

@@ -1,7 +1,7 @@
 //! Words as bytes, with a measure of what the rounding lost.
 
 use crate::{
-    Isa, MatRef,
+    Isa, MatRef, Matrix,
     bytes::panel::{BytePanel, COLUMNS, Lanes},
     isa::dispatch,
     meter::span,
@@ -56,9 +56,14 @@ impl Rounding {
     }
 }
 
-/// Up to 64 consecutive words' embeddings as bytes, for [`WordSampler`](crate::WordSampler).
+/// A group of up to 64 consecutive words, for [`WordSampler`](crate::WordSampler).
+///
+/// It holds each word twice: as it was given, and rounded to bytes. A draw reads nothing else, so the two cannot
+/// disagree.
 #[derive(Clone, Debug, Default)]
 pub struct QuantizedWords {
+    pub(super) embeddings: Matrix,
+    pub(super) biases: Vec<f32>,
     /// A column for each word.
     pub(super) panel: BytePanel,
     /// Each word's bias, in what it adds to a float's bits. Minus infinity past the last word.
@@ -67,13 +72,16 @@ pub struct QuantizedWords {
     /// The largest of each field, over the words.
     pub(super) worst: Rounding,
     pub(super) largest_bias: f32,
-    /// Words and features.
-    pub(super) shape: (usize, usize),
 }
 
 impl QuantizedWords {
     /// The words in a group.
     pub const WORDS: usize = COLUMNS;
+
+    /// The number of words.
+    pub fn words(&self) -> usize {
+        self.biases.len()
+    }
 
     /// Quantises a whole vocabulary.
     pub fn groups(isa: Isa, embeddings: MatRef<'_>, biases: &[f32]) -> Vec<Self> {
@@ -99,11 +107,16 @@ impl QuantizedWords {
             shape.0 == biases.len() && shape.0 <= Self::WORDS,
             "a group is up to 64 words, each with a bias"
         );
-        let fresh = shape != self.shape;
+        let fresh = shape != (self.embeddings.rows(), self.embeddings.cols());
         let cells = || shape.1 * (0..shape.0).filter(|&word| fresh || changed(word)).count();
         span!("QuantizedWords::update", MultiplyAdd: 5 * cells(), bytes: 5 * cells());
         if fresh {
-            *self = Self { shape, roundings: vec![Rounding::default(); shape.0], ..Self::default() };
+            *self = Self {
+                embeddings: Matrix::zeros(shape.0, shape.1),
+                biases: vec![0.0; shape.0],
+                roundings: vec![Rounding::default(); shape.0],
+                ..Self::default()
+            };
             self.panel.reshape(shape.1);
             self.bias_bits.0.fill(f32::NEG_INFINITY);
         }
@@ -114,13 +127,15 @@ impl QuantizedWords {
         }
         if touched {
             self.panel.finish(isa);
-            self.largest_bias = biases.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+            self.largest_bias = self.biases.iter().copied().fold(f32::NEG_INFINITY, f32::max);
             self.worst = self.roundings.iter().fold(Rounding::default(), |worst, word| worst.max(*word));
         }
     }
 
     #[inline(always)]
     fn set_word<V: Vector>(&mut self, word: usize, embedding: &[f32], bias: f32) {
+        self.embeddings.row_mut(word).copy_from_slice(embedding);
+        self.biases[word] = bias;
         let multiplier = self.panel.set_column::<V>(word, embedding);
         self.bias_bits.0[word] = bias * super::envelope::BITS_PER_NAT;
         self.roundings[word] = match bias < f32::INFINITY {

@@ -4,11 +4,10 @@ use std::f32::consts::LOG2_E;
 
 use super::rows::{TableLine, check_row, unpack_input, within};
 use crate::{
-    Isa,
+    Isa, Matrix,
     hidden::LaneProducts,
     isa::dispatch,
     math::{EXPONENT_BIAS, MANTISSA_BITS, polynomial},
-    matrix::Aligned,
     meter::span,
     prefetch,
     simd::{IntVector, MAX_LANES, Vector},
@@ -24,8 +23,8 @@ const RUN_LINES: usize = 2;
 pub struct HiddenUnits {
     units: usize,
     /// p and q, each padded to whole lines with units that are off.
-    on: Aligned,
-    off: Aligned,
+    on: Matrix,
+    off: Matrix,
 }
 
 impl HiddenUnits {
@@ -37,10 +36,10 @@ impl HiddenUnits {
         span!("HiddenUnits::set", MultiplyAdd: 7 * drive.len(), bytes: 12 * drive.len());
         self.units = drive.len();
         let padded = self.units.next_multiple_of(TableLine::UNITS);
-        self.on.grow(padded);
-        self.off.grow(padded);
-        let on = self.on.values_mut()[..padded].as_chunks_mut().0;
-        let off = self.off.values_mut()[..padded].as_chunks_mut().0;
+        self.on.reshape(1, padded);
+        self.off.reshape(1, padded);
+        let on = self.on.row_mut(0)[..padded].as_chunks_mut().0;
+        let off = self.off.row_mut(0)[..padded].as_chunks_mut().0;
         let (whole_lines, rest) = drive.as_chunks();
         dispatch!(isa, V => {
             for (line, drive) in whole_lines.iter().enumerate() {
@@ -59,7 +58,7 @@ impl HiddenUnits {
 
     /// p.
     pub fn probabilities(&self) -> &[f32] {
-        &self.on.values()[..self.units]
+        if self.units == 0 { &[] } else { &self.on.row(0)[..self.units] }
     }
 
     /// Each word's gain, from its row as [`tabulate_input`](crate::tabulate_input) wrote it. The table's
@@ -91,8 +90,8 @@ impl HiddenUnits {
                 let exps = unpack_input::<V>(line.load::<V>(lane));
                 for half in 0..2 {
                     let unit = index * TableLine::UNITS + half * MAX_LANES + lane;
-                    let on = V::load(&self.on.values()[unit..]) * exps[half];
-                    let probability = on / (on + V::load(&self.off.values()[unit..]));
+                    let on = V::load(&self.on.row(0)[unit..]) * exps[half];
+                    let probability = on / (on + V::load(&self.off.row(0)[unit..]));
                     probability.store_some(out.get_mut(unit..).unwrap_or_default());
                 }
             }
@@ -107,8 +106,8 @@ impl HiddenUnits {
         upcoming: &[&[TableLine]],
     ) {
         let lines = self.units.div_ceil(TableLine::UNITS);
-        let on = &self.on.values().as_chunks::<{ TableLine::UNITS }>().0[..lines];
-        let off = &self.off.values().as_chunks::<{ TableLine::UNITS }>().0[..lines];
+        let on = &self.on.row(0).as_chunks::<{ TableLine::UNITS }>().0[..lines];
+        let off = &self.off.row(0).as_chunks::<{ TableLine::UNITS }>().0[..lines];
         // Cutting first spares the loop its bounds checks.
         let mut rows: [&[TableLine]; N] = [&[]; N];
         for word in 0..N {

@@ -2,7 +2,7 @@ use frbm_kernels::*;
 
 use crate::Random;
 
-fn draws(isa: Isa, words: (&[QuantizedWords], MatRef, &[f32]), query: &[f32], count: usize) -> Vec<u32> {
+fn draws(isa: Isa, words: &[QuantizedWords], query: &[f32], count: usize) -> Vec<u32> {
     let queries = MatRef::new(query, 1, query.len()).gather(&[0; 47]);
     let mut rngs: Vec<_> = (0..47).map(|row| Random::new(row).0).collect();
     let (mut sampler, mut out) = (WordSampler::default(), vec![u32::MAX; count.next_multiple_of(47)]);
@@ -18,9 +18,7 @@ fn assert_exact(name: &str, embeddings: MatRef, biases: &[f32], query: &[f32]) {
     for isa in Isa::available() {
         let groups = QuantizedWords::groups(isa, embeddings, biases);
         let mut counts = vec![0; biases.len()];
-        draws(isa, (&groups, embeddings, biases), query, 60_000)
-            .iter()
-            .for_each(|&word| counts[word as usize] += 1);
+        draws(isa, &groups, query, 60_000).iter().for_each(|&word| counts[word as usize] += 1);
         let misfit = reference::misfit(&counts, &probabilities);
         assert!(misfit < 4.0, "{isa}, {name}: {misfit} standard deviations");
     }
@@ -69,8 +67,7 @@ fn updating_changed_words_equals_quantising_afresh() {
         embeddings.view_mut().row(9).copy_from_slice(&random.values(10, 3.0));
         updated[0].update(isa, embeddings.view(), &biases, |word| word == 9);
         let fresh = QuantizedWords::groups(isa, embeddings.view(), &biases);
-        let [a, b] =
-            [updated, fresh].map(|groups| draws(isa, (&groups, embeddings.view(), &biases), &query, 500));
+        let [a, b] = [updated, fresh].map(|groups| draws(isa, &groups, &query, 500));
         assert_eq!(a, b);
     }
 }
@@ -84,6 +81,6 @@ fn a_nan_draws_nothing() {
         let mut biases = [0.0; 100];
         biases[70] = bias;
         let groups = QuantizedWords::groups(isa, embeddings.view(), &biases);
-        assert_eq!(draws(isa, (&groups, embeddings.view(), &biases), &[query, 1.0], 47), [u32::MAX; 47]);
+        assert_eq!(draws(isa, &groups, &[query, 1.0], 47), [u32::MAX; 47]);
     }
 }

@@ -91,8 +91,14 @@ pub(in crate::bench) fn draw(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
 
 impl Draw {
     fn draw(&mut self, queries: &[u32; QUERIES]) -> [u32; QUERIES] {
-        let (words, mut out) = ((&self.groups[..], self.embeddings.view(), &self.biases[..]), [0; QUERIES]);
-        self.sampler.draw(self.isa, words, self.queries.view().gather(queries), &mut self.rngs, &mut out);
+        let mut out = [0; QUERIES];
+        self.sampler.draw(
+            self.isa,
+            &self.groups,
+            self.queries.view().gather(queries),
+            &mut self.rngs,
+            &mut out,
+        );
         out
     }
 }

@@ -92,14 +92,13 @@ impl WordStep for WholeVocabulary {
     fn step(
         &self,
         isa: Isa,
-        model: &Model,
+        _model: &Model,
         _round: usize,
         chains: &mut Chains,
         words: &mut [u32],
         sampler: &mut WordSampler,
     ) {
-        let (embeddings, biases) = predicted_words(model);
-        sampler.draw(isa, (&self.groups, embeddings, biases), chains.queries.view(), &mut chains.rngs, words);
+        sampler.draw(isa, &self.groups, chains.queries.view(), &mut chains.rngs, words);
     }
 }
 

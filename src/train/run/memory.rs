@@ -173,8 +173,8 @@ impl Run<'_> {
         let words = self.shape.words;
         let estimator = match self.setup.settings.estimator {
             Estimator::Sampled | Estimator::SampledCd => list::<f32>(words) + list::<f64>(words),
-            // Each word in bytes, with its scale, bias and rounding.
-            Estimator::Cd => self.feature_rows(words) / 4 + list::<[f32; 4]>(words),
+            // Each word in `f32` and in bytes, with its scale, bias and rounding.
+            Estimator::Cd => self.feature_rows(words) * 5 / 4 + list::<[f32; 5]>(words),
             Estimator::MeanField => 2 * self.feature_rows(words),
             Estimator::Exact => 0,
         };
