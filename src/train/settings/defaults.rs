@@ -188,7 +188,9 @@ impl Recipe {
                 settings.bptt *= 2;
                 settings.epochs = settings.epochs.max(3.0 * self.regularized_epochs);
                 settings.learning_rate = 0.02;
-                settings.state_dropout = settings.dropout / 4.0;
+                // Its state is most of its memory, so it drops little of it unless the text is small.
+                let is_small_text = settings.dropout >= SMALL_TEXT_DROPOUT;
+                settings.state_dropout = settings.dropout / if is_small_text { 4.0 } else { 10.0 };
                 settings.dropout = 0.0;
             }
         }
