@@ -6,7 +6,7 @@
 //! 2. Under [`sample`], each kernel only posts its name while it runs, and another thread looks now and then.
 //!
 //! Both see only the thread that calls them. A kernel that another kernel calls is part of its caller.
-//! At any other time a kernel pays one load and one branch, and without the feature it pays nothing.
+//! At any other time a kernel pays a load and a branch or two, and without the feature it pays nothing.
 //!
 //! ```
 //! use frbm_kernels::{Isa, meter::{self, Operation}};
@@ -23,7 +23,7 @@ use std::{
     ptr,
     sync::{
         Mutex, PoisonError,
-        atomic::{AtomicPtr, Ordering},
+        atomic::{AtomicBool, AtomicPtr, Ordering},
         mpsc::{self, RecvTimeoutError},
     },
     thread,
@@ -142,6 +142,9 @@ thread_local! {
     static TALLIES: RefCell<BTreeMap<&'static str, Tally>> = RefCell::default();
 }
 
+/// Whether any job was ever recorded. In a shared library, to read [`MODE`] would take a call.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
 /// The name of the kernel that the sampled thread is in, or null.
 static RUNNING: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());
 
@@ -157,6 +160,7 @@ fn run_in(mode: Mode, job: impl FnOnce()) {
             MODE.set(self.0);
         }
     }
+    IS_IN_USE.store(true, Ordering::Relaxed);
     let _restore = Restore(MODE.replace(mode));
     job();
 }
@@ -176,7 +180,7 @@ pub(crate) struct Span {
 impl Span {
     #[inline(always)]
     pub(crate) fn open(name: &'static &'static str, call: impl FnOnce() -> Call) -> Self {
-        let mode = MODE.get();
+        let mode = if IS_IN_USE.load(Ordering::Relaxed) { MODE.get() } else { Mode::Off };
         if mode != Mode::Off {
             // The kernels that this one calls then record nothing.
             MODE.set(Mode::Off);

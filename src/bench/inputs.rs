@@ -3,10 +3,10 @@
 use frbm_kernels::{Isa, MatMut, MatRef, Matrix};
 use rand::RngExt;
 use rand_distr::{StandardNormal, Zipf};
-use serde::Serialize;
 
+use super::{Sizes, limits::BEYOND_CACHES};
 use crate::{
-    Error, Kind, Model, Result, Shape, TextSettings, Vocabulary,
+    Error, Model, Result, Shape, TextSettings, Vocabulary,
     error::require,
     limits,
     model::{
@@ -16,74 +16,6 @@ use crate::{
     random::{Key, Stream},
     text::{END, UNKNOWN},
 };
-
-/// The sizes that a workload runs at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Sizes {
-    /// V.
-    pub vocabulary: usize,
-    /// D.
-    pub features: usize,
-    /// H.
-    pub hidden: usize,
-    /// n.
-    pub context: usize,
-    /// The tokens in a step.
-    pub batch: usize,
-    /// The shards in a step. If unset, training chooses them for the batch.
-    pub shards: Option<usize>,
-}
-
-impl Sizes {
-    /// About a default model of the Penn Treebank, and its step.
-    pub const SMALL: Self =
-        Self { vocabulary: 10_000, features: 100, hidden: 256, context: 5, batch: 4000, shards: Some(8) };
-    /// Mnih and Hinton's model.
-    pub const PAPER: Self =
-        Self { vocabulary: 17_964, features: 100, hidden: 1000, context: 2, batch: 1000, shards: None };
-    /// A vocabulary whose tables leave every cache.
-    pub const LARGE: Self = Self { vocabulary: 200_000, ..Self::SMALL };
-    /// Each with its name.
-    pub const NAMED: [(&str, Self); 3] =
-        [("small", Self::SMALL), ("paper", Self::PAPER), ("large", Self::LARGE)];
-
-    /// A model's sizes, with the small shape's step.
-    pub fn of(shape: Shape) -> Self {
-        let Shape { words: vocabulary, features, hidden, context, .. } = shape;
-        Self { vocabulary, features, hidden, context, ..Self::SMALL }
-    }
-
-    /// A model's sizes, with the step that it was trained by if its file records that.
-    pub fn of_model(model: &Model) -> Self {
-        let recorded = |name: &str| usize::try_from(model.training.as_ref()?.get(name)?.as_u64()?).ok();
-        match recorded("batch") {
-            Some(batch) => Self { batch, shards: recorded("shards"), ..Self::of(model.shape) },
-            None => Self::of(model.shape),
-        }
-    }
-
-    /// With another step. More shards alone make a larger batch, and another batch alone is
-    /// cut into the shards that suit it.
-    pub fn with_step(self, batch: Option<usize>, shards: Option<usize>) -> Self {
-        match (batch, shards, self.shards) {
-            (Some(batch), ..) => Self { batch, shards, ..self },
-            (None, Some(new), Some(_)) => {
-                Self { batch: self.kernel_rows().saturating_mul(new), shards, ..self }
-            }
-            (None, ..) => Self { shards: shards.or(self.shards), ..self },
-        }
-    }
-
-    /// The tokens that a kernel takes at a time: a shard's, if the shards are set.
-    pub(super) fn kernel_rows(self) -> usize {
-        self.batch.div_ceil(self.shards.unwrap_or(1).max(1))
-    }
-
-    fn shape(self) -> Shape {
-        let Self { vocabulary: words, features, hidden, context, .. } = self;
-        Shape { kind: Kind::Frbm, words, features, hidden, context, stride: 1, stack: 1 }
-    }
-}
 
 /// An FRBM to run workloads on.
 #[derive(Clone, Debug)]
@@ -105,18 +37,18 @@ impl Subject {
         require!((1..=limits::BATCH).contains(&sizes.batch), "batch must be between 1 and {}", limits::BATCH);
         let tables = (sizes.vocabulary + (sizes.context + 8) * sizes.batch) * (sizes.hidden + sizes.features);
         let workloads = 4 * (8 * shape.parameters() + 3 * tables) as u64;
-        let memory_probe = shape.parameter_bytes() + super::machine::BEYOND_CACHES as u64;
         // The program, the vocabulary and what the heap holds back.
         let rest = 40 << 20;
-        limits::check_memory("this shape", workloads.max(memory_probe) + rest, "try a smaller one")?;
+        limits::check_memory("this shape", workloads + BEYOND_CACHES as u64 + rest, "try a smaller one")?;
         let model = model.filter(|model| model.shape == shape).map_or_else(|| random_model(shape), Ok)?;
         Ok(Self { sizes, model })
     }
 
     /// For a kernel that reads a table of `values` values, `hidden` to a word. All else is as small as can be.
     pub(super) fn of_table(values: usize, hidden: usize) -> Result<Self> {
+        let vocabulary = values / hidden;
         let sizes =
-            Sizes { vocabulary: values / hidden, features: 1, hidden, context: 1, batch: 1, shards: None };
+            Sizes { vocabulary, features: 1, hidden, context: 1, batch: 1, shards: None, candidates: 1 };
         // A list of scores needs no model, whose words would take thirty times the list's memory.
         let modelled = if hidden == 1 { Sizes { vocabulary: 3, ..sizes } } else { sizes };
         Ok(Self { sizes, ..Self::new(modelled, None)? })
@@ -136,10 +68,10 @@ impl Subject {
 
     /// Exactly `tokens` tokens, in sentences of twenty.
     pub(super) fn text(&self, tokens: usize) -> String {
-        let (vocabulary, mut text) = (&self.model.vocabulary, String::new());
-        for (at, word) in
-            self.words(1).filter(|&word| Some(word) != vocabulary.end()).take(tokens).enumerate()
-        {
+        let vocabulary = &self.model.vocabulary;
+        let words = self.words(1).filter(|&word| Some(word) != vocabulary.end());
+        let mut text = String::new();
+        for (at, word) in words.take(tokens).enumerate() {
             let ends = at % 20 == 19 || at + 1 == tokens;
             text.extend(if ends { ["\n", ""] } else { [vocabulary.word(word), " "] });
         }
@@ -180,18 +112,15 @@ impl Subject {
 
     /// The inputs g of the first `count` words.
     pub(super) fn inputs(&self, isa: Isa, count: usize) -> Matrix {
-        let (slot, mut inputs) = (self.sizes.context, Matrix::zeros(count, self.sizes.hidden));
+        let mut inputs = Matrix::zeros(count, self.sizes.hidden);
         let features = self.embeddings().slice_rows(0..count);
-        PackedWeights::for_scoring(isa, &self.model).with(&self.model).project(
-            slot,
-            features,
-            inputs.view_mut(),
-        );
+        let packed = PackedWeights::for_scoring(isa, &self.model);
+        packed.with(&self.model).project(self.sizes.context, features, inputs.view_mut());
         inputs
     }
 }
 
-/// The terms of a default model's normaliser.
+/// The terms of the larger of the two sizes of normaliser.
 pub(super) const FITTED_TERMS: usize = 128 - SHORTLIST;
 
 pub(super) fn stream(seed: usize) -> Stream {
@@ -203,12 +132,15 @@ pub(super) fn normal(rows: usize, cols: usize, mean: f32, deviation: f32) -> Mat
     Matrix::from_fn(rows, cols, |_, _| mean + deviation * rng.sample::<f32, _>(StandardNormal))
 }
 
+pub(super) fn numbered_vocabulary(size: usize) -> Result<Vocabulary> {
+    let words = [END, UNKNOWN].map(String::from).into_iter().chain((2..size).map(|id| format!("w{id}")));
+    Vocabulary::new(words.collect(), None).map_err(Error::Invalid)
+}
+
 /// The deviations are those of models trained on the Penn Treebank.
 fn random_model(shape: Shape) -> Result<Model> {
-    let words =
-        [END, UNKNOWN].map(String::from).into_iter().chain((2..shape.words).map(|id| format!("w{id}")));
-    let vocabulary = Vocabulary::new(words.collect(), None).map_err(Error::Invalid)?;
-    let (mut parameters, width) = (Parameters::zeros(shape), (shape.features as f32).sqrt());
+    let mut parameters = Parameters::zeros(shape);
+    let width = (shape.features as f32).sqrt();
     let word_tensors = parameters.words.as_mut().expect("an FRBM has words");
     word_tensors.embeddings = normal(shape.words + 1, shape.features, 0.0, 2.0 / width);
     word_tensors.bias = Matrix::from_fn(1, shape.words, |_, word| -2.3 - (word as f32).ln_1p());
@@ -225,7 +157,7 @@ fn random_model(shape: Shape) -> Result<Model> {
         shape,
         continuous: false,
         text: TextSettings::default(),
-        vocabulary,
+        vocabulary: numbered_vocabulary(shape.words)?,
         parameters,
         training: None,
         fits: Default::default(),
@@ -243,7 +175,8 @@ impl Unaligned {
     const OFFSET: usize = 3;
 
     pub(super) fn new(values: MatRef<'_>) -> Self {
-        let (rows, cols) = (values.rows(), values.cols());
+        let rows = values.rows();
+        let cols = values.cols();
         let mut matrix = Self { storage: Matrix::zeros(1, Self::OFFSET + rows * cols), rows, cols };
         MatMut::new(&mut matrix.storage.row_mut(0)[Self::OFFSET..], rows, cols).copy_from(values);
         matrix

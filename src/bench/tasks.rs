@@ -15,7 +15,6 @@ pub(super) const EVAL_TOKENS: usize = 1500;
 pub(super) const SENTENCE_TOKENS: usize = 20;
 pub(super) const TEXT_TOKENS: usize = 100_000;
 const BPTT: usize = 10;
-const CANDIDATES: usize = 384;
 const EVERY_WORD: VocabularyRule = VocabularyRule::Frequent { most: usize::MAX, min_count: 1 };
 
 /// The nearest batch that gives each shard whole groups of streams.
@@ -38,7 +37,8 @@ pub(super) fn trainer(isa: Isa, subject: &Subject, kind: Kind, estimator: Estima
         batch: Some(batch),
         shards: sizes.shards,
         bptt: kind.is_recurrent().then_some(BPTT),
-        candidates: matches!(estimator, Estimator::Sampled | Estimator::SampledCd).then_some(CANDIDATES),
+        candidates: matches!(estimator, Estimator::Sampled | Estimator::SampledCd)
+            .then_some(sizes.candidates),
         dropout: Some(if kind == Kind::CharRbm || estimator == Estimator::Cd { 0.0 } else { 0.2 }),
         epochs: Some(1_000_000),
         learning_rate: Some(1e-7),
@@ -92,7 +92,8 @@ pub(super) fn advance(isa: Isa, subject: &Subject) -> Result<Task> {
 }
 
 pub(super) fn score(isa: Isa, subject: &Subject) -> Result<Task> {
-    let (scorer, text) = (Scorer::with_isa(subject.model.clone(), isa), subject.text(SENTENCE_TOKENS));
+    let scorer = Scorer::with_isa(subject.model.clone(), isa);
+    let text = subject.text(SENTENCE_TOKENS);
     scorer.score(&text)?;
     Ok(Box::new(move || drop(black_box(scorer.score(&text)))))
 }

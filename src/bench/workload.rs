@@ -9,55 +9,61 @@ use super::{
 };
 use crate::{Estimator, Kind, Result};
 
-/// What a kernel can go no faster than.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Limit {
-    MultiplyAdd,
-    AddAndMultiply,
-    ByteMultiplyAdd,
-    /// Reading as many bytes as the kernel does.
-    Memory,
-}
-
-/// What one run of a kernel really executes.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cost {
-    pub limit: Limit,
-    /// Operations of the limit's kind. Under [`Limit::Memory`], adds and multiplies.
-    pub operations: usize,
-    /// The bytes that it must read and write at the least.
-    pub bytes: usize,
-}
-
-/// A kernel, with the means to judge it.
+/// A kernel, with the means to judge it. Its operations are counted by the kernels' own meter.
 pub(super) trait Kernel: Send {
     fn run(&mut self);
-    fn cost(&self) -> Cost;
-    /// The same job in plain Rust, with `matrixmultiply` or by the kernel that this one replaces. Returns
-    /// the share of the job that it did, as some baselines are too slow to run whole.
-    fn baseline(&mut self) -> f64;
-    /// After a run, the largest error against `f64` and the most that is allowed.
-    fn error(&mut self) -> (f64, f64);
+    /// All that a run reads or writes, each byte once.
+    fn bytes(&self) -> usize;
+    /// After a run, how right its result is.
+    fn accuracy(&mut self) -> Accuracy;
+    fn baseline(&self) -> Baseline;
+    /// Returns the share of the job that it did, as some baselines are too slow to run whole.
+    fn run_baseline(&mut self) -> f64;
+    /// What [`run`](Self::run) leaves out because a step does it only once. Needed if the baseline packs.
+    fn pack_weights(&mut self) {}
+}
+
+/// The fastest way to do a kernel's job without it: plain Rust, a library, or the kernel that it replaces.
+pub(super) struct Baseline {
+    pub name: &'static str,
+    /// Whether it packs the weights on every run. The speed-up over it then counts the kernel's packing too.
+    pub packs_weights: bool,
+}
+
+impl Baseline {
+    pub(super) const fn named(name: &'static str) -> Self {
+        Self { name, packs_weights: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Accuracy {
+    /// The largest error against `f64`.
+    pub error: f64,
+    pub allowed: f64,
+    /// What the error means, if it is not that of a value.
+    pub note: Option<&'static str>,
+}
+
+impl Accuracy {
+    pub(super) fn new(error: f64, allowed: f64) -> Self {
+        Self { error, allowed, note: None }
+    }
 }
 
 /// Work on rayon's current pool.
 pub(super) type Task = Box<dyn FnMut() + Send>;
 
-pub(super) enum Prepared {
-    Kernel(Box<dyn Kernel>),
-    Task(Task),
-}
+type MakeKernel = fn(Isa, &Subject) -> Box<dyn Kernel>;
+type MakeJob = fn(Isa, &Subject) -> Result<Task>;
 
 /// A workload with its inputs ready.
-pub struct Work(pub(super) Prepared);
+pub struct Work(Task);
 
 impl Work {
     /// Does the work once.
     pub fn run(&mut self) {
-        match &mut self.0 {
-            Prepared::Kernel(kernel) => kernel.run(),
-            Prepared::Task(task) => task(),
-        }
+        (self.0)();
     }
 }
 
@@ -77,8 +83,8 @@ pub struct Workload {
 
 #[derive(Clone, Copy, Debug)]
 enum Make {
-    Kernel(fn(Isa, &Subject) -> Box<dyn Kernel>),
-    Task(fn(Isa, &Subject) -> Result<Task>),
+    Kernel(MakeKernel),
+    Job(MakeJob),
     Step(Kind, Estimator),
 }
 
@@ -86,19 +92,31 @@ impl Workload {
     /// Builds its inputs.
     pub fn prepare(&self, isa: Isa, subject: &Subject) -> Result<Work> {
         Ok(Work(match self.make {
-            Make::Kernel(make) => Prepared::Kernel(make(isa, subject)),
-            Make::Task(make) => Prepared::Task(make(isa, subject)?),
+            Make::Kernel(make) => {
+                let mut kernel = make(isa, subject);
+                Box::new(move || kernel.run())
+            }
+            Make::Job(make) => make(isa, subject)?,
             Make::Step(kind, estimator) => {
                 let mut trainer = tasks::trainer(isa, subject, kind, estimator)?;
                 // The first step allocates.
                 _ = trainer.step();
-                Prepared::Task(Box::new(move || _ = trainer.step()))
+                Box::new(move || _ = trainer.step())
             }
         }))
     }
 
-    pub(super) fn is_kernel(&self) -> bool {
-        matches!(self.make, Make::Kernel(_))
+    /// Whether it is a kernel, which runs on one thread. The others use all of rayon's current pool.
+    pub fn is_kernel(&self) -> bool {
+        self.as_kernel().is_some()
+    }
+
+    pub(super) fn as_kernel(&self) -> Option<MakeKernel> {
+        if let Make::Kernel(make) = self.make { Some(make) } else { None }
+    }
+
+    pub(super) fn as_job(&self) -> Option<MakeJob> {
+        if let Make::Job(make) = self.make { Some(make) } else { None }
     }
 
     pub(super) fn as_step(&self) -> Option<(Kind, Estimator)> {
@@ -110,7 +128,7 @@ const fn kernel(
     name: &'static str,
     unit: &'static str,
     items: fn(Sizes) -> usize,
-    make: fn(Isa, &Subject) -> Box<dyn Kernel>,
+    make: MakeKernel,
 ) -> Workload {
     Workload { name, unit, items, shapes: 3, make: Make::Kernel(make) }
 }
@@ -121,13 +139,8 @@ const fn step(name: &'static str, shapes: usize, kind: Kind, estimator: Estimato
     Workload { name, unit: "tokens", items, shapes, make: Make::Step(kind, estimator) }
 }
 
-const fn job(
-    name: &'static str,
-    shapes: usize,
-    tokens: fn(Sizes) -> usize,
-    make: fn(Isa, &Subject) -> Result<Task>,
-) -> Workload {
-    Workload { name, unit: "tokens", items: tokens, shapes, make: Make::Task(make) }
+const fn job(name: &'static str, shapes: usize, tokens: fn(Sizes) -> usize, make: MakeJob) -> Workload {
+    Workload { name, unit: "tokens", items: tokens, shapes, make: Make::Job(make) }
 }
 
 /// Every workload: the kernels, which run on one thread, and then whole tasks.

@@ -1,24 +1,35 @@
 //! `frbm bench`.
 
+mod comparison_table;
 mod csv_rows;
+mod layout;
+mod scaling_tables;
 mod tables;
 
 use std::{
     path::{Path, PathBuf},
+    sync::OnceLock,
     time::Duration,
 };
 
 use crate::{
     Error, Existing, Model, Optimizer, Options, Preset, Result,
-    bench::{Measurement, Profile, Profiler, Sizes, Subject},
+    bench::{Comparison, Measurement, Profile, Profiler, SavedProfile, Sizes, Subject},
 };
 
 use super::{Global, Out};
 
+/// The name of [`Sizes::of_default_model`].
+const DEFAULT_SHAPE: &str = "default";
+
+fn shape_names() -> Vec<&'static str> {
+    [DEFAULT_SHAPE].into_iter().chain(Sizes::NAMED.map(|(name, _)| name)).collect()
+}
+
 #[derive(clap::Args)]
 pub struct Bench {
-    /// Named sizes, which the size flags override
-    #[arg(long, default_value = "small", value_parser = Sizes::NAMED.map(|(name, _)| name), conflicts_with = "model")]
+    /// Named sizes, which the size flags override. The default ones are what training chooses for the Penn Treebank
+    #[arg(long, default_value = DEFAULT_SHAPE, value_parser = shape_names(), conflicts_with = "model")]
     shape: String,
     /// Take the sizes, the batch, the shards and an FRBM's weights from a model file
     #[arg(long, value_name = "MODEL")]
@@ -56,7 +67,10 @@ pub struct Bench {
     /// Print CSV
     #[arg(long)]
     csv: bool,
-    /// Draw the roofline, the steps' scaling and the sweeps
+    /// Show what has changed since an earlier run's --json
+    #[arg(long, value_name = "OLD.json", conflicts_with = "csv")]
+    compare: Option<PathBuf>,
+    /// Draw the roofline, the splits by kernel, the steps' scaling and the sweeps
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
     /// Replace the plot if it exists
@@ -101,20 +115,28 @@ struct OwnRun {
 
 impl Bench {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        let inputs: Vec<&Path> = self.model.iter().chain(&self.own_run.text).map(PathBuf::as_path).collect();
+        let inputs = self.model.iter().chain(&self.compare).chain(&self.own_run.text);
+        let inputs: Vec<&Path> = inputs.map(PathBuf::as_path).collect();
         let existing = if self.overwrite { Existing::Overwrite } else { Existing::Refuse };
         self.plot.iter().try_for_each(|path| crate::check_output(path, existing, &inputs))?;
+        let earlier = self.compare.as_deref().map(SavedProfile::load).transpose()?;
 
         let spinner = indicatif::ProgressBar::new_spinner();
         let profile = self.profile(global, |name| spinner.set_message(format!("measuring {name}")));
         spinner.finish_and_clear();
 
-        let profile = profile?;
+        let profile = Profile { commit: COMMIT.get().copied(), ..profile? };
+        let comparison = earlier.map(|earlier| earlier.compare(&profile));
         self.plot.iter().try_for_each(|path| profile.figure().save(path))?;
-        match (self.json, self.csv) {
-            (true, _) => out.json(&profile),
-            (_, true) => out.with(|out| csv_rows::write(out, &profile)),
-            _ => out.with(|out| tables::write(out, &profile)),
+        if self.json {
+            out.json(&Report { profile, comparison })
+        } else if self.csv {
+            out.with(|out| csv_rows::write(out, &profile))
+        } else {
+            out.with(|out| tables::write(out, &profile))?;
+            out.with(|out| {
+                comparison.iter().try_for_each(|comparison| comparison_table::write(out, comparison))
+            })
         }
     }
 
@@ -138,11 +160,12 @@ impl Bench {
 
     fn subject(&self) -> Result<Subject> {
         let model = self.model.as_ref().map(Model::load).transpose()?;
-        let named = Sizes::NAMED
-            .into_iter()
-            .find(|(name, _)| *name == self.shape)
-            .map_or(Sizes::SMALL, |(_, sizes)| sizes);
-        let base = model.as_ref().map_or(named, Sizes::of_model);
+        let named = Sizes::NAMED.into_iter().find(|(name, _)| *name == self.shape);
+        let base = match (&model, named) {
+            (Some(model), _) => Sizes::of_model(model),
+            (None, Some((_, sizes))) => sizes,
+            (None, None) => Sizes::of_default_model()?,
+        };
         let sizes = Sizes {
             vocabulary: self.vocabulary.unwrap_or(base.vocabulary),
             features: self.features.unwrap_or(base.features),
@@ -174,12 +197,39 @@ impl Bench {
     }
 }
 
-fn sections(profile: &Profile) -> [(&'static str, &[Measurement]); 5] {
-    [
-        ("kernels", &profile.kernels),
-        ("tasks", &profile.tasks),
-        ("thread sweep", &profile.thread_sweep),
-        ("level sweep", &profile.isa_sweep),
-        ("size sweep", &profile.size_sweep),
-    ]
+static COMMIT: OnceLock<&str> = OnceLock::new();
+
+/// Tells `frbm bench` which commit the program was built from.
+pub fn record_commit(commit: &'static str) {
+    COMMIT.get_or_init(|| commit);
+}
+
+/// What `--json` prints.
+#[derive(serde::Serialize)]
+struct Report {
+    #[serde(flatten)]
+    profile: Profile,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comparison: Option<Comparison>,
+}
+
+/// One of a profile's lists of measurements.
+struct Section<'a> {
+    name: &'static str,
+    rows: &'a [Measurement],
+    /// What tells a row from the others.
+    label: fn(&Measurement) -> String,
+}
+
+impl<'a> Section<'a> {
+    fn all_of(profile: &'a Profile) -> [Self; 5] {
+        let section = |name, rows, label| Self { name, rows, label };
+        [
+            section("kernels", &profile.kernels, |row| row.name.into()),
+            section("tasks", &profile.tasks, |row| row.name.into()),
+            section("thread sweep", &profile.thread_sweep, |row| format!("{}, {}", row.name, row.threads)),
+            section("level sweep", &profile.isa_sweep, |row| format!("{}, {}", row.name, row.isa)),
+            section("size sweep", &profile.size_sweep, |row| format!("{}, V {}", row.name, row.vocabulary)),
+        ]
+    }
 }

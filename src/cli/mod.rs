@@ -26,6 +26,7 @@ mod waiting;
 
 use std::{ffi::OsString, io};
 
+pub use bench::record_commit;
 use clap::{CommandFactory, Parser, Subcommand};
 use global::Global;
 use out::{Out, note};

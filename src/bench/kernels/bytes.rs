@@ -3,20 +3,18 @@
 use frbm_kernels::{ByteColumns, ByteRows, Isa, MatRef, Matrix, PackedBytes, multiply_bytes, reference};
 
 use super::{
+    bytes_of,
     projection::{self, Operands},
     spread_cells,
 };
 use crate::bench::{
     Subject,
     inputs::Unaligned,
-    workload::{Cost, Kernel, Limit},
+    workload::{Accuracy, Baseline, Kernel},
 };
 
-/// An error, and the most that `multiply_bytes` allows there.
-type Check = (f64, f64);
-
-fn nearer_its_bound(a: &Check, b: &Check) -> std::cmp::Ordering {
-    (a.0 / a.1).abs().total_cmp(&(b.0 / b.1).abs())
+fn nearer_its_bound(a: &Accuracy, b: &Accuracy) -> std::cmp::Ordering {
+    (a.error / a.allowed).abs().total_cmp(&(b.error / b.allowed).abs())
 }
 
 fn transposed(matrix: MatRef<'_>) -> Matrix {
@@ -24,7 +22,7 @@ fn transposed(matrix: MatRef<'_>) -> Matrix {
 }
 
 /// Checks `out = left · rightᵀ`. Each cell has its own bound, so this is the one nearest to breaking it.
-fn check_product(out: &Matrix, left: MatRef<'_>, right: MatRef<'_>) -> Check {
+fn check_product(out: &Matrix, left: MatRef<'_>, right: MatRef<'_>) -> Accuracy {
     let depth = left.cols();
     let magnitudes = |values: &[f32]| values.iter().map(|value| value.abs().into()).collect::<Vec<f64>>();
     let check = |(row, col): (usize, usize)| {
@@ -34,15 +32,10 @@ fn check_product(out: &Matrix, left: MatRef<'_>, right: MatRef<'_>) -> Check {
         let beta = b.iter().copied().fold(1e-12, f64::max) / 48.0;
         let bound =
             alpha * b.iter().sum::<f64>() + beta * a.iter().sum::<f64>() + depth as f64 * alpha * beta;
-        ((f64::from(out.row(row)[col]) - reference::dot(left.row(row), right.row(col))).abs(), bound)
+        let error = f64::from(out.row(row)[col]) - reference::dot(left.row(row), right.row(col));
+        Accuracy::new(error.abs(), bound)
     };
     spread_cells(out.rows(), out.cols()).map(check).max_by(nearer_its_bound).expect("there is a cell")
-}
-
-/// The same multiply-adds, with weights that take one byte each and not four.
-fn cost_in_bytes(in_floats: Cost, operands: &Operands) -> Cost {
-    let [_, features, hidden] = operands.shape();
-    Cost { limit: Limit::ByteMultiplyAdd, bytes: in_floats.bytes - 3 * features * hidden, ..in_floats }
 }
 
 struct Forward {
@@ -75,16 +68,20 @@ impl Kernel for Forward {
         multiply_bytes(self.isa, &self.rounded, &self.weights, self.out.view_mut());
     }
 
-    fn cost(&self) -> Cost {
-        cost_in_bytes(self.in_floats.cost(), &self.operands)
+    fn bytes(&self) -> usize {
+        self.operands.bytes_of_product(1)
     }
 
-    fn baseline(&mut self) -> f64 {
+    fn baseline(&self) -> Baseline {
+        Baseline::named("the f32 kernel")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
         self.in_floats.run();
         1.0
     }
 
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let weights = transposed(self.operands.weights.view());
         check_product(&self.out, self.operands.inputs(), weights.view())
     }
@@ -132,16 +129,20 @@ impl Kernel for Backward {
         multiply_bytes(isa, &self.input_columns, &self.gradient_columns, self.of_weights.view_mut());
     }
 
-    fn cost(&self) -> Cost {
-        cost_in_bytes(self.in_floats.cost(), &self.operands)
+    fn bytes(&self) -> usize {
+        self.operands.bytes_of_product(1) + bytes_of([&self.of_inputs, &self.of_weights])
     }
 
-    fn baseline(&mut self) -> f64 {
+    fn baseline(&self) -> Baseline {
+        Baseline::named("the f32 kernels")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
         self.in_floats.run();
         1.0
     }
 
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let of_inputs = check_product(&self.of_inputs, self.gradient.view(), self.operands.weights.view());
         let inputs = transposed(self.operands.inputs());
         let gradient = transposed(self.gradient.view());

@@ -2,11 +2,11 @@
 
 use frbm_kernels::{FixedPoint, FixedSum, Isa, Matrix, add_rows};
 
-use super::largest_error;
+use super::{bytes_of, largest_error};
 use crate::bench::{
     Subject,
     inputs::normal,
-    workload::{Cost, Kernel, Limit},
+    workload::{Accuracy, Baseline, Kernel},
 };
 
 pub(in crate::bench) const TERMS: usize = 4;
@@ -34,25 +34,28 @@ impl Kernel for Sum {
         FixedSum::total(self.isa, format, &[&self.sum], rows, 0..self.term.cols(), self.out.view_mut());
     }
 
-    fn cost(&self) -> Cost {
-        let values = self.term.rows() * self.term.cols();
-        // It passes over the term each time, and once over the sum and the total.
-        Cost { limit: Limit::Memory, operations: TERMS * values, bytes: 4 * (TERMS + 2) * values }
+    fn bytes(&self) -> usize {
+        // The sum is as large as the term.
+        bytes_of([&self.term, &self.term, &self.out])
     }
 
-    fn baseline(&mut self) -> f64 {
+    fn baseline(&self) -> Baseline {
+        Baseline::named("adding in f32")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
         self.out.view_mut().fill(0.0);
         (0..TERMS).for_each(|_| add_rows(self.isa, self.out.view_mut(), 1.0, self.term.view()));
         1.0
     }
 
     /// Each term moves by at most half a unit.
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let terms = TERMS as f64;
         let unit = terms * f64::from(LARGEST) / f64::from(1 << 30);
         let error = |row: usize, col: usize| {
             f64::from(self.out.row(row)[col]) - terms * f64::from(self.term.row(row)[col])
         };
-        (largest_error(self.out.rows(), self.out.cols(), error), terms * unit / 2.0)
+        Accuracy::new(largest_error(self.out.rows(), self.out.cols(), error), terms * unit / 2.0)
     }
 }

@@ -1,21 +1,26 @@
+//! The hidden product and its gradient, against the same product form in plain Rust.
+
 use std::hint::black_box;
 
 use frbm_kernels::{ContextFactors, Isa, Matrix, WordFactors, hidden_gradient, hidden_product, reference};
 
-use super::largest_error;
+use super::{bytes_of, largest_error, plain};
 use crate::{
     bench::{
         Sizes, Subject,
         inputs::normal,
-        workload::{Cost, Kernel, Limit},
+        workload::{Accuracy, Baseline, Kernel},
     },
     parallel::blocks,
 };
 
 /// Enough that each panel's trip from memory is paid for, as in evaluation.
 pub(in crate::bench) const CONTEXTS: usize = 192;
-/// The words, or contexts, that a baseline covers.
-const BASELINE_ROWS: usize = 64;
+/// The words that are scored at a time.
+const BLOCK_WORDS: usize = 256;
+/// The pairs of a context and a word after which the product's baseline stops, unless there is one context.
+const BASELINE_PAIRS: usize = 400_000;
+const BASELINE: Baseline = Baseline::named("the product form in plain Rust");
 
 pub(in crate::bench) fn candidates(sizes: Sizes) -> usize {
     sizes.vocabulary.min(256)
@@ -27,28 +32,30 @@ pub(super) fn candidate_scores(sizes: Sizes) -> Matrix {
 }
 
 struct Product {
+    isa: Isa,
     drives: Matrix,
     inputs: Matrix,
     contexts: ContextFactors,
     words: Vec<WordFactors>,
-    isa: Isa,
     /// Each block of words' scores in turn.
     out: Matrix,
+    /// The baseline's table, made when it first runs.
+    plain_words: Vec<plain::WordBlock>,
 }
 
 pub(in crate::bench) fn product(isa: Isa, subject: &Subject, contexts: usize) -> Box<dyn Kernel> {
-    let (drives, inputs) = (subject.drives(isa, contexts), subject.inputs(isa, subject.sizes.vocabulary));
+    let inputs = subject.inputs(isa, subject.sizes.vocabulary);
     let block = |words: std::ops::Range<usize>| {
         WordFactors::new(isa, inputs.view().slice_rows(words.clone()), &vec![0.0; words.len()])
     };
-    let words = blocks(inputs.rows(), 256).map(block).collect();
     Box::new(Product {
-        drives,
+        isa,
+        drives: subject.drives(isa, contexts),
+        words: blocks(inputs.rows(), BLOCK_WORDS).map(block).collect(),
         inputs,
         contexts: ContextFactors::default(),
-        words,
-        isa,
         out: Matrix::default(),
+        plain_words: Vec::new(),
     })
 }
 
@@ -62,33 +69,37 @@ impl Kernel for Product {
         }
     }
 
-    fn cost(&self) -> Cost {
-        let (contexts, table) = (self.drives.rows(), self.inputs.rows() * self.inputs.cols());
-        Cost {
-            limit: if contexts == 1 { Limit::Memory } else { Limit::AddAndMultiply },
-            operations: contexts * table,
-            bytes: 4 * table,
-        }
+    fn bytes(&self) -> usize {
+        bytes_of([&self.drives, &self.inputs, &self.out])
     }
 
-    fn baseline(&mut self) -> f64 {
-        let words = self.inputs.rows().min(BASELINE_ROWS);
-        let softplus = |(u, g): (&f32, &f32)| (u + g).max(0.0) + (-(u + g).abs()).exp().ln_1p();
-        (0..words).for_each(|word| {
-            _ = black_box(self.drives.row(0).iter().zip(self.inputs.row(word)).map(softplus).sum::<f32>())
-        });
-        words as f64 / (self.drives.rows() * self.inputs.rows()) as f64
-    }
-
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let exact = |context, word| reference::hidden_gain(self.drives.row(context), self.inputs.row(word));
-        let size = largest_error(self.out.rows(), self.out.cols(), exact);
-        (
-            largest_error(self.out.rows(), self.out.cols(), |c, w| {
-                f64::from(self.out.row(c)[w]) - exact(c, w)
-            }),
-            1e-4 + 1e-6 * size,
-        )
+        let error =
+            |context: usize, word: usize| f64::from(self.out.row(context)[word]) - exact(context, word);
+        let largest_score = largest_error(self.out.rows(), self.out.cols(), exact);
+        Accuracy::new(largest_error(self.out.rows(), self.out.cols(), error), 1e-4 + 1e-6 * largest_score)
+    }
+
+    fn baseline(&self) -> Baseline {
+        BASELINE
+    }
+
+    fn run_baseline(&mut self) -> f64 {
+        let contexts = self.drives.rows();
+        // One context waits for memory, so a part of the table would be unfairly fast.
+        let most_words = if contexts == 1 { usize::MAX } else { BASELINE_PAIRS / contexts };
+        let words = self.inputs.rows().min(most_words);
+        if self.plain_words.is_empty() {
+            let block = |words| plain::WordBlock::new(self.inputs.view().slice_rows(words));
+            self.plain_words = blocks(words, plain::WordBlock::WORDS).map(block).collect();
+        }
+        let mut units: Vec<plain::Units> = (0..contexts).map(|_| plain::Units::default()).collect();
+        units.iter_mut().enumerate().for_each(|(context, units)| units.set(self.drives.row(context)));
+        for block in &self.plain_words {
+            units.iter().for_each(|units| _ = black_box(units.gains(block)));
+        }
+        words as f64 / self.inputs.rows() as f64
     }
 }
 
@@ -102,68 +113,70 @@ struct Gradient {
 }
 
 pub(in crate::bench) fn gradient(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
-    let (drives, inputs) =
-        (subject.drives(isa, subject.sizes.kernel_rows()), subject.inputs(isa, candidates(subject.sizes)));
+    let drives = subject.drives(isa, subject.sizes.kernel_rows());
+    let inputs = subject.inputs(isa, candidates(subject.sizes));
     let mut weights = candidate_scores(subject.sizes);
     (0..weights.rows()).for_each(|row| _ = frbm_kernels::softmax(isa, weights.row_mut(row)));
     Box::new(Gradient { isa, of_drives: drives.clone(), of_inputs: inputs.clone(), drives, inputs, weights })
 }
 
+impl Gradient {
+    fn clear(&mut self) {
+        self.of_drives.view_mut().fill(0.0);
+        self.of_inputs.view_mut().fill(0.0);
+    }
+}
+
 impl Kernel for Gradient {
     fn run(&mut self) {
-        let (mut of_drives, mut of_inputs) = (self.of_drives.view_mut(), self.of_inputs.view_mut());
-        of_drives.fill(0.0);
-        of_inputs.fill(0.0);
+        self.clear();
         hidden_gradient(
             self.isa,
             self.drives.view(),
             self.inputs.view(),
             self.weights.view(),
-            of_drives,
-            of_inputs,
+            self.of_drives.view_mut(),
+            self.of_inputs.view_mut(),
         );
     }
 
-    fn cost(&self) -> Cost {
-        let (contexts, words, hidden) = (self.drives.rows(), self.inputs.rows(), self.drives.cols());
-        // The reciprocal, the weighting and the multiply-add all take the multiplier's pipes.
-        Cost {
-            limit: Limit::MultiplyAdd,
-            operations: 3 * contexts * words * hidden,
-            bytes: 4 * (2 * (contexts + words) * hidden + contexts * words),
-        }
+    fn bytes(&self) -> usize {
+        bytes_of([&self.drives, &self.inputs, &self.weights, &self.of_drives, &self.of_inputs])
     }
 
-    fn baseline(&mut self) -> f64 {
-        for (word, weight) in self.weights.row(0).iter().enumerate() {
-            let values = self.drives.row(0).iter().zip(self.inputs.row(word));
-            for ((u, g), (du, dg)) in
-                values.zip(self.of_drives.row_mut(0).iter_mut().zip(self.of_inputs.row_mut(word)))
-            {
-                let share = weight / (1.0 + (-(u + g)).exp());
-                (*du, *dg) = (*du + share, *dg + share);
+    fn accuracy(&mut self) -> Accuracy {
+        let error = |context: usize, unit: usize| {
+            let share = |(word, &weight): (usize, &f32)| {
+                let sum = self.drives.row(context)[unit] + self.inputs.row(word)[unit];
+                f64::from(weight) * reference::sigmoid(sum.into())
+            };
+            let exact: f64 = self.weights.row(context).iter().enumerate().map(share).sum();
+            f64::from(self.of_drives.row(context)[unit]) - exact
+        };
+        Accuracy::new(largest_error(self.drives.rows(), self.drives.cols(), error), 4e-4)
+    }
+
+    fn baseline(&self) -> Baseline {
+        BASELINE
+    }
+
+    fn run_baseline(&mut self) -> f64 {
+        self.clear();
+        let contexts = plain::exps_of(self.drives.view());
+        let words = plain::exps_of(self.inputs.view());
+        for context in 0..contexts.rows() {
+            for (word, &weight) in self.weights.row(context).iter().enumerate() {
+                let of_drive = self.of_drives.row_mut(context);
+                let of_input = self.of_inputs.row_mut(word);
+                plain::add_hidden_gradient(
+                    weight,
+                    contexts.row(context),
+                    words.row(word),
+                    of_drive,
+                    of_input,
+                );
             }
         }
-        1.0 / self.drives.rows() as f64
-    }
-
-    fn error(&mut self) -> (f64, f64) {
-        let active = |context: usize, word: usize, j: usize| {
-            reference::sigmoid((self.drives.row(context)[j] + self.inputs.row(word)[j]).into())
-        };
-        let exact = |c: usize, j| {
-            self.weights
-                .row(c)
-                .iter()
-                .enumerate()
-                .map(|(w, &weight)| f64::from(weight) * active(c, w, j))
-                .sum::<f64>()
-        };
-        (
-            largest_error(self.drives.rows(), self.drives.cols(), |c, j| {
-                f64::from(self.of_drives.row(c)[j]) - exact(c, j)
-            }),
-            4e-4,
-        )
+        1.0
     }
 }

@@ -3,10 +3,18 @@
 pub(super) mod bytes;
 pub(super) mod fixed;
 pub(super) mod hidden;
+mod plain;
 pub(super) mod projection;
 pub(super) mod sparse;
 pub(super) mod tabulated;
 pub(super) mod vocabulary;
+
+use frbm_kernels::Matrix;
+
+/// The bytes of these matrices' values.
+fn bytes_of<const N: usize>(matrices: [&Matrix; N]) -> usize {
+    matrices.iter().map(|matrix| size_of::<f32>() * matrix.rows() * matrix.cols()).sum()
+}
 
 /// A few hundred cells spread through a matrix, each as its row and column.
 fn spread_cells(rows: usize, cols: usize) -> impl Iterator<Item = (usize, usize)> {

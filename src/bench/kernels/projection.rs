@@ -1,19 +1,22 @@
+//! The projection and its backward products in `f32`, against `matrixmultiply`.
+
 use frbm_kernels::{
-    Isa, Matrix, Operand, Packed, dense_product, input_gradient, project, reference, weight_gradient,
+    Isa, MatRef, Matrix, Operand, Packed, dense_product, input_gradient, project, reference, weight_gradient,
 };
 
-use super::largest_error;
+use super::{bytes_of, largest_error};
 use crate::{
     Model,
     bench::{
         Sizes, Subject,
         inputs::{Unaligned, normal},
-        workload::{Cost, Kernel, Limit},
+        workload::{Accuracy, Baseline, Kernel},
     },
     model::{Mode, PackedWeights, Targets},
 };
 
 const TOLERANCE: f64 = 1e-3;
+const MATRIXMULTIPLY: Baseline = Baseline { name: "matrixmultiply; both pack W", packs_weights: true };
 
 /// About the distinct words in one slot of a batch.
 fn distinct(sizes: Sizes) -> usize {
@@ -29,19 +32,14 @@ pub(super) struct Operands {
     embeddings: Unaligned,
     pub weights: Unaligned,
     words: Vec<u32>,
-    /// The baseline's buffers.
-    gathered: Vec<f32>,
-    product: Vec<f32>,
 }
 
 impl Operands {
     fn new(subject: &Subject, words: Vec<u32>) -> Self {
-        let (model, Sizes { features, hidden, .. }) = (&subject.model, subject.sizes);
+        let model = &subject.model;
         Self {
             embeddings: Unaligned::new(subject.embeddings()),
             weights: Unaligned::new(model.layer().slot(model.shape, model.shape.target())),
-            gathered: Vec::new(),
-            product: vec![0.0; words.len().max(features) * hidden.max(features)],
             words,
         }
     }
@@ -61,36 +59,51 @@ impl Operands {
         [self.words.len(), self.weights.view().rows(), self.weights.view().cols()]
     }
 
-    pub(super) fn inputs(&self) -> frbm_kernels::MatRef<'_> {
+    pub(super) fn inputs(&self) -> MatRef<'_> {
         self.embeddings.view().gather(&self.words)
     }
 
-    fn cost(&self, rows: usize, products: usize) -> Cost {
-        let [words, d, h] = self.shape();
-        Cost {
-            limit: Limit::MultiplyAdd,
-            operations: products * rows * d * h,
-            bytes: 4 * products * (rows * d + d * h + words * h),
-        }
+    fn check_projection(&self, out: &Matrix) -> Accuracy {
+        Accuracy::new(product_error(out, self.inputs().into(), self.weights.view().into()), TOLERANCE)
     }
 
-    fn gather(&mut self) {
+    /// The bytes of the words' rows, their projections, and weights that take `weight_bytes` each.
+    pub(super) fn bytes_of_product(&self, weight_bytes: usize) -> usize {
+        let [words, features, hidden] = self.shape();
+        size_of::<f32>() * words * (features + hidden) + weight_bytes * features * hidden
+    }
+}
+
+/// The buffers of `matrixmultiply`, which cannot gather.
+#[derive(Default)]
+struct DenseProducts {
+    gathered: Vec<f32>,
+    product: Vec<f32>,
+}
+
+impl DenseProducts {
+    fn gather(&mut self, rows: MatRef<'_>) {
         self.gathered.clear();
-        self.words
-            .iter()
-            .for_each(|&word| self.gathered.extend_from_slice(self.embeddings.view().row(word as usize)));
+        (0..rows.rows()).for_each(|row| self.gathered.extend_from_slice(rows.row(row)));
     }
 
-    fn forward_baseline(&mut self) -> f64 {
-        let [words, d, h] = self.shape();
-        self.gather();
-        dense_product(
-            [words, d, h],
-            (&self.gathered, false),
-            (self.weights.values(), false),
-            &mut self.product[..words * h],
-        );
-        1.0
+    fn project(&mut self, inputs: MatRef<'_>, weights: &Unaligned) -> MatRef<'_> {
+        let [words, features, hidden] = [inputs.rows(), inputs.cols(), weights.view().cols()];
+        self.gather(inputs);
+        self.product.resize(words * hidden, 0.0);
+        let left = (&self.gathered[..], false);
+        dense_product([words, features, hidden], left, (weights.values(), false), &mut self.product);
+        MatRef::new(&self.product, words, hidden)
+    }
+
+    fn backward(&mut self, operands: &Operands, gradient: &Unaligned) {
+        let [words, features, hidden] = operands.shape();
+        self.gather(operands.inputs());
+        self.product.resize((words + hidden) * features, 0.0);
+        let (of_inputs, of_weights) = self.product.split_at_mut(words * features);
+        let gradient = (gradient.values(), false);
+        dense_product([words, hidden, features], gradient, (operands.weights.values(), true), of_inputs);
+        dense_product([features, words, hidden], (&self.gathered, true), gradient, of_weights);
     }
 }
 
@@ -104,12 +117,14 @@ struct Forward {
     operands: Operands,
     packed: Packed,
     out: Matrix,
+    baseline: DenseProducts,
 }
 
 pub(in crate::bench) fn forward(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
     let operands = Operands::of_distinct_words(subject);
     let out = Matrix::zeros(operands.words.len(), subject.sizes.hidden);
-    Box::new(Forward { packed: Packed::new(isa, operands.weights.view()), operands, out })
+    let packed = Packed::new(isa, operands.weights.view());
+    Box::new(Forward { operands, packed, out, baseline: DenseProducts::default() })
 }
 
 impl Kernel for Forward {
@@ -117,19 +132,25 @@ impl Kernel for Forward {
         project(self.operands.inputs(), &self.packed, self.out.view_mut());
     }
 
-    fn cost(&self) -> Cost {
-        self.operands.cost(self.out.rows(), 1)
+    fn bytes(&self) -> usize {
+        self.operands.bytes_of_product(size_of::<f32>())
     }
 
-    fn baseline(&mut self) -> f64 {
-        self.operands.forward_baseline()
+    fn baseline(&self) -> Baseline {
+        MATRIXMULTIPLY
     }
 
-    fn error(&mut self) -> (f64, f64) {
-        (
-            product_error(&self.out, self.operands.inputs().into(), self.operands.weights.view().into()),
-            TOLERANCE,
-        )
+    fn run_baseline(&mut self) -> f64 {
+        self.baseline.project(self.operands.inputs(), &self.operands.weights);
+        1.0
+    }
+
+    fn pack_weights(&mut self) {
+        self.packed.set(self.packed.isa(), self.operands.weights.view());
+    }
+
+    fn accuracy(&mut self) -> Accuracy {
+        self.operands.check_projection(&self.out)
     }
 }
 
@@ -141,11 +162,22 @@ struct WholeBatch {
     targets: Targets,
     places: Vec<u32>,
     out: Matrix,
+    /// `packed` holds every slot's weights, and this batch is charged for packing only its own.
+    one_slot: Packed,
+    baseline: DenseProducts,
+    /// The baseline's distinct words, and each word's place among them.
+    distinct: Vec<u32>,
+    place_of_word: Vec<Option<u32>>,
 }
 
 pub(in crate::bench) fn batch(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
+    let operands = Operands::new(subject, subject.words(0).take(subject.sizes.kernel_rows()).collect());
     Box::new(WholeBatch {
-        operands: Operands::new(subject, subject.words(0).take(subject.sizes.kernel_rows()).collect()),
+        one_slot: Packed::new(isa, operands.weights.view()),
+        operands,
+        baseline: DenseProducts::default(),
+        distinct: Vec::new(),
+        place_of_word: vec![None; subject.sizes.vocabulary],
         model: subject.model.clone(),
         packed: PackedWeights::for_scoring(isa, &subject.model),
         targets: Targets::new(subject.model.shape),
@@ -166,19 +198,40 @@ impl Kernel for WholeBatch {
         self.out.view_mut().copy_from(self.targets.inputs.view().gather(&self.places));
     }
 
-    fn cost(&self) -> Cost {
-        self.operands.cost(self.operands.words.iter().collect::<foldhash::HashSet<_>>().len(), 1)
+    fn bytes(&self) -> usize {
+        let [_, features, hidden] = self.operands.shape();
+        let distinct = self.targets.inputs.rows();
+        size_of::<f32>() * (distinct + hidden) * features + bytes_of([&self.targets.inputs, &self.out])
     }
 
-    fn baseline(&mut self) -> f64 {
-        self.operands.forward_baseline()
+    fn baseline(&self) -> Baseline {
+        MATRIXMULTIPLY
     }
 
-    fn error(&mut self) -> (f64, f64) {
-        (
-            product_error(&self.out, self.operands.inputs().into(), self.operands.weights.view().into()),
-            TOLERANCE,
-        )
+    fn run_baseline(&mut self) -> f64 {
+        // It too projects each distinct word once.
+        self.distinct.clear();
+        self.places.clear();
+        for &word in &self.operands.words {
+            let place = self.place_of_word[word as usize].get_or_insert_with(|| {
+                self.distinct.push(word);
+                self.distinct.len() as u32 - 1
+            });
+            self.places.push(*place);
+        }
+        self.distinct.iter().for_each(|&word| self.place_of_word[word as usize] = None);
+        let inputs = self.operands.embeddings.view().gather(&self.distinct);
+        let projections = self.baseline.project(inputs, &self.operands.weights);
+        self.out.view_mut().copy_from(projections.gather(&self.places));
+        1.0
+    }
+
+    fn pack_weights(&mut self) {
+        self.one_slot.set(self.one_slot.isa(), self.operands.weights.view());
+    }
+
+    fn accuracy(&mut self) -> Accuracy {
+        self.operands.check_projection(&self.out)
     }
 }
 
@@ -188,17 +241,19 @@ struct Backward {
     gradient: Unaligned,
     of_inputs: Matrix,
     of_weights: Matrix,
+    baseline: DenseProducts,
 }
 
 pub(in crate::bench) fn backward(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
     let operands = Operands::of_distinct_words(subject);
-    let [words, d, h] = operands.shape();
+    let [words, features, hidden] = operands.shape();
     Box::new(Backward {
         transposed: Packed::new(isa, operands.weights.view().t()),
         gradient: operands.gradient(),
         operands,
-        of_inputs: Matrix::zeros(words, d),
-        of_weights: Matrix::zeros(d, h),
+        of_inputs: Matrix::zeros(words, features),
+        of_weights: Matrix::zeros(features, hidden),
+        baseline: DenseProducts::default(),
     })
 }
 
@@ -214,23 +269,27 @@ impl Kernel for Backward {
         );
     }
 
-    fn cost(&self) -> Cost {
-        self.operands.cost(self.of_inputs.rows(), 2)
+    fn bytes(&self) -> usize {
+        self.operands.bytes_of_product(size_of::<f32>()) + bytes_of([&self.of_inputs, &self.of_weights])
     }
 
-    fn baseline(&mut self) -> f64 {
-        self.operands.gather();
-        let ([words, d, h], gradient) = (self.operands.shape(), (self.gradient.values(), false));
-        let Operands { weights, gathered, product, .. } = &mut self.operands;
-        dense_product([words, h, d], gradient, (weights.values(), true), &mut product[..words * d]);
-        dense_product([d, words, h], (gathered, true), gradient, &mut product[..d * h]);
+    fn baseline(&self) -> Baseline {
+        MATRIXMULTIPLY
+    }
+
+    fn run_baseline(&mut self) -> f64 {
+        self.baseline.backward(&self.operands, &self.gradient);
         1.0
     }
 
-    fn error(&mut self) -> (f64, f64) {
+    fn pack_weights(&mut self) {
+        self.transposed.set(self.transposed.isa(), self.operands.weights.view().t());
+    }
+
+    fn accuracy(&mut self) -> Accuracy {
         let gradient = self.gradient.view().into();
         let of_inputs = product_error(&self.of_inputs, gradient, self.operands.weights.view().t());
         let of_weights = product_error(&self.of_weights, self.operands.inputs().t(), gradient);
-        (std::cmp::max_by(of_inputs, of_weights, f64::total_cmp), TOLERANCE)
+        Accuracy::new(std::cmp::max_by(of_inputs, of_weights, f64::total_cmp), TOLERANCE)
     }
 }

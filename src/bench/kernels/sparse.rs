@@ -7,11 +7,11 @@ use frbm_kernels::{
     sparse_softmax,
 };
 
-use super::{hidden, largest_error};
+use super::{bytes_of, hidden, largest_error};
 use crate::{
     bench::{
         Subject,
-        workload::{Cost, Kernel, Limit},
+        workload::{Accuracy, Baseline, Kernel},
     },
     train::THINNING_FLOOR,
 };
@@ -47,13 +47,15 @@ impl Kernel for Softmax {
         }
     }
 
-    fn cost(&self) -> Cost {
-        let scores = self.scores.rows() * self.scores.cols();
-        // An exp is nine multiply-adds and a multiply, and each weight is then scaled twice.
-        Cost { limit: Limit::MultiplyAdd, operations: 12 * scores, bytes: 4 * scores }
+    fn bytes(&self) -> usize {
+        bytes_of([&self.scores])
     }
 
-    fn baseline(&mut self) -> f64 {
+    fn baseline(&self) -> Baseline {
+        Baseline::named("the dense softmax")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
         for row in 0..self.scores.rows() {
             self.scratch.copy_from_slice(self.scores.row(row));
             black_box(softmax(self.isa, &mut self.scratch));
@@ -62,7 +64,7 @@ impl Kernel for Softmax {
     }
 
     /// A kept weight is its probability or the floor, and together they are within one floor of one.
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let floor = f64::from(THINNING_FLOOR);
         let row_error = |row: usize, _| {
             let scores = self.scores.row(row);
@@ -75,7 +77,7 @@ impl Kernel for Softmax {
             let excess = ((total - 1.0).abs() - floor).max(0.0);
             self.kept[row].iter().map(weight_error).chain([excess]).max_by(f64::total_cmp).unwrap_or(0.0)
         };
-        (largest_error(self.scores.rows(), 1, row_error), 1e-5)
+        Accuracy::new(largest_error(self.scores.rows(), 1, row_error), 1e-5)
     }
 }
 
@@ -121,23 +123,22 @@ impl Kernel for Gradient {
         }
     }
 
-    fn cost(&self) -> Cost {
+    fn bytes(&self) -> usize {
         let pairs: usize = self.pairs.iter().map(Vec::len).sum();
-        let hidden = self.drives.cols();
-        // The reciprocal, its product and two multiply-adds take the multiplier's pipes.
-        Cost {
-            limit: Limit::MultiplyAdd,
-            operations: 4 * pairs * hidden,
-            bytes: 8 * (self.drives.rows() + self.inputs.rows()) * hidden + size_of::<Weighted>() * pairs,
-        }
+        bytes_of([&self.drives, &self.inputs, &self.of_drives, &self.of_inputs])
+            + size_of::<Weighted>() * pairs
     }
 
-    fn baseline(&mut self) -> f64 {
+    fn baseline(&self) -> Baseline {
+        Baseline::named("the dense gradient")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
         self.dense.run();
         1.0
     }
 
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let error = |row: usize, unit: usize| {
             let share = |pair: &Weighted| {
                 let sum = self.drives.row(row)[unit] + self.inputs.row(pair.index as usize)[unit];
@@ -146,6 +147,9 @@ impl Kernel for Gradient {
             f64::from(self.of_drives.row(row)[unit]) - self.pairs[row].iter().map(share).sum::<f64>()
         };
         // Each σ is within 4e-4, and the weights sum to at most one and a floor.
-        (largest_error(self.drives.rows(), self.drives.cols(), error), 4e-4 * f64::from(1.0 + THINNING_FLOOR))
+        Accuracy::new(
+            largest_error(self.drives.rows(), self.drives.cols(), error),
+            4e-4 * f64::from(1.0 + THINNING_FLOOR),
+        )
     }
 }

@@ -1,16 +1,16 @@
 //! The two kernels of fitted scoring, against the same work from `f32` rows.
 
 use frbm_kernels::{
-    ByteAffine, ByteFractions, HiddenUnits, Isa, Matrix, Packed, TableLine, add_scaled, hidden_gain, math,
-    multiply, reference, sum_drives, tabulate_drive, tabulate_input,
+    ByteAffine, ByteFractions, HiddenUnits, Isa, Matrix, Packed, TableLine, math, multiply, reference,
+    sum_drives, tabulate_drive, tabulate_input,
 };
 
-use super::largest_error;
+use super::{bytes_of, largest_error, plain};
 use crate::{
     bench::{
         Sizes, Subject,
         inputs::{FITTED_TERMS, normal},
-        workload::{Cost, Kernel, Limit},
+        workload::{Accuracy, Baseline, Kernel},
     },
     score::MOST_WORDS,
 };
@@ -24,6 +24,9 @@ struct Gains {
     context: usize,
     shares: Matrix,
     inputs: Matrix,
+    /// The baseline's table of exp(g), and its p and q.
+    input_factors: Matrix,
+    plain_units: plain::Units,
     share_rows: Vec<TableLine>,
     input_rows: Vec<TableLine>,
     drive: Vec<f32>,
@@ -47,6 +50,8 @@ pub(in crate::bench) fn gains(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
         context,
         share_rows: table(isa, &shares, tabulate_drive),
         input_rows: table(isa, &inputs, tabulate_input),
+        input_factors: plain::exps_of(inputs.view()),
+        plain_units: plain::Units::default(),
         shares,
         inputs,
         drive: vec![0.0; hidden],
@@ -58,8 +63,10 @@ pub(in crate::bench) fn gains(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
 impl Gains {
     fn float_drive(&self, token: usize, drive: &mut [f32]) {
         drive.fill(0.0);
-        (0..self.context)
-            .for_each(|slot| add_scaled(self.isa, drive, 1.0, self.shares.row(token * self.context + slot)));
+        for slot in 0..self.context {
+            let shares = self.shares.row(token * self.context + slot);
+            drive.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
+        }
     }
 }
 
@@ -77,21 +84,22 @@ impl Kernel for Gains {
         }
     }
 
-    fn cost(&self) -> Cost {
-        /// A coarse exp's six multiplies, and one each for the drive's scale and for q.
-        const UNIT: usize = 8;
-        let operations = TOKENS * self.drive.len() * (UNIT + 2 * MOST_WORDS);
-        let bytes = size_of_val(&*self.share_rows) + size_of_val(&*self.input_rows);
-        Cost { limit: Limit::MultiplyAdd, operations, bytes }
+    fn bytes(&self) -> usize {
+        size_of_val(&*self.share_rows) + size_of_val(&*self.input_rows)
     }
 
-    fn baseline(&mut self) -> f64 {
+    fn baseline(&self) -> Baseline {
+        Baseline::named("f32 tables in plain Rust")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
         let mut drive = std::mem::take(&mut self.drive);
         for token in 0..TOKENS {
             self.float_drive(token, &mut drive);
+            self.plain_units.set(&drive);
             for word in 0..MOST_WORDS {
-                self.out.row_mut(token)[word] =
-                    hidden_gain(self.isa, &drive, self.inputs.row(token * MOST_WORDS + word));
+                let factors = self.input_factors.row(token * MOST_WORDS + word);
+                self.out.row_mut(token)[word] = self.plain_units.gain(factors);
             }
         }
         self.drive = drive;
@@ -99,7 +107,7 @@ impl Kernel for Gains {
     }
 
     /// The units' roundings are independent, so they grow as the root of their number.
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let error = |token: usize, word: usize| {
             let mut drive = vec![0.0; self.drive.len()];
             self.float_drive(token, &mut drive);
@@ -107,7 +115,7 @@ impl Kernel for Gains {
                 - reference::hidden_gain(&drive, self.inputs.row(token * MOST_WORDS + word))
         };
         let roundings = (self.drive.len() * (1 + self.context / 8)) as f64;
-        (largest_error(TOKENS, MOST_WORDS, error), (4.0 + roundings.sqrt()) / 512.0)
+        Accuracy::new(largest_error(TOKENS, MOST_WORDS, error), (4.0 + roundings.sqrt()) / 512.0)
     }
 }
 
@@ -147,22 +155,25 @@ impl Kernel for Affine {
         self.map.apply(self.isa, &self.bytes, self.out.view_mut());
     }
 
-    fn cost(&self) -> Cost {
-        let hidden = self.weights.cols();
-        let bytes = 4 * TOKENS * (hidden + FITTED_TERMS) + FITTED_TERMS * hidden;
-        Cost { limit: Limit::ByteMultiplyAdd, operations: TOKENS * hidden * FITTED_TERMS, bytes }
+    fn bytes(&self) -> usize {
+        // A weight takes one byte.
+        bytes_of([&self.probabilities, &self.out]) + self.weights.rows() * self.weights.cols()
     }
 
-    fn baseline(&mut self) -> f64 {
+    fn baseline(&self) -> Baseline {
+        Baseline::named("the f32 product")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
         multiply(self.isa, self.probabilities.view(), &self.packed, self.out.view_mut());
         1.0
     }
 
-    fn error(&mut self) -> (f64, f64) {
+    fn accuracy(&mut self) -> Accuracy {
         let error = |token: usize, term: usize| {
             f64::from(self.out.row(token)[term])
                 - reference::dot(self.probabilities.row(token), self.weights.row(term))
         };
-        (largest_error(TOKENS, FITTED_TERMS, error), 0.01 * (self.weights.cols() as f64).sqrt())
+        Accuracy::new(largest_error(TOKENS, FITTED_TERMS, error), 0.01 * (self.weights.cols() as f64).sqrt())
     }
 }

@@ -1,13 +1,16 @@
+//! The kernels that pass over the whole vocabulary: log-sum-exp, and drawing a word.
+
 use std::hint::black_box;
 
-use frbm_kernels::{Isa, LogSum, Matrix, QuantizedWords, WordSampler, dense_product, reference};
+use frbm_kernels::{Isa, LogSum, Matrix, Packed, QuantizedWords, WordSampler, multiply_add, reference};
 use rand::RngExt;
 
+use super::plain;
 use crate::{
     bench::{
         Subject,
         inputs::{Unaligned, normal, stream},
-        workload::{Cost, Kernel, Limit},
+        workload::{Accuracy, Baseline, Kernel},
     },
     random::Stream,
 };
@@ -15,40 +18,36 @@ use crate::{
 /// As many as the trainer draws at a time.
 pub(in crate::bench) const QUERIES: usize = 42;
 
-/// Each score's exp after subtracting the largest, in plain Rust.
-fn plain_weights(scores: &[f32]) -> impl Iterator<Item = f32> {
-    let max = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    scores.iter().map(move |score| (score - max).exp())
+struct Sum {
+    isa: Isa,
+    scores: Unaligned,
 }
 
-struct Sum(Isa, Unaligned);
-
 pub(in crate::bench) fn log_sum_exp(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
-    Box::new(Sum(isa, Unaligned::new(normal(1, subject.sizes.vocabulary, -10.0, 3.0).view())))
+    Box::new(Sum { isa, scores: Unaligned::new(normal(1, subject.sizes.vocabulary, -10.0, 3.0).view()) })
 }
 
 impl Kernel for Sum {
     fn run(&mut self) {
-        black_box(frbm_kernels::log_sum_exp(self.0, black_box(self.1.values())));
+        black_box(frbm_kernels::log_sum_exp(self.isa, black_box(self.scores.values())));
     }
 
-    fn cost(&self) -> Cost {
-        // An exp is nine multiply-adds and a multiply.
-        Cost {
-            limit: Limit::MultiplyAdd,
-            operations: 10 * self.1.values().len(),
-            bytes: size_of_val(self.1.values()),
-        }
+    fn bytes(&self) -> usize {
+        size_of_val(self.scores.values())
     }
 
-    fn baseline(&mut self) -> f64 {
-        black_box(plain_weights(black_box(self.1.values())).sum::<f32>().ln());
+    fn accuracy(&mut self) -> Accuracy {
+        let exact = reference::log_sum_exp(self.scores.values().iter().map(|&score| score.into()));
+        Accuracy::new((LogSum::of(self.isa, self.scores.values()).value() - exact).abs(), 1e-6)
+    }
+
+    fn baseline(&self) -> Baseline {
+        Baseline::named("a polynomial exp in plain Rust")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
+        black_box(plain::log_sum_exp(black_box(self.scores.values())));
         1.0
-    }
-
-    fn error(&mut self) -> (f64, f64) {
-        let exact = reference::log_sum_exp(self.1.values().iter().map(|&score| score.into()));
-        ((LogSum::of(self.0, self.1.values()).value() - exact).abs(), 1e-6)
     }
 }
 
@@ -60,46 +59,60 @@ struct Draw {
     queries: Unaligned,
     sampler: WordSampler,
     rngs: Vec<Stream>,
-    scores: Vec<f32>,
+    /// The baseline's table, made when it first runs, and its scores.
+    packed: Option<Packed>,
+    scores: Matrix,
+}
+
+/// What contrastive divergence draws from: b_r + W_n·h, for hidden units h that are drawn in random contexts.
+fn queries(isa: Isa, subject: &Subject) -> Matrix {
+    let mut hidden = subject.drives(isa, QUERIES);
+    let mut rng = stream(0);
+    for row in 0..QUERIES {
+        for unit in hidden.row_mut(row) {
+            *unit = rng.random_bool(reference::sigmoid((*unit).into())).into();
+        }
+    }
+    let model = &subject.model;
+    let weights = model.layer().slot(model.shape, model.shape.target());
+    let biases = model.layer().input_bias.row(0);
+    Matrix::from_fn(QUERIES, weights.rows(), |row, feature| {
+        biases[feature] + frbm_kernels::dot(isa, hidden.row(row), weights.row(feature))
+    })
 }
 
 pub(in crate::bench) fn draw(isa: Isa, subject: &Subject) -> Box<dyn Kernel> {
-    let (model, words) = (&subject.model, subject.sizes.vocabulary);
-    let (embeddings, biases) =
-        (subject.embeddings().slice_rows(0..words), model.parameters.word_tensors().bias.row(0).to_vec());
-    let (mut hidden, mut rng) = (subject.drives(isa, QUERIES), stream(0));
-    for row in 0..QUERIES {
-        hidden
-            .row_mut(row)
-            .iter_mut()
-            .for_each(|unit| *unit = rng.random_bool(reference::sigmoid((*unit).into())).into());
-    }
-    let weights = model.layer().slot(model.shape, model.shape.target());
-    let query =
-        |row, d| model.layer().input_bias.row(0)[d] + frbm_kernels::dot(isa, hidden.row(row), weights.row(d));
+    let embeddings = subject.embeddings().slice_rows(0..subject.sizes.vocabulary);
+    let biases = subject.model.parameters.word_tensors().bias.row(0).to_vec();
     Box::new(Draw {
         isa,
         groups: QuantizedWords::groups(isa, embeddings, &biases),
         embeddings: Unaligned::new(embeddings),
         biases,
-        queries: Unaligned::new(Matrix::from_fn(QUERIES, weights.rows(), query).view()),
+        queries: Unaligned::new(queries(isa, subject).view()),
         sampler: WordSampler::default(),
         rngs: (0..QUERIES).map(stream).collect(),
-        scores: vec![0.0; QUERIES * words],
+        packed: None,
+        scores: Matrix::default(),
     })
 }
 
 impl Draw {
-    fn draw(&mut self, queries: &[u32; QUERIES]) -> [u32; QUERIES] {
+    /// A word for each of these rows of the queries.
+    fn draw(&mut self, rows: &[u32; QUERIES]) -> [u32; QUERIES] {
         let mut out = [0; QUERIES];
-        self.sampler.draw(
-            self.isa,
-            &self.groups,
-            self.queries.view().gather(queries),
-            &mut self.rngs,
-            &mut out,
-        );
+        self.sampler.draw(self.isa, &self.groups, self.queries.view().gather(rows), &mut self.rngs, &mut out);
         out
+    }
+
+    /// Each word's probability under the first query.
+    fn exact_probabilities(&self) -> Vec<f64> {
+        let score = |(word, &bias): (usize, &f32)| {
+            reference::dot(self.queries.view().row(0), self.embeddings.view().row(word)) + f64::from(bias)
+        };
+        let scores: Vec<f64> = self.biases.iter().enumerate().map(score).collect();
+        let total = reference::log_sum_exp(scores.iter().copied());
+        scores.iter().map(|score| (score - total).exp()).collect()
     }
 }
 
@@ -108,46 +121,42 @@ impl Kernel for Draw {
         black_box(self.draw(&std::array::from_fn(|row| row as u32)));
     }
 
-    fn cost(&self) -> Cost {
-        let table = self.embeddings.values().len();
-        Cost { limit: Limit::ByteMultiplyAdd, operations: QUERIES * table, bytes: table }
+    fn bytes(&self) -> usize {
+        // A value of the table takes one byte.
+        self.embeddings.values().len()
     }
 
-    fn baseline(&mut self) -> f64 {
-        let (words, features) = (self.biases.len(), self.queries.view().cols());
-        dense_product(
-            [QUERIES, features, words],
-            (self.queries.values(), false),
-            (self.embeddings.values(), true),
-            &mut self.scores,
-        );
-        for (scores, rng) in self.scores.chunks_mut(words).zip(&mut self.rngs) {
-            scores.iter_mut().zip(&self.biases).for_each(|(score, bias)| *score += bias);
-            let sums: Vec<f32> = plain_weights(scores)
-                .scan(0.0, |sum, weight| Some(*sum + weight).inspect(|&next| *sum = next))
-                .collect();
-            let target = rng.random::<f32>() * sums[words - 1];
-            black_box(sums.partition_point(|&sum| sum < target));
-        }
-        1.0
-    }
-
-    /// The largest gap between the draws' cumulative distribution and the exact one, and the bound that
-    /// exact draws break once in a million times.
-    fn error(&mut self) -> (f64, f64) {
+    /// The Kolmogorov–Smirnov test. Of n exact draws, the gap is 0.87 / √n on average, and passes
+    /// 2.7 / √n once in a million times.
+    fn accuracy(&mut self) -> Accuracy {
         const ROUNDS: usize = 240;
-        let (mut counts, draws) = (vec![0.0; self.biases.len()], (ROUNDS * QUERIES) as f64);
-        (0..ROUNDS)
-            .for_each(|_| self.draw(&[0; QUERIES]).iter().for_each(|&word| counts[word as usize] += 1.0));
-        let score = |(word, &bias): (usize, &f32)| {
-            reference::dot(self.queries.view().row(0), self.embeddings.view().row(word)) + f64::from(bias)
-        };
-        let scores: Vec<f64> = self.biases.iter().enumerate().map(score).collect();
-        let (total, mut gap) = (reference::log_sum_exp(scores.iter().copied()), 0.0);
-        let gaps = counts.iter().zip(scores).map(|(count, score)| {
-            gap += count / draws - (score - total).exp();
+        const NOTE: &str = "The draw is exact. Its error is the largest gap between the cumulative distribution of \
+            10,080 draws and the true one, which chance alone makes about 9e-3.";
+        let draws = (ROUNDS * QUERIES) as f64;
+        let mut counts = vec![0.0; self.biases.len()];
+        for _ in 0..ROUNDS {
+            self.draw(&[0; QUERIES]).iter().for_each(|&word| counts[word as usize] += 1.0);
+        }
+        let mut gap = 0.0;
+        let gaps = counts.iter().zip(self.exact_probabilities()).map(|(count, probability)| {
+            gap += count / draws - probability;
             f64::abs(gap)
         });
-        (gaps.fold(0.0, f64::max), 2.7 / draws.sqrt())
+        Accuracy { error: gaps.fold(0.0, f64::max), allowed: 2.7 / draws.sqrt(), note: Some(NOTE) }
+    }
+
+    fn baseline(&self) -> Baseline {
+        Baseline::named("the f32 product and draw")
+    }
+
+    fn run_baseline(&mut self) -> f64 {
+        let packed = self.packed.get_or_insert_with(|| Packed::new(self.isa, self.embeddings.view().t()));
+        self.scores.reshape(QUERIES, self.biases.len());
+        (0..QUERIES).for_each(|row| self.scores.row_mut(row).copy_from_slice(&self.biases));
+        multiply_add(self.isa, self.queries.view(), &*packed, self.scores.view_mut());
+        for (row, rng) in self.rngs.iter_mut().enumerate() {
+            black_box(frbm_kernels::draw(self.isa, self.scores.row(row), rng.random()));
+        }
+        1.0
     }
 }

@@ -14,11 +14,12 @@ use frbm_kernels::Isa;
 pub use links::Links;
 pub use prediction::Prediction;
 use rayon::ThreadPool;
+pub(super) use replay::STEPS;
 use serde::Serialize;
 
 use self::{
     prediction::Evidence,
-    replay::{Replay, STEPS, StepTimes},
+    replay::{Replay, StepTimes},
 };
 use crate::{
     Result, Settings, Shape,
@@ -109,11 +110,11 @@ impl Scaling {
     pub(super) fn measure(
         name: &'static str,
         isa: Isa,
-        mut trainer: Trainer,
+        trainer: &mut Trainer,
         pools: &[ThreadPool],
         budget: Duration,
     ) -> Result<Self> {
-        let replay = Replay::run(isa, &mut trainer, pools, budget)?;
+        let replay = Replay::run(isa, trainer, pools, budget)?;
         let flows = trainer.traffic();
         let threads: Vec<usize> = pools.iter().map(ThreadPool::current_num_threads).collect();
         let mut core_counts = [&PREDICTED_CORES[..], &threads[1..]].concat();

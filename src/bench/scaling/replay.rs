@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The steps that are timed: from one refresh of the preconditioners to the next.
-pub(super) const STEPS: usize = 16;
+pub(in crate::bench) const STEPS: usize = 16;
 const FEWEST_ROUNDS: usize = 3;
 
 /// The times of one step.
@@ -144,8 +144,15 @@ mod tests {
     };
 
     fn trainer(kind: Kind, estimator: Estimator) -> Trainer {
-        let sizes =
-            Sizes { vocabulary: 200, features: 8, hidden: 8, context: 1, batch: 2400, shards: Some(2) };
+        let sizes = Sizes {
+            vocabulary: 200,
+            features: 8,
+            hidden: 8,
+            context: 1,
+            batch: 2400,
+            shards: Some(2),
+            ..Sizes::SMALL
+        };
         tasks::trainer(Isa::best(), &Subject::new(sizes, None).unwrap(), kind, estimator).unwrap()
     }
 

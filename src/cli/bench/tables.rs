@@ -1,177 +1,141 @@
-//! A profile as tables to read.
+//! A profile as tables to read. The splits come last, as they say what to work on.
 
 use std::io::{self, Write};
 
-use crate::{
-    Shape,
-    bench::{Prediction, Profile, Scaling, Sizes},
+use crate::bench::{KernelTime, Measurement, NOISY_SPREAD, Profile, Split};
+
+use super::{
+    Section,
+    layout::{
+        Column::{Left, Right},
+        percent, si, time, times, write_table,
+    },
+    scaling_tables,
 };
 
-use super::sections;
-
-/// Three digits and an SI prefix.
-fn si(value: f64) -> String {
-    if value.abs() < 1e-9 {
-        return "0 ".into();
-    }
-    let power = (value.abs().log10() / 3.0).floor().clamp(-3.0, 4.0);
-    let (scaled, prefix) =
-        (value / 1000f64.powf(power), ["n", "µ", "m", "", "k", "M", "G", "T"][(power + 3.0) as usize]);
-    format!(
-        "{scaled:.decimals$} {prefix}",
-        decimals = (2.0 - scaled.abs().log10().floor()).clamp(0.0, 2.0) as usize
-    )
-}
+/// A kernel with less than this share of a split's time has no row of its own.
+const SMALLEST_SHARE: f64 = 0.01;
 
 pub(super) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    let Profile { machine, limits, shape, .. } = profile;
-    let caches: Vec<String> =
-        machine.caches.iter().map(|cache| format!(", L{} {} KiB", cache.level, cache.kib)).collect();
-    let byte_dot = if machine.byte_dot { "with" } else { "without" };
-    writeln!(
-        out,
-        "{}{}; {} threads; level {}, {byte_dot} the byte dot product",
-        machine.cpu,
-        caches.concat(),
-        machine.threads,
-        machine.isa
-    )?;
-    let rates =
-        [limits.multiply_adds, limits.adds_and_multiplies, limits.byte_multiply_adds, limits.memory_bytes];
-    let [fma, add_multiply, bytes, memory] = rates.map(si);
-    writeln!(
-        out,
-        "One core, a second: FMA {fma}, add+multiply {add_multiply}, byte MAC {bytes}, memory {memory}B"
-    )?;
-    let Sizes { vocabulary, features, hidden, context, batch, .. } = shape;
-    writeln!(out, "V {vocabulary}, D {features}, H {hidden}, n {context}, batch {batch}")?;
-
-    for (section, rows) in sections(profile).into_iter().filter(|(_, rows)| !rows.is_empty()) {
-        write!(out, "\n{section:<20}{:>9}{:>10}{:>8}  {:<18}", "", "median", "spread", "throughput")?;
-        if rows[0].limit.is_some() {
-            write!(out, "{:>8}  {:<18}{:>9}{:>10}", "GFLOP/s", "of the limit", "speed-up", "max error")?;
-        }
-        writeln!(out)?;
-        for row in rows {
-            let varied = match section {
-                "thread sweep" => row.threads.to_string(),
-                "level sweep" => row.isa.to_string(),
-                "size sweep" => format!("V {}", row.vocabulary),
-                _ => String::new(),
-            };
-            let (median, throughput) =
-                (si(row.seconds) + "s", format!("{} {}/s", si(row.per_second), row.unit));
-            write!(
-                out,
-                "{:<20}{varied:>9}{median:>10}{:>7.1}%  {throughput:<18}",
-                row.name,
-                100.0 * row.spread
-            )?;
-            if let (Some(gflops), Some(percent), Some(limit), Some(speedup), Some(error)) =
-                (row.gflops, row.percent_of_limit, row.limit, row.speedup, row.max_error)
-            {
-                write!(out, "{gflops:>8.1}  {percent:>3.0}% {limit:<13}{speedup:>8.2}×{error:>10.1e}")?;
-            }
-            writeln!(out)?;
-        }
-    }
-    profile.scaling.iter().try_for_each(|step| write_scaling(out, step))?;
-    match profile.scaling.iter().find(|step| step.links.is_some()) {
-        Some(step) => writeln!(
-            out,
-            "\nA prediction lays one thread's tasks out on simulated cores. A barrier's cost grows with the \
-             logarithm of the cores.\nIt leaves out {}.",
-            step.left_out
-        ),
-        None => Ok(()),
-    }
-}
-
-fn time(seconds: f64) -> String {
-    si(seconds) + "s"
-}
-
-fn write_scaling(out: &mut dyn Write, step: &Scaling) -> io::Result<()> {
-    let Shape { words, features, hidden, context, .. } = step.shape;
-    let settings = &step.settings;
-    let optimizer = format!("{:?}", settings.optimizer).to_lowercase();
-    writeln!(
-        out,
-        "\n{}: V {words}, D {features}, H {hidden}, n {context}, batch {}, shards {}, {optimizer}",
-        step.name, settings.batch, settings.shards
-    )?;
-    writeln!(
-        out,
-        "{} a step on one thread, with {} barriers; from {} rounds of {} steps",
-        time(step.seconds),
-        step.barriers,
-        step.rounds,
-        step.steps
-    )?;
-    writeln!(out, "  {:<18}{:>6}{:>10}{:>8}{:>10}", "task", "count", "a step", "share", "longest")?;
-    for task in &step.tasks {
-        let share = 100.0 * task.seconds / step.seconds;
-        let longest = time(task.longest_seconds);
+    write_machine(out, profile)?;
+    let mut sections = Section::all_of(profile).into_iter().filter(|section| !section.rows.is_empty());
+    sections.try_for_each(|section| write_section(out, &section))?;
+    write_key(out, profile)?;
+    scaling_tables::write(out, &profile.scaling)?;
+    profile.splits.iter().try_for_each(|split| write_split(out, split))?;
+    if !profile.splits.is_empty() {
         writeln!(
             out,
-            "  {:<18}{:>6}{:>10}{share:>7.2}%{longest:>10}",
-            task.name,
-            task.count,
-            time(task.seconds)
-        )?;
-    }
-    write_traffic(out, step)?;
-    write_speedups(out, step)
-}
-
-fn write_traffic(out: &mut dyn Write, step: &Scaling) -> io::Result<()> {
-    let Some(links) = step.links else {
-        return writeln!(
-            out,
-            "  No prediction: it takes two free cores to measure what working together costs."
-        );
-    };
-
-    writeln!(out, "  {:<26}{:>8}", "bytes between cores", "a step")?;
-    for flow in &step.traffic {
-        let each = if flow.per_core { " for each core" } else { "" };
-        writeln!(out, "  {:<26}{:>7}B{each}", flow.name, si(flow.bytes as f64))?;
-    }
-    writeln!(
-        out,
-        "  On {} cores a barrier takes {}, and a megabyte that crosses adds {} to read and {} to write.",
-        links.cores,
-        time(links.barrier_seconds),
-        time(1e6 * links.read_seconds_per_byte),
-        time(1e6 * links.write_seconds_per_byte)
-    )
-}
-
-fn write_speedups(out: &mut dyn Write, step: &Scaling) -> io::Result<()> {
-    if step.cores.is_empty() {
-        return Ok(());
-    }
-    let columns =
-        ["measured", "predicted", "a step =", "work", "+ idle", "+ traffic", "+ barriers", "+ serial"];
-    writeln!(out, "  cores{}   by phase", columns.map(|column| format!("{column:>11}")).concat())?;
-    for row in &step.cores {
-        let measured = row.measured.map_or(String::new(), |speedup| format!("{speedup:.2}×"));
-        let Some(Prediction { speedup, seconds, work, idle, traffic, barriers, serial, phases }) =
-            row.predicted.clone()
-        else {
-            writeln!(out, "  {:>5}{measured:>11}", row.cores)?;
-            continue;
-        };
-        let parts =
-            [seconds, work, idle, traffic, barriers, serial].map(|part| format!("{:>11}", time(part)));
-        let phases: Vec<String> = phases.iter().copied().map(time).collect();
-        writeln!(
-            out,
-            "  {:>5}{measured:>11}{speedup:>10.2}×{}   {}",
-            row.cores,
-            parts.concat(),
-            phases.join(", ")
+            "\nKernels are ranked by what reaching their limit would save. ± is twice the sampling error. A limit \
+             assumes that\na call's data are in the nearest cache that holds them, so a saving is the most to hope for."
         )?;
     }
     Ok(())
+}
+
+fn write_machine(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let commit = profile.commit.as_ref().map_or(String::new(), |commit| format!(" ({commit})"));
+    writeln!(out, "frbm {}{commit}, {}, {} threads", profile.version, profile.date, profile.machine.threads)?;
+    writeln!(out, "{}", profile.heading())?;
+    let [operations, levels] = profile.limits.named();
+    let list = |limits: &[(&str, f64)], unit: &str| {
+        limits.iter().map(|&(name, rate)| format!("{name} {}{unit}", si(rate))).collect::<Vec<_>>().join(", ")
+    };
+    writeln!(out, "One core does, a second: {}", list(&operations, ""))?;
+    writeln!(out, "It reads, a second: {}", list(&levels, "B"))
+}
+
+fn write_section(out: &mut dyn Write, section: &Section<'_>) -> io::Result<()> {
+    let mut columns = vec![Left(section.name), Right("median"), Right("spread"), Left("throughput")];
+    if section.rows[0].limit.is_some() {
+        columns.extend([Left("of its limit"), Right("error"), Right("speed-up"), Left("over the baseline")]);
+    }
+    let cells = |row: &Measurement| {
+        let mut cells = vec![
+            (section.label)(row),
+            time(row.seconds),
+            spread(row.spread, row.noisy),
+            format!("{} {}/s", si(row.per_second), row.unit),
+        ];
+        cells.extend(kernel_cells(row).into_iter().flatten());
+        cells
+    };
+    writeln!(out)?;
+    write_table(out, &columns, section.rows.iter().map(cells))
+}
+
+fn spread(spread: f64, is_noisy: bool) -> String {
+    format!("{}{}", if is_noisy { "noisy " } else { "" }, percent(spread))
+}
+
+fn kernel_cells(row: &Measurement) -> Option<[String; 4]> {
+    let footnote = if row.error_note.is_some() { "*" } else { "" };
+    Some([
+        format!("{:>3.0}% {}", row.percent_of_limit?, row.limit?),
+        format!("{footnote}{:.1e}", row.max_error?),
+        times(row.speedup?),
+        row.baseline?.into(),
+    ])
+}
+
+fn write_key(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    if profile.kernels.is_empty() && profile.tasks.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "\nThe spread is the interquartile range of the rounds' times, over their median. Above {}% a row is noisy.",
+        100.0 * NOISY_SPREAD
+    )?;
+    if !profile.kernels.is_empty() {
+        writeln!(out, "A kernel's error is its largest against f64.")?;
+    }
+    profile.kernels.iter().filter_map(|row| row.error_note).try_for_each(|note| writeln!(out, "* {note}"))
+}
+
+fn write_split(out: &mut dyn Write, split: &Split) -> io::Result<()> {
+    writeln!(
+        out,
+        "\n{} by kernel: {} on one thread, spread {}; from {} samples",
+        split.name,
+        time(split.seconds),
+        spread(split.spread, split.noisy),
+        split.samples
+    )?;
+    let share = |seconds: f64| percent(seconds / split.seconds);
+    let (large, small): (Vec<&KernelTime>, Vec<&KernelTime>) =
+        split.kernels.iter().partition(|kernel| kernel.seconds >= SMALLEST_SHARE * split.seconds);
+    let kernel_row = |kernel: &KernelTime| {
+        vec![
+            kernel.name.into(),
+            time(kernel.seconds),
+            share(kernel.seconds),
+            share(kernel.error_seconds),
+            share(kernel.saving_seconds),
+            format!("{:>3.0}% {}", 100.0 * kernel.limit_seconds / kernel.seconds, kernel.limit),
+            format!("{:.0}", kernel.calls.ceil()),
+            format!("{} {}", si(kernel.operations), kernel.operation),
+            si(kernel.bytes) + "B",
+        ]
+    };
+    let mut rows: Vec<Vec<String>> = large.into_iter().map(kernel_row).collect();
+    if !small.is_empty() {
+        let seconds = small.iter().map(|kernel| kernel.seconds).sum();
+        let saving = small.iter().map(|kernel| kernel.saving_seconds).sum();
+        let name = format!("{} under {}% each", small.len(), 100.0 * SMALLEST_SHARE);
+        rows.push(vec![name, time(seconds), share(seconds), String::new(), share(saving)]);
+    }
+    rows.push(vec!["outside the kernels".into(), time(split.outside_seconds), share(split.outside_seconds)]);
+    let columns = [
+        Left("kernel"),
+        Right("time"),
+        Right("share"),
+        Right("±"),
+        Right("could save"),
+        Left("of its limit"),
+        Right("calls"),
+        Left("operations"),
+        Right("bytes"),
+    ];
+    write_table(out, &columns, rows)
 }
