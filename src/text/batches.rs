@@ -1,4 +1,7 @@
 //! Reading a text on a thread of its own, so that lines are handled in batches yet none has to wait.
+//!
+//! The *reader* thread adds lines to a batch in a shared [`Tray`]. The *handler* takes that batch once it is full or
+//! the lines have paused, and leaves its last one in exchange, whose buffers are used again.
 
 use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
@@ -9,8 +12,12 @@ use std::{
 use super::Text;
 use crate::{Error, Result};
 
-/// A batch ends with the line that takes it to this size for each thread, or for four if there are fewer.
-const BATCH_BYTES_A_THREAD: usize = 1 << 17;
+/// A batch is full at this size for each thread.
+const BATCH_BYTES_PER_THREAD: usize = 1 << 17;
+/// With fewer threads, a batch is still as large as for this many.
+const FEWEST_THREADS: usize = 4;
+/// What a line counts for beyond its text, so that even empty lines fill a batch.
+const LINE_OVERHEAD_BYTES: usize = 8;
 /// A batch also ends when no line has come for this long.
 const PAUSE: Duration = Duration::from_micros(200);
 /// A line's buffer is used again unless it has grown past this.
@@ -29,8 +36,7 @@ struct Batch {
 impl Batch {
     /// Takes `line`, and leaves a spare buffer in its place.
     fn push(&mut self, line: &mut String) {
-        // A line counts for something even if it is empty.
-        self.bytes += line.len() + 8;
+        self.bytes += line.len() + LINE_OVERHEAD_BYTES;
         if self.len == self.lines.len() {
             self.lines.push(String::new());
         }
@@ -83,13 +89,15 @@ impl Exchange {
             let mut tray = self.lock();
             tray.batch.push(&mut line);
             tray.batch.share_read = text.share_read();
+            // The handler waits for a batch's first line, and then for the batch to fill.
             if tray.batch.len == 1 || tray.batch.bytes >= self.batch_bytes {
                 self.changed.notify_all();
             }
             let must_wait = |tray: &mut Tray| {
                 !tray.is_closed && (tray.is_held_up || tray.batch.bytes >= self.batch_bytes)
             };
-            if self.changed.wait_while(tray, must_wait).unwrap_or_else(PoisonError::into_inner).is_closed {
+            let tray = self.changed.wait_while(tray, must_wait).unwrap_or_else(PoisonError::into_inner);
+            if tray.is_closed {
                 break;
             }
         }
@@ -105,6 +113,7 @@ impl Exchange {
         }
         let is_empty = |tray: &mut Tray| tray.batch.len == 0 && !tray.is_closed;
         tray = self.changed.wait_while(tray, is_empty).unwrap_or_else(PoisonError::into_inner);
+        // Go on waiting for as long as each pause brings more lines.
         let mut seen = 0;
         while tray.batch.len > seen && tray.batch.bytes < self.batch_bytes && !tray.is_closed {
             seen = tray.batch.len;
@@ -123,19 +132,20 @@ impl Text {
     pub fn for_batches(self, mut handle: impl FnMut(u64, &[String]) -> Result<()>) -> Result<()> {
         let name = self.name().to_string();
         let progress = self.progress();
-        let batch_bytes = BATCH_BYTES_A_THREAD * rayon::current_num_threads().max(4);
-        let exchange =
-            Closer(Arc::new(Exchange { tray: Mutex::default(), changed: Condvar::new(), batch_bytes }));
-        let readers_side = Closer(Arc::clone(&exchange.0));
-        let reader = thread::Builder::new().spawn(move || {
+        let batch_bytes = BATCH_BYTES_PER_THREAD * rayon::current_num_threads().max(FEWEST_THREADS);
+        let exchange = Arc::new(Exchange { tray: Mutex::default(), changed: Condvar::new(), batch_bytes });
+        let handlers_side = Closer(Arc::clone(&exchange));
+        let readers_side = Closer(exchange);
+        let read = move || {
+            // This makes the reader's side close as soon as reading ends.
             let closer = readers_side;
             closer.0.fill(self)
-        });
-        let reader = reader.map_err(Error::io(&name))?;
+        };
+        let reader = thread::Builder::new().spawn(read).map_err(Error::io(&name))?;
 
         let mut number = 1;
         let mut batch = Batch::default();
-        while exchange.0.next_batch(&mut batch) {
+        while handlers_side.0.next_batch(&mut batch) {
             progress.set(batch.share_read);
             // The reader is not joined after this error: it may be waiting on a pipe that never closes.
             handle(number, &batch.lines[..batch.len])?;

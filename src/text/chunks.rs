@@ -14,7 +14,9 @@ pub(crate) struct Chunk {
     text: String,
     lines: Vec<Line>,
     layout: Layout,
+    /// Whether each line is the text of a JSON record.
     has_records: bool,
+    /// Follows the lines as a [`LineReader`] will, to know where that will end a paragraph.
     open_lines: OpenLines,
     /// Whether `open_lines` ended the paragraph at the last line.
     ends_paragraph: bool,
@@ -22,9 +24,9 @@ pub(crate) struct Chunk {
 
 #[derive(Clone, Copy)]
 struct Line {
-    /// In the chunk's text.
+    /// Where it ends in the chunk's text.
     end: usize,
-    /// In the file.
+    /// Its number in the file.
     number: u64,
 }
 
@@ -57,15 +59,13 @@ impl Chunk {
 
     /// Whether it and a text that starts with `next_line` give the same tokens apart as together.
     fn can_end_before(&self, next_line: &str, settings: TextSettings) -> bool {
-        // There a line break is a token only between two lines.
+        // In JayRnn's alphabet a line break is a token only between two lines, so a cut would lose one.
         if settings.alphabet == Some(Alphabet::Jayrnn) {
             return false;
         }
-        if !settings.finds_sentences()
-            || self.has_records
-            || self.ends_paragraph
-            || next_line.trim().is_empty()
-        {
+        let joins_lines = settings.finds_sentences() && !self.has_records;
+        let is_between_paragraphs = self.ends_paragraph || next_line.trim().is_empty();
+        if !joins_lines || is_between_paragraphs {
             return true;
         }
         let before_last = self.lines.iter().nth_back(1);
@@ -81,6 +81,7 @@ pub(crate) struct Chunks<'a> {
     chunk_bytes: usize,
     /// The chunk that is being filled. `None` once the text has ended or failed.
     open: Option<Chunk>,
+    /// The error that ended the text, which waits until the last chunk has been taken.
     failure: Option<Error>,
 }
 

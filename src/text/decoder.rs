@@ -1,4 +1,8 @@
-//! From a file's bytes to its characters, a block at a time: unpacked, checked and decoded.
+//! From a file's bytes to its characters, a block at a time.
+//!
+//! 1. On the first read, look at the first bytes. Put a decompressor on top of the source for as long as they are
+//!    compressed, and refuse them if they are some other kind of file than text.
+//! 2. Decode each block that arrives, with a space for each NUL.
 
 use std::{
     io::{self, BufRead, BufReader, Cursor, Read},
@@ -16,7 +20,10 @@ use crate::{
     message::{encoding, message},
 };
 
-const BUFFER: usize = 1 << 16;
+/// The bytes in a block.
+const BLOCK_BYTES: usize = 1 << 16;
+/// The most that a block can decode to: three bytes of UTF-8 for each, and a character that the last block began.
+const DECODED_BYTES: usize = 3 * BLOCK_BYTES + 16;
 /// A download may have compressed a compressed file again.
 const MOST_LAYERS: usize = 3;
 
@@ -26,7 +33,8 @@ pub(super) enum Fault {
     Content(Message),
 }
 
-/// A reader that reports its own failure aside, where no decompressor on top can pass it off as damage.
+/// Wraps the user's reader, and sends its errors down a channel. A decompressor on top would turn them into errors
+/// of its own, and a failing disk would be reported as a damaged file.
 struct Source<R> {
     reader: R,
     failures: mpsc::Sender<io::Error>,
@@ -58,10 +66,12 @@ pub(super) struct Decoder {
     pub encoding: Encoding,
     bytes: Box<dyn BufRead + Send>,
     source_failures: mpsc::Receiver<io::Error>,
+    /// The innermost one, if any.
     compression: Option<Compression>,
     state: State,
     was_block_short: bool,
-    /// Whether a whole word beyond ASCII has been decoded. A few bytes of any encoding may pass for UTF-8.
+    /// Whether a whole word beyond ASCII has been decoded, which shows that the encoding is right. Part of a word
+    /// does not: a few bytes of any encoding may pass for UTF-8.
     has_non_ascii: bool,
 }
 
@@ -70,7 +80,7 @@ impl Decoder {
         let (failures, source_failures) = mpsc::channel();
         Self {
             encoding: Encoding::default(),
-            bytes: Box::new(BufReader::with_capacity(BUFFER, Source { reader, failures })),
+            bytes: Box::new(BufReader::with_capacity(BLOCK_BYTES, Source { reader, failures })),
             source_failures,
             compression: None,
             state: State::Unopened,
@@ -97,9 +107,9 @@ impl Decoder {
             Err(error) => return Err(self.read_fault(&error)),
         };
         let is_last = bytes.is_empty();
-        self.was_block_short = bytes.len() < BUFFER;
+        self.was_block_short = bytes.len() < BLOCK_BYTES;
         let start = out.len();
-        out.reserve(3 * BUFFER + 16);
+        out.reserve(DECODED_BYTES);
         let (result, used) = decoder.decode_to_string_without_replacement(bytes, out, is_last);
         self.bytes.consume(used);
         if memchr::memchr(0, &out.as_bytes()[start..]).is_some() {
@@ -109,21 +119,26 @@ impl Decoder {
         let whole_words = out[start..].trim_end_matches(|character: char| !character.is_whitespace());
         self.has_non_ascii = self.has_non_ascii || !whole_words.is_ascii();
         if let DecoderResult::Malformed(..) = result {
-            let name = decoder.encoding().name();
-            let cause = if self.has_non_ascii && decoder.encoding() == encoding_rs::UTF_8 {
-                message!(
-                    "is not valid {name}, though what comes before is, so the line is damaged or in another \
-                     encoding; `iconv -c -f utf-8 -t utf-8` drops such bytes"
-                )
-            } else {
-                message!("is not valid {name}; if it is text, name its encoding with {}", encoding())
-            };
-            return Err(Fault::Content(cause));
+            return Err(self.malformed(decoder.encoding()));
         }
         if !is_last {
             self.state = State::Open(decoder);
         }
         Ok(true)
+    }
+
+    /// Says what to do about bytes that are not valid in the encoding that is `in_use`.
+    fn malformed(&self, in_use: &'static encoding_rs::Encoding) -> Fault {
+        let name = in_use.name();
+        let cause = if self.has_non_ascii && in_use == encoding_rs::UTF_8 {
+            message!(
+                "is not valid {name}, though what comes before is, so the line is damaged or in another \
+                 encoding; `iconv -c -f utf-8 -t utf-8` drops such bytes"
+            )
+        } else {
+            message!("is not valid {name}; if it is text, name its encoding with {}", encoding())
+        };
+        Fault::Content(cause)
     }
 
     /// Takes off any compression, and makes sure that text is under it.
@@ -138,13 +153,14 @@ impl Decoder {
             if compression.is_none() {
                 self.encoding.check_start(&start).map_err(Fault::Content)?;
             }
+            // Put the first bytes back in front of the rest.
             let rest = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
             let whole = Cursor::new(start).chain(rest);
             let Some(compression) = compression else {
                 self.bytes = Box::new(whole);
                 return Ok(self.encoding.0.new_decoder());
             };
-            self.bytes = Box::new(BufReader::with_capacity(BUFFER, compression.unpack(whole)));
+            self.bytes = Box::new(BufReader::with_capacity(BLOCK_BYTES, compression.unpack(whole)));
             self.compression = Some(compression);
         }
         Err(Fault::Content(message!("is compressed more than {MOST_LAYERS} times over; unpack it first")))
@@ -165,6 +181,7 @@ impl Decoder {
         }
     }
 
+    /// The source's own error if it had one, and otherwise the decompressor's `error`.
     fn read_fault(&self, error: &io::Error) -> Fault {
         if let Ok(failure) = self.source_failures.try_recv() {
             return Fault::Io(failure);

@@ -34,8 +34,8 @@ impl FromStr for Encoding {
 }
 
 impl Encoding {
-    /// NUL is read as a space, so UTF-16 and tables of numbers would pass for UTF-8. This refuses those,
-    /// and UTF-8 that is said to be UTF-16, as all would decode into nonsense without an error.
+    /// Refuses a file that would decode into nonsense without any error. Since NUL is read as a space, UTF-16 and
+    /// binary tables of numbers can pass for UTF-8. And any ASCII passes for UTF-16.
     pub(super) fn check_start(self, start: &[u8]) -> Result<(), Message> {
         let sample = &start[..start.len().min(SAMPLE_BYTES)];
         let apparent = apparent_utf16(sample);
@@ -66,24 +66,38 @@ impl Encoding {
     }
 }
 
-/// In UTF-16 each Latin letter, space and line break has a NUL beside it, always on the same side.
+/// The byte order in which `sample` looks like UTF-16, if there is one.
 fn apparent_utf16(sample: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    if looks_like_utf16(sample, u16::from_le_bytes) {
+        Some(UTF_16LE)
+    } else if looks_like_utf16(sample, u16::from_be_bytes) {
+        Some(UTF_16BE)
+    } else {
+        None
+    }
+}
+
+/// In UTF-16 each Latin letter, space and line break has a NUL beside it, always on the same side. `code_unit` reads
+/// a pair of bytes in the order that is tried.
+fn looks_like_utf16(sample: &[u8], code_unit: fn([u8; 2]) -> u16) -> bool {
     let pairs: &[[u8; 2]] = sample.as_chunks().0;
-    let blanks = sample.iter().filter(|byte| byte.is_ascii_whitespace()).count();
-    let fits = |unit: fn([u8; 2]) -> u16| {
-        let latin: Vec<u8> = pairs.iter().filter_map(|&pair| u8::try_from(unit(pair)).ok()).collect();
-        let wide_blanks = latin.iter().filter(|byte| byte.is_ascii_whitespace()).count();
-        // One NUL may be a stray.
-        latin.len() > 1 && !latin.contains(&0) && (2 * latin.len() > pairs.len() || 2 * wide_blanks > blanks)
-    };
-    if fits(u16::from_le_bytes) { Some(UTF_16LE) } else { fits(u16::from_be_bytes).then_some(UTF_16BE) }
+    let latin: Vec<u8> = pairs.iter().filter_map(|&pair| u8::try_from(code_unit(pair)).ok()).collect();
+    // A single NUL may be a stray one, and text has no pair of them.
+    if latin.len() <= 1 || latin.contains(&0) {
+        return false;
+    }
+    let is_mostly_latin = 2 * latin.len() > pairs.len();
+    // In another script, it is the spaces and the line breaks that show.
+    let blanks = |bytes: &[u8]| bytes.iter().filter(|byte| byte.is_ascii_whitespace()).count();
+    let has_wide_blanks = 2 * blanks(&latin) > blanks(sample);
+    is_mostly_latin || has_wide_blanks
 }
 
 fn is_binary(sample: &[u8]) -> bool {
-    // Random bytes have one control character in ten, and text next to none.
+    // One random byte in ten is such a control character, and text has next to none. The bound is one in fifty.
     let controls = sample.iter().filter(|byte| matches!(byte, 1..=8 | 0x0e..=0x1a | 0x1c..=0x1f)).count();
     let has_many_controls = controls > 2 + sample.len() / 50;
-    // As in UTF-32, and in a table of small numbers.
+    // A NUL in every four bytes, as in UTF-32 and in a table of small numbers.
     let is_padded = sample.len() >= 16 && sample.as_chunks::<4>().0.iter().all(|four| four.contains(&0));
     is_padded || (has_many_controls && sample.contains(&0))
 }

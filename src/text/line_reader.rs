@@ -13,10 +13,12 @@ const LONG_PARAGRAPH: usize = 1 << 16;
 /// Takes the lines of one text, and passes on their tokens as soon as those are settled.
 pub(super) struct LineReader {
     settings: TextSettings,
+    /// Whether any line has come yet.
     has_lines: bool,
     /// Wrapped lines that wait for the end of their sentence.
     paragraph: Paragraph,
     open_lines: OpenLines,
+    /// The paragraph's length at which its finished sentences are next passed on.
     flush_at: usize,
 }
 
@@ -36,7 +38,9 @@ impl LineReader {
         if !is_record {
             return self.push_line(line, emit);
         }
-        line.split('\n').for_each(|line| self.push_line(line, emit));
+        for line in line.split('\n') {
+            self.push_line(line, emit);
+        }
         self.end_paragraph(emit);
     }
 
@@ -55,6 +59,7 @@ impl LineReader {
                 self.end_paragraph(emit);
             } else if self.paragraph.bytes() >= self.flush_at {
                 self.paragraph.take_finished(|sentence| emit_sentence(settings, sentence, emit));
+                // Doubling keeps the time linear even if one sentence never ends.
                 self.flush_at = LONG_PARAGRAPH.max(2 * self.paragraph.bytes());
             }
         } else {
@@ -64,7 +69,8 @@ impl LineReader {
 
     fn push_characters(&mut self, alphabet: Alphabet, line: &str, emit: &mut impl FnMut(&str)) {
         let follows_line = std::mem::replace(&mut self.has_lines, true);
-        // A line break is outside JayRnn's alphabet, so there the one that merely ends the file is dropped.
+        // JayRnn's alphabet has no line break, and reads one as `^`. So it gets one only between two lines, and none
+        // for the break that ends the file.
         if alphabet == Alphabet::Jayrnn && follows_line {
             emit(self.settings.line_end());
         }
@@ -108,6 +114,7 @@ impl<Emit: FnMut(&str) -> Result<(), String>> Checked<Emit> {
         }
     }
 
+    /// The first refusal since the last call, if there was one.
     pub(super) fn result(&mut self) -> Result<(), Message> {
         self.refusal.take().map_or(Ok(()), Err)
     }

@@ -1,4 +1,7 @@
 //! Cutting decoded text into lines.
+//!
+//! A line ends with LF or CRLF. A lone CR ends lines in an old Mac's file, but in a file of LF lines it is a stray
+//! character. So the first CR or LF makes the reader look ahead, to see which kind of file it has.
 
 use super::decoder::{Decoder, Fault};
 use crate::limits;
@@ -27,6 +30,7 @@ pub(super) struct Lines {
     taken: usize,
     /// Why nothing follows `decoded`, to be reported once its lines are used up.
     fault: Option<Fault>,
+    /// Whether the last line ended with a CR, so that an LF that comes next is part of the same ending.
     after_cr: bool,
 }
 
@@ -51,7 +55,9 @@ impl Lines {
         loop {
             if self.after_cr && self.taken < self.decoded.len() {
                 self.after_cr = false;
-                self.taken += usize::from(self.decoded[self.taken..].starts_with('\n'));
+                if self.arrived().starts_with('\n') {
+                    self.taken += 1;
+                }
             }
             let rest = &self.decoded[self.taken..];
             let end = self.find_ending(rest);
@@ -131,6 +137,7 @@ impl Lines {
                 return;
             }
         }
+        // If more text follows that LF, it was not the final one after all.
         if is_cr_lines_and_final_lf(&self.decoded) && !self.decoder.may_have_paused() {
             self.decode_more();
         }
@@ -148,7 +155,8 @@ impl Lines {
     }
 }
 
-/// Editors add an LF to the end of any file. One CR before it, or a CR before a space, is rather a stray.
+/// Whether `text` is lines that end with CR, with one LF at its very end, as editors add to any file. It must have
+/// at least two CRs that a word follows: a single one, or one before a space, is more likely a stray.
 fn is_cr_lines_and_final_lf(text: &str) -> bool {
     let Some((lines, "")) = text.split_once('\n') else { return false };
     let starts_with_word = |line: &&str| line.starts_with(|character: char| !character.is_whitespace());

@@ -1,4 +1,15 @@
-//! From bytes to lines, tokens and word ids.
+//! From bytes to lines, tokens and word ids. A text goes through these files in order:
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | [`source`] | opens a [`Text`], and gives its lines, or the texts of its JSON [`records`] |
+//! | [`decoder`], [`lines`] | under that, undo any [`compression`] and the [`encoding`], and cut the lines |
+//! | [`chunks`], [`batches`] | group the lines, so that all cores can work on them |
+//! | [`line_reader`], [`tokens`] | turn lines into tokens, at [`spaces`] or by the rules of [`prose`] |
+//! | [`tokenized`] | numbers a whole text's tokens, after which its [`repeats`] can be found |
+//! | [`corpus`] | chooses the [`vocabulary`], which may come from a [`word_list`], and gives each token its id |
+//!
+//! [`spelling`] gives an unknown word its probability, and [`unknown_words`] explains why there are many.
 
 mod batches;
 mod chunks;

@@ -15,7 +15,8 @@ pub struct TextProgress(Arc<AtomicU64>);
 impl TextProgress {
     /// From 0 to 1. `None` before the first lines, and for a text whose length is not known, as in a pipe.
     pub fn share(&self) -> Option<f64> {
-        Some(f64::from_bits(self.0.load(Ordering::Relaxed))).filter(|&share| share > 0.0)
+        let share = f64::from_bits(self.0.load(Ordering::Relaxed));
+        (share > 0.0).then_some(share)
     }
 
     pub(crate) fn set(&self, share: Option<f64>) {
@@ -41,12 +42,15 @@ impl FilePosition {
 }
 
 /// A reader that moves a [`FilePosition`].
-pub(super) struct Counted<R>(pub R, pub FilePosition);
+pub(super) struct Counted<R> {
+    pub reader: R,
+    pub position: FilePosition,
+}
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.0.read(buffer)?;
-        self.1.read.fetch_add(len as u64, Ordering::Relaxed);
+        let len = self.reader.read(buffer)?;
+        self.position.read.fetch_add(len as u64, Ordering::Relaxed);
         Ok(len)
     }
 }

@@ -1,5 +1,7 @@
 //! JSON lines: one object a line, with the text in one of its fields.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value};
 
 use crate::{
@@ -23,10 +25,8 @@ pub(super) fn is_named_as_records(name: &str) -> bool {
 /// Whether `text` starts as an object does, or an array of objects, or one with a string on each line.
 pub(super) fn starts_as_json(text: &str) -> bool {
     let text = text.trim_start();
-    if text
-        .strip_prefix("[\n")
-        .is_some_and(|rest| rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('"'))
-    {
+    let starts_with_string = |rest: &str| rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('"');
+    if text.strip_prefix("[\n").is_some_and(starts_with_string) {
         return true;
     }
     let object = text.strip_prefix('[').unwrap_or(text).trim_start();
@@ -34,8 +34,8 @@ pub(super) fn starts_as_json(text: &str) -> bool {
     key.and_then(|key| key.split_once('"')).is_some_and(|(_, rest)| rest.trim_start().starts_with(':'))
 }
 
-/// `text`, which is that of the record in `line`, as a line of an n-best list: after the record's id and a
-/// tab, unless it has an id of its own.
+/// Makes a line of an n-best list from the record in `line`, whose text is `text`. It puts the record's id and a tab
+/// in front, unless the text has an id already.
 pub(super) fn with_id(line: &str, text: String) -> String {
     let id = match parse(line).ok().as_ref().and_then(|record| record.get("id")) {
         Some(Value::String(id)) => id.replace(char::is_whitespace, "_"),
@@ -76,18 +76,22 @@ pub(super) fn text_of(line: &str, field: &str) -> Result<String, Message> {
     Ok(text)
 }
 
-/// A name that the record lacks may be a path, such as `translation.en` or `messages.0.content`.
+/// The value of `field`. If the record has no such key, it is tried as a path, such as `translation.en` or
+/// `messages.0.content`.
 fn find<'a>(record: &'a mut Record, field: &str) -> Option<&'a mut Value> {
     if record.contains_key(field) {
         return record.get_mut(field);
     }
     let (outer, inner) = field.split_once('.')?;
-    let pointer = format!("/{}", inner.replace('~', "~0").replace('/', "~1").replace('.', "/"));
+    // A JSON pointer has `/` between its keys, and escapes `~` and `/` within them.
+    let escaped = inner.replace('~', "~0").replace('/', "~1");
+    let pointer = format!("/{}", escaped.replace('.', "/"));
     record.get_mut(outer)?.pointer_mut(&pointer)
 }
 
 fn describe_missing(record: &Record, field: &str) -> Message {
-    let names: Vec<String> = record.keys().take(12).map(|name| excerpt(name)).collect();
+    const MOST_NAMES_SHOWN: usize = 12;
+    let names: Vec<String> = record.keys().take(MOST_NAMES_SHOWN).map(|name| excerpt(name)).collect();
     let names = if names.is_empty() { "none".to_string() } else { names.join(", ") };
     let cause = message!(
         "this JSON record has no field {field:?}; name the one with the text with {} (it has {names})",
@@ -125,22 +129,30 @@ fn describe_syntax(line: &str, error: Option<serde_json::Error>) -> Message {
     }
 }
 
+/// Parses standard JSON, or failing that its [`standardized`] form. An error is that of the line as it was written.
 fn parse(line: &str) -> serde_json::Result<Value> {
     serde_json::from_str(line).or_else(|error| serde_json::from_str(&standardized(line)).map_err(|_| error))
 }
 
+/// The UTF-16 code units that make the first and the second half of a pair.
+const HIGH_SURROGATES: Range<u16> = 0xd800..0xdc00;
+const LOW_SURROGATES: Range<u16> = 0xdc00..0xe000;
+const ESCAPE_BYTES: usize = "\\ud800".len();
+
+/// The code unit of the `\u` escape that `text` starts with, if that is half of a surrogate pair.
+fn leading_surrogate(text: &str) -> Option<u16> {
+    let digits = text.strip_prefix("\\u")?.get(..4)?;
+    let code = u16::from_str_radix(digits, 16).ok()?;
+    (HIGH_SURROGATES.contains(&code) || LOW_SURROGATES.contains(&code)).then_some(code)
+}
+
 /// `line` without what is often written beyond the standard: `NaN`, `Infinity`, half a surrogate pair, a raw tab.
 fn standardized(line: &str) -> String {
-    let surrogate = |text: &str| {
-        let code = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
-        (0xd800..0xe000).contains(&code).then_some(code)
-    };
-    const ESCAPE_BYTES: usize = "\\ud800".len();
-
     let mut standard = String::with_capacity(line.len());
     let mut rest = line;
     let mut is_in_string = false;
     while let Some(character) = rest.chars().next() {
+        // The bytes to move past, and what is written in their place if they are not standard.
         let mut length = character.len_utf8();
         let mut replacement = None;
         if character == '"' {
@@ -152,9 +164,10 @@ fn standardized(line: &str) -> String {
             }
         } else if character == '\t' {
             replacement = Some("\\t");
-        } else if let Some(first) = surrogate(rest) {
+        } else if let Some(first) = leading_surrogate(rest) {
+            let second = leading_surrogate(&rest[ESCAPE_BYTES..]);
             let is_pair =
-                first < 0xdc00 && surrogate(&rest[ESCAPE_BYTES..]).is_some_and(|code| code >= 0xdc00);
+                HIGH_SURROGATES.contains(&first) && second.is_some_and(|code| LOW_SURROGATES.contains(&code));
             length = if is_pair { 2 * ESCAPE_BYTES } else { ESCAPE_BYTES };
             replacement = (!is_pair).then_some("\u{fffd}");
         } else if rest.starts_with("\\\"") || rest.starts_with("\\\\") {

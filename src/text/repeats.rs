@@ -1,4 +1,7 @@
 //! Which lines of a text occur more than once, and which of those are mere copies.
+//!
+//! A held-out line that is also in the training text would make validation look better than it is, so only unique
+//! lines are held out. And a text that was pasted together from copies should train as one copy does.
 
 use std::{hash::BuildHasher, ops::Range};
 
@@ -33,24 +36,13 @@ impl Line {
 /// The lines of a text, each with how often it occurs.
 pub(crate) struct Repeats {
     lines: Vec<Line>,
+    /// A line of more tokens than this is long.
     long_line: usize,
 }
 
 impl Repeats {
     pub(crate) fn find(text: &TokenizedText) -> Self {
-        let line_end = text.line_end();
-        let is_last = |at: usize| Some(text.tokens[at]) == line_end || at + 1 == text.tokens.len();
-        let ends: Vec<u32> = (0..text.tokens.len())
-            .into_par_iter()
-            .filter(|&at| is_last(at))
-            .map(|at| at as u32 + 1)
-            .collect();
-        let line = |index: usize| {
-            let start = if index == 0 { 0 } else { ends[index - 1] };
-            Line { start, end: ends[index], occurrences: 1, earlier: 0 }
-        };
-        let mut lines: Vec<Line> = (0..ends.len()).into_par_iter().map(line).collect();
-        drop(ends);
+        let mut lines = lines_of(text);
 
         // Sorting by hash brings equal lines together, in the order of the text.
         let hasher = foldhash::quality::FixedState::default();
@@ -78,10 +70,12 @@ impl Repeats {
         if self.tokens_in(|line| line.earlier == 0) < TOY_TOKENS {
             return Vec::new();
         }
-        // If every line comes a multiple of n times, the whole text was written out n times, in any order.
+        // If every line comes a multiple of n times, the whole text was written out n times, in any order. Those are its
+        // editions, and all but the first are copies.
         let editions = self.lines.iter().map(|line| line.occurrences).fold(0, greatest_common_divisor);
         let in_first_edition = |line: &Line| line.earlier < line.occurrences / editions;
         let is_long = |line: &Line| line.span().len() > self.long_line;
+        // Within the first edition, long passages count as copies only if there are a great many of them.
         let copied = self.tokens_in(|line| in_first_edition(line) && line.earlier > 0 && is_long(line));
         let is_heavy = copied as f64 >= HEAVY_SHARE * self.tokens_in(in_first_edition) as f64;
 
@@ -100,6 +94,19 @@ impl Repeats {
     fn tokens_in(&self, chosen: impl Fn(&Line) -> bool) -> usize {
         self.lines.iter().filter(|line| chosen(line)).map(|line| line.span().len()).sum()
     }
+}
+
+/// The lines of `text`, each taken to be unique so far. The last may lack its line end.
+fn lines_of(text: &TokenizedText) -> Vec<Line> {
+    let line_end = text.line_end();
+    let ends_line = |&at: &usize| Some(text.tokens[at]) == line_end || at + 1 == text.tokens.len();
+    let last_tokens = (0..text.tokens.len()).into_par_iter().filter(ends_line);
+    let ends: Vec<u32> = last_tokens.map(|at| at as u32 + 1).collect();
+    let line = |index: usize| {
+        let start = if index == 0 { 0 } else { ends[index - 1] };
+        Line { start, end: ends[index], occurrences: 1, earlier: 0 }
+    };
+    (0..ends.len()).into_par_iter().map(line).collect()
 }
 
 fn greatest_common_divisor(a: u32, b: u32) -> u32 {

@@ -14,11 +14,13 @@ pub(super) fn has_character(
     let is_in_block = |(index, block): (usize, &[u8])| {
         // Without an early exit, the compiler tests many bytes at once.
         let is_suspect = block.iter().fold(false, |found, &byte| found | may_start(byte));
-        is_suspect && {
-            let start = text.ceil_char_boundary(index * BLOCK);
-            let end = text.ceil_char_boundary(index * BLOCK + block.len());
-            text[start..end].chars().any(|character| !character.is_ascii() && wanted(character))
+        if !is_suspect {
+            return false;
         }
+        // The characters that start in this block.
+        let start = text.ceil_char_boundary(index * BLOCK);
+        let end = text.ceil_char_boundary(index * BLOCK + block.len());
+        text[start..end].chars().any(|character| !character.is_ascii() && wanted(character))
     };
     !text.is_ascii() && text.as_bytes().chunks(BLOCK).enumerate().any(is_in_block)
 }

@@ -5,8 +5,9 @@ use crate::{
     message::{message, mix},
 };
 
-/// Enough for every signature: tar's is the last.
+/// The bytes that are needed to recognise any kind of file. Tar's marks lie furthest in.
 pub(crate) const SIGNATURE_BYTES: usize = 512;
+/// Where two fields of a tar header start.
 const TAR_SIGNATURE_AT: usize = 257;
 const TAR_CHECKSUM_AT: usize = 148;
 
@@ -67,7 +68,7 @@ impl Signature {
             [b'%', b'P', b'D', b'F', b'-', b'1' | b'2', b'.', ..] => Self::Pdf,
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Self::OldOffice,
             [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Self::Utf32,
-            // The length of its index, which is JSON.
+            // Eight bytes of length, and then the index, which is JSON.
             [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => Self::Safetensors,
             _ if start.starts_with(b"mmap lm http://kheafield.com/code") => Self::KenLm,
             _ if is_tar(start) => Self::Tar,

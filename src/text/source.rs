@@ -34,9 +34,11 @@ pub struct Text {
     layout: Layout,
     /// A line that has been looked at, and is still to be returned.
     ahead: Option<String>,
+    /// See [`by_first_rules`](Self::by_first_rules).
     follows_first_rules: bool,
+    /// See [`into_nbest_list`](Self::into_nbest_list).
     is_nbest_list: bool,
-    /// In a file of known length.
+    /// How far it has been read, if it is a file of known length.
     position: Option<FilePosition>,
     progress: TextProgress,
 }
@@ -63,7 +65,8 @@ impl Text {
             let file = open_file(path)?;
             let len = file.metadata().map_or(0, |metadata| metadata.len());
             let position = FilePosition::new(len);
-            let text = Self::from_reader(path.display(), Counted(file, position.clone()));
+            let text =
+                Self::from_reader(path.display(), Counted { reader: file, position: position.clone() });
             Self { position: (len > 0).then_some(position), ..text }
         };
         Ok(Self { path: Some(path.to_path_buf()), ..text })
@@ -72,9 +75,10 @@ impl Text {
     /// Reads from anything. Errors call it `name`, and a name such as `a.jsonl` says that it is JSON lines.
     pub fn from_reader(name: impl Display, reader: impl Read + Send + 'static) -> Self {
         let name = name.to_string();
-        let content = match records::is_named_as_records(&name) {
-            true => Content::Records(records::DEFAULT_FIELD.into()),
-            false => Content::Undecided,
+        let content = if records::is_named_as_records(&name) {
+            Content::Records(records::DEFAULT_FIELD.into())
+        } else {
+            Content::Undecided
         };
         Self {
             name,
@@ -116,7 +120,8 @@ impl Text {
         self.field("")
     }
 
-    /// Gives a record's id with its text, and keeps blank lines, so that counting lines gives their numbers.
+    /// Reads it as an n-best list. A record's text then comes with its id in front, and the blank lines between records
+    /// are kept, so that the caller can number the lines by counting them.
     pub(crate) fn into_nbest_list(self) -> Self {
         Self { is_nbest_list: true, ..self }
     }
@@ -164,7 +169,7 @@ impl Text {
         matches!(self.content, Content::Records(_))
     }
 
-    /// Reads the first line and puts it back, so that [`has_records`](Self::has_records) can tell of it.
+    /// Reads the first line and puts it back, so that [`has_records`](Self::has_records) is known before any is taken.
     pub(crate) fn look_ahead(&mut self) -> Result<()> {
         let mut line = String::new();
         self.ahead = self.read_line(&mut line)?.then_some(line);
@@ -204,11 +209,12 @@ impl Text {
         Ok(false)
     }
 
-    /// `line` may be blank or a lone bracket, and then what follows it tells.
+    /// Tells from a first line whether the text is JSON. If `line` is blank or a lone bracket, what follows it decides.
     fn content_from(&mut self, line: &str) -> Content {
+        /// Enough to reach the first key of an object.
         const GLIMPSE_BYTES: usize = 256;
         let is_bracket = matches!(line.trim(), "{" | "[" | "[{");
-        // A blank line is not waited on, since its sender may be waiting for an answer.
+        // After a blank line it looks only at what has arrived, since the sender may be waiting for an answer.
         if is_bracket {
             self.lines.wait_for(GLIMPSE_BYTES);
         }

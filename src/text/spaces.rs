@@ -4,6 +4,7 @@ use super::search::has_character;
 
 /// The bytes that are searched at once: one for each bit of a mask.
 const BLOCK: usize = 64;
+/// Multiplying a byte by this repeats it in all eight bytes of a word.
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 const HIGH_BITS: u64 = 0x80 * EACH_BYTE;
 /// Multiplying by this moves the lowest bit of each byte into the highest byte, in order.
@@ -20,6 +21,7 @@ pub(super) fn is_space(character: char) -> bool {
 /// a whole block without a branch, and then walks over them.
 #[inline]
 pub(super) fn for_each_word(line: &str, mut visit: impl FnMut(&str)) {
+    // Spaces beyond ASCII are rare, so a line that has one takes the plain way. These are their first bytes in UTF-8.
     let may_start_space = |byte| matches!(byte, 0xc2 | 0xe1..=0xe3);
     if has_character(line, may_start_space, is_space) {
         return line.split(is_space).filter(|word| !word.is_empty()).for_each(visit);
@@ -30,6 +32,7 @@ pub(super) fn for_each_word(line: &str, mut visit: impl FnMut(&str)) {
         let mut candidates = spaces_and_controls(block);
         while candidates != 0 {
             let at = index * BLOCK + candidates.trailing_zeros() as usize;
+            // Clear the lowest bit that is set.
             candidates &= candidates - 1;
             if !is_space(char::from(bytes[at])) {
                 continue;
@@ -53,8 +56,9 @@ fn spaces_and_controls(block: &[u8]) -> u64 {
     let mut mask = 0;
     for (index, eight) in padded.as_chunks().0.iter().enumerate() {
         let bytes = u64::from_le_bytes(*eight);
-        // The sum carries into a byte's high bit just if its seven low bits are above the space.
+        // Eight bytes are tested at once. This sum sets a byte's high bit just if its seven low bits are above the space.
         let sums = (bytes & !HIGH_BITS) + u64::from(0x7f - b' ') * EACH_BYTE;
+        // A byte that had its high bit set already is beyond ASCII.
         let found = !(sums | bytes) & HIGH_BITS;
         let bits = (found >> 7).wrapping_mul(GATHER) >> 56;
         mask |= bits << (8 * index);

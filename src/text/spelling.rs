@@ -12,7 +12,7 @@ const CONTEXT: usize = 3;
 /// A larger vocabulary is sampled, which bounds the time and the memory whatever its size.
 const SAMPLE_BYTES: usize = 1 << 20;
 
-/// A character's code point, or one of the two marks below, which are none.
+/// A character's code point, or one of the two marks below, whose values are no code point.
 type Symbol = u32;
 /// Stands before a word's first character and after its last.
 const EDGE: Symbol = u32::MAX;
@@ -52,7 +52,9 @@ impl Spelling {
             let bytes: usize = vocabulary.words().iter().map(String::len).sum();
             let stride = bytes.div_ceil(SAMPLE_BYTES);
             for (_, word) in vocabulary.ordinary_words().step_by(stride) {
-                steps(word).for_each(|(context, symbol)| spelling.count(context, symbol));
+                for (context, symbol) in steps(word) {
+                    spelling.count(context, symbol);
+                }
             }
         }
         spelling
@@ -80,7 +82,8 @@ impl Spelling {
         }
     }
 
-    /// Each context trusts the next shorter one as often as it has met a symbol for the first time.
+    /// Witten-Bell smoothing, from the blind guess up to the whole context. Each context mixes its own counts with the
+    /// shorter one's estimate, which has more weight the more distinct symbols this context has been followed by.
     fn probability(&self, context: Context, symbol: Symbol) -> f64 {
         let mut probability = blind_guess(symbol);
         for context in shortest_first(context) {
@@ -116,6 +119,7 @@ fn shortest_first(context: Context) -> impl Iterator<Item = Context> {
 /// A distribution over all symbols that has seen no text. Five classes are equally likely: a word's end,
 /// and the characters of each length in UTF-8, so that common scripts cost less than rare ones.
 fn blind_guess(symbol: Symbol) -> f64 {
+    const CLASSES: f64 = 5.0;
     const SURROGATES: u32 = 0x800;
     let class_size = match symbol {
         EDGE => 1,
@@ -124,7 +128,7 @@ fn blind_guess(symbol: Symbol) -> f64 {
         0x800..0x1_0000 => 0x1_0000 - 0x800 - SURROGATES,
         _ => 0x11_0000 - 0x1_0000,
     };
-    1.0 / (5.0 * f64::from(class_size))
+    1.0 / (CLASSES * f64::from(class_size))
 }
 
 #[cfg(test)]

@@ -1,4 +1,8 @@
 //! A text as numbers before any vocabulary is chosen, read on all cores.
+//!
+//! 1. One thread reads the text in chunks of lines.
+//! 2. Each chunk is tokenised on its own, and numbers its words as they first appear.
+//! 3. Each chunk's distinct words are looked up in the whole text's numbering, and its tokens are renumbered.
 
 use std::ops::Range;
 
@@ -8,8 +12,8 @@ use rayon::prelude::*;
 use super::{Chunk, Chunks, Text, TextSettings, Vocabulary};
 use crate::{Error, Result, limits};
 
-/// The text that one task reads. Its words are then looked up once more, so it must be long enough for
-/// most of them to be repeats.
+/// The text that one task reads. Each of its distinct words is then looked up again on one thread, so it must be
+/// long enough that most of its tokens are repeats.
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// Every token of a text, with every distinct word spelt out once.
@@ -92,14 +96,19 @@ impl TokenizedText {
 /// How often each number below `words` is among `tokens`.
 pub(crate) fn count(tokens: &[u32], words: usize) -> Vec<u64> {
     // A task's own counts must cost less, in time and memory, than the tokens that it counts.
-    let task_tokens = tokens.len().div_ceil(rayon::current_num_threads()).max(16 * words);
+    const TOKENS_PER_WORD: usize = 16;
+    let task_tokens = tokens.len().div_ceil(rayon::current_num_threads()).max(TOKENS_PER_WORD * words);
     let count_part = |tokens: &[u32]| {
         let mut counts = vec![0; words];
-        tokens.iter().for_each(|&token| counts[token as usize] += 1);
+        for &token in tokens {
+            counts[token as usize] += 1;
+        }
         counts
     };
     let add = |mut sums: Vec<u64>, counts: Vec<u64>| {
-        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        for (sum, count) in sums.iter_mut().zip(counts) {
+            *sum += count;
+        }
         sums
     };
     tokens.par_chunks(task_tokens).map(count_part).reduce_with(add).unwrap_or_else(|| vec![0; words])
@@ -121,6 +130,7 @@ impl Numbering {
         Ok(numbering)
     }
 
+    /// The number of `word`, which gets the next one if it is new.
     fn number(&mut self, word: &str) -> Result<u32, String> {
         if let Some(&number) = self.numbers.get(word) {
             return Ok(number);
@@ -131,6 +141,7 @@ impl Numbering {
         Ok(number)
     }
 
+    /// Makes room for `more` tokens, unless that passes the limit or the memory.
     fn reserve(&mut self, more: usize) -> Result<(), String> {
         let tokens = self.tokens.len();
         if tokens + more > limits::CORPUS_TOKENS {
@@ -153,7 +164,9 @@ impl Numbering {
             renumberings.push(part.words.iter().map(|word| self.number(word)).collect::<Result<_, _>>()?);
         }
         let renumber = |(mut part, numbers): (TokenizedText, Vec<u32>)| {
-            part.tokens.iter_mut().for_each(|token| *token = numbers[*token as usize]);
+            for token in &mut part.tokens {
+                *token = numbers[*token as usize];
+            }
             part.tokens
         };
         let parts: Vec<Vec<u32>> = parts.into_par_iter().zip(renumberings).map(renumber).collect();
@@ -167,7 +180,9 @@ impl Numbering {
     /// The words in the order of their numbers, and the tokens.
     fn finish(self) -> (Vec<Box<str>>, Vec<u32>) {
         let mut words = vec![Box::default(); self.numbers.len()];
-        self.numbers.into_iter().for_each(|(word, number)| words[number as usize] = word);
+        for (word, number) in self.numbers {
+            words[number as usize] = word;
+        }
         (words, self.tokens)
     }
 }

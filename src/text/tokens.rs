@@ -1,4 +1,8 @@
-//! From lines to tokens: words with `</s>` after each sentence, or characters.
+//! From one line to its tokens: words with `</s>` after each sentence, or characters.
+//!
+//! 1. [Normalise](TextSettings::normalize) the text.
+//! 2. Cut it at its spaces, and if the settings say so, split punctuation from words.
+//! 3. Turn any written `<s>` and `</s>` into boundaries between sentences.
 
 use std::{borrow::Cow, io::Write, iter};
 
@@ -66,6 +70,7 @@ impl TextSettings {
             let mut paragraph = Paragraph::new(self.rules);
             paragraph.push_line(line);
             paragraph.take_all(|sentence| {
+                // A boundary, as a written `<s>` would be.
                 words.take(START);
                 self.split_words(sentence, &mut words);
             });
@@ -75,14 +80,16 @@ impl TextSettings {
         words.after_written_end
     }
 
+    /// [`split`](Self::split) for a text with line breaks in it.
     fn split_lines(self, lines: &str, emit: &mut dyn FnMut(&str)) -> bool {
         // Each `</s>` waits for the next token, so that the last is left out.
         let mut is_end_waiting = false;
         let mut take = |token: &str| {
-            if std::mem::replace(&mut is_end_waiting, token == END) {
+            if is_end_waiting {
                 emit(END);
             }
-            if token != END {
+            is_end_waiting = token == END;
+            if !is_end_waiting {
                 emit(token);
             }
         };
@@ -98,7 +105,9 @@ impl TextSettings {
     }
 
     pub(super) fn split_characters(self, line: &str, emit: &mut impl FnMut(&str)) {
-        self.normalize(line).chars().for_each(|symbol| emit(symbol.encode_utf8(&mut [0; 4])));
+        for symbol in self.normalize(line).chars() {
+            emit(symbol.encode_utf8(&mut [0; 4]));
+        }
     }
 
     #[inline]
@@ -154,8 +163,11 @@ impl TextSettings {
 /// Passes words on, and turns the markers among them into one `</s>` between two sentences.
 struct Words<Emit> {
     emit: Emit,
+    /// Whether any word has been passed on.
     has_any: bool,
+    /// Whether a `</s>` is due before the next word.
     after_boundary: bool,
+    /// Whether a written `</s>` has come since the last word.
     after_written_end: bool,
 }
 
@@ -186,8 +198,10 @@ impl<Emit: FnMut(&str)> Words<Emit> {
     }
 }
 
+/// Whether `text` is in NFC. It is the same as [`is_nfc`], but skips the commonest scripts quickly.
 fn is_composed(text: &str) -> bool {
-    // Latin letters come before these bytes, and the gaps are the common Cyrillic and Chinese characters.
+    // The first bytes, in UTF-8, of the characters that NFC might change. They leave out the Latin letters, and the
+    // common Cyrillic and Chinese characters.
     let may_start = |byte| matches!(byte, 0xcc..=0xcf | 0xd2..=0xe3 | 0xea..);
     let may_change = |character| match character {
         // Greek, kana and Hangul syllables are common enough to be worth sparing the tables.

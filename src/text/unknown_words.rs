@@ -17,11 +17,12 @@ const SAMPLE_CHARACTERS: usize = 100;
 /// Few real words are this long in UTF-8, in any script.
 const LONG_WORD_BYTES: usize = 24;
 
-/// A count of a text's unknown words. Neither `</s>` nor a literal `<unk>` is one.
+/// A count of a text's unknown words. A literal `<unk>` does not count as one, and `</s>` is not counted at all.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct UnknownWords {
     pub words: u64,
     pub unknown: u64,
+    /// The first unknown words.
     sample: Vec<String>,
 }
 
@@ -82,6 +83,7 @@ impl UnknownWords {
             ),
             (count(&|word| word.len() >= LONG_WORD_BYTES || unspaced::is_unspaced(word)), unspaced::advice()),
         ];
+        // A cause is named only if it explains over a quarter of the sample.
         match causes.into_iter().max_by_key(|&(explained, _)| explained) {
             Some((explained, cause)) if 4 * explained > self.sample.len() => cause,
             _ => {

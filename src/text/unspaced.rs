@@ -7,10 +7,12 @@ use crate::{
     message::{choice, message, switch},
 };
 
-/// Few words have this many Chinese or Japanese characters.
-const PHRASE_WEIGHT: usize = 5 * HAN_WEIGHT;
-/// The letters of a South-East Asian script that say as much as one such character.
+// A token's *weight* measures how much it says, in letters of a South-East Asian script.
+
+/// The weight of one Chinese or Japanese character.
 const HAN_WEIGHT: usize = 4;
+/// Few words weigh this much, so a token that does is taken for a phrase.
+const PHRASE_WEIGHT: usize = 5 * HAN_WEIGHT;
 
 pub(super) fn advice() -> Message {
     message!(
@@ -36,7 +38,9 @@ impl TokenizedText {
     /// Refuses a text that is mostly such phrases.
     pub(crate) fn check_spaces(&self) -> Result<(), Message> {
         const SAMPLE_TOKENS: usize = 20_000;
-        let sample = self.tokens.iter().step_by(self.tokens.len().div_ceil(SAMPLE_TOKENS).max(1) | 1);
+        // An odd step, so that a text in which every other token is `</s>` does not show only those.
+        let step = self.tokens.len().div_ceil(SAMPLE_TOKENS) | 1;
+        let sample = self.tokens.iter().step_by(step);
         let words = sample.map(|&token| &*self.words[token as usize]).filter(|word| !super::is_marker(word));
         let (phrases, others): (Vec<&str>, Vec<&str>) = words.partition(|word| is_unspaced(word));
         let bytes = |words: &[&str]| words.iter().map(|word| word.len()).sum::<usize>();

@@ -18,7 +18,7 @@ const JAYRNN_SYMBOLS: &str = "^ .!?ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 #[derive(Clone, Debug)]
 pub struct Vocabulary {
     words: Vec<String>,
-    /// Found by their words' hashes, so that each word is stored once.
+    /// The ids, each found by its word's hash. Unlike a map, this does not store the words a second time.
     ids: HashTable<u32>,
     hasher: RandomState,
     unknown: u32,
@@ -26,6 +26,15 @@ pub struct Vocabulary {
     spare_unknown: Option<u32>,
     start: u32,
     end: Option<u32>,
+}
+
+/// Refuses what no text could be split into.
+fn check_word(word: &str) -> Result<(), String> {
+    if word.is_empty() || word == START || word.contains(char::is_whitespace) {
+        let word = excerpt(word);
+        return Err(format!("the vocabulary has {word}, but no word is empty, holds a space or is {START}"));
+    }
+    Ok(())
 }
 
 impl PartialEq for Vocabulary {
@@ -50,18 +59,14 @@ impl Vocabulary {
             return Err(format!("the vocabulary is larger than the limit of {} words", limits::WORDS));
         }
         let hasher = RandomState::default();
-        let hash = |word: &str| hasher.hash_one(word);
-        let word_of = |id: &u32| words[*id as usize].as_str();
         let mut ids = HashTable::with_capacity(words.len());
         for (id, word) in (0..).zip(&words) {
-            if alphabet.is_none() && (word.is_empty() || word == START || word.contains(char::is_whitespace))
-            {
-                return Err(format!(
-                    "the vocabulary has {}, but no word is empty, holds a space or is {START}",
-                    excerpt(word)
-                ));
+            if alphabet.is_none() {
+                check_word(word)?;
             }
-            match ids.entry(hash(word), |id| word_of(id) == word, |id| hash(word_of(id))) {
+            let is_same = |other: &u32| words[*other as usize] == *word;
+            let hash_of = |other: &u32| hasher.hash_one(words[*other as usize].as_str());
+            match ids.entry(hash_of(&id), is_same, hash_of) {
                 Entry::Occupied(_) => return Err(format!("the vocabulary has {} twice", excerpt(word))),
                 Entry::Vacant(entry) => entry.insert(id),
             };
@@ -86,9 +91,14 @@ impl Vocabulary {
     pub(crate) fn bytes_for<'a>(words: impl Iterator<Item = &'a str>) -> u64 {
         // An allocator hands out multiples of 16 bytes, from 32, and keeps 8 of them for itself.
         let allocation = |word: &str| (word.len() + 8).next_multiple_of(16).max(32);
-        // The table has five bytes a place, and is at least 7/16 full.
+        // The hash table has five bytes a place, and is at least 7/16 full.
         const TABLE_BYTES: usize = 12;
         words.map(|word| (size_of::<String>() + allocation(word) + TABLE_BYTES) as u64).sum()
+    }
+
+    /// About the bytes that it takes in a model file.
+    pub(crate) fn file_bytes(&self) -> usize {
+        self.words.iter().map(|word| word.len() + 1).sum()
     }
 
     /// Where both `<unk>` and `<UNK>` are stored, makes the more frequent one the unknown word, since that

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// A word as the file has it.
 pub(super) struct Listed {
     pub word: String,
-    /// A JSON document does not tell.
+    /// Its line in the file, which is not known in a JSON document.
     pub line: Option<u64>,
 }
 
@@ -48,13 +48,11 @@ fn json_words(lines: &[Listed]) -> Option<Result<Vec<Listed>, String>> {
         Ok(value) => {
             let expected = "is JSON, but neither a list of words nor an object that gives each word a number";
             let listed = |word: &str| Listed { word: word.to_string(), line: None };
-            Some(
-                words_in_json(&value)
-                    .map(|words| words.into_iter().map(listed).collect())
-                    .ok_or(expected.into()),
-            )
+            let words = words_in_json(&value).ok_or(expected.to_string());
+            Some(words.map(|words| words.into_iter().map(listed).collect()))
         }
         Err(error) => {
+            // It was meant as JSON only if a quoted string follows the bracket.
             let first_key = document.trim_start()[1..].trim_start().lines().next().unwrap_or_default();
             let starts_as_json = first_key.starts_with('"') && first_key.matches('"').count() >= 2;
             starts_as_json.then(|| Err(format!("is not valid JSON: {error}")))
@@ -62,6 +60,7 @@ fn json_words(lines: &[Listed]) -> Option<Result<Vec<Listed>, String>> {
     }
 }
 
+/// The words of an array, of an object from words to numbers or from ids to words, or of a `vocab` that is one of those.
 fn words_in_json(value: &Value) -> Option<Vec<&str>> {
     match value {
         // An entry may be a word with its score.
@@ -77,7 +76,7 @@ fn words_in_json(value: &Value) -> Option<Vec<&str>> {
             ids.sort_by_cached_key(|id| id.parse::<u64>().ok());
             ids.into_iter().map(|id| words[id].as_str()).collect()
         }
-        // The first is Hugging Face's `tokenizer.json`.
+        // Hugging Face's `tokenizer.json` has its words under `model.vocab`.
         _ => words_in_json(value.pointer("/model/vocab").or(value.get("vocab"))?),
     }
 }

@@ -1,6 +1,6 @@
 //! The full stops that need not end a sentence.
 
-/// These lead up to something, so no sentence ends with them.
+/// These stand before something, such as a name, so no sentence ends with them.
 const LEADING: &[&str] = &[
     "mr", "mrs", "mx", "messrs", "dr", "drs", "prof", "profs", "rev", "revd", "hon", "capt", "cpt", "col",
     "lt", "lieut", "sgt", "maj", "gen", "adm", "cmdr", "cdr", "comdr", "gov", "sen", "pres", "supt", "insp",
@@ -8,7 +8,7 @@ const LEADING: &[&str] = &[
     "dra", "dott", "avv", "fr", "e.g", "i.e", "cf", "viz", "vs", "z.b", "d.h", "bzw", "vgl", "ggf", "evtl",
     "inkl", "sog", "ул", "проф", "акад", "доц", "тов", "св", "напр", "т.е", "т.к",
 ];
-/// So do these with a capital. Without one they are units or words.
+/// The same is true of these, but only with a capital. Without one they are units or words.
 const TITLES: &[&str] = &[
     "Ms", "MS", "Hr", "Hrn", "Rep", "Reps", "Sens", "Brig", "Det", "Amb", "Assoc", "Ft", "Rt", "Ste", "Sta",
     "Sig", "Ing", "Lic", "Mgr", "Wm", "Geo", "Chas", "Thos", "Jas", "Jno", "Benj", "Robt", "Edw",
@@ -54,7 +54,7 @@ pub(super) fn is_abbreviation(word: &str) -> bool {
     is_title || LEADING.contains(&&*lower) || OTHERS.contains(&&*lower) || is_dotted(word)
 }
 
-/// As `U.S` and `Ph.D` are.
+/// Whether `word` is one or two letters at a time between full stops, as `U.S` and `Ph.D` are.
 fn is_dotted(word: &str) -> bool {
     let is_short =
         |part: &str| (1..=2).contains(&part.chars().count()) && part.chars().all(char::is_alphabetic);
@@ -69,19 +69,22 @@ fn is_initial(word: &str) -> bool {
 /// Whether the sentence goes on with `next` after the full stop that follows `before`.
 pub(super) fn sentence_goes_on(before: &str, next: &str) -> bool {
     let is_outside_word = |character: char| !super::is_in_word(character) && !matches!(character, '.' | '\'');
-    let word = before.rsplit(is_outside_word).next().unwrap_or_default().trim_start_matches(['.', '\'']);
+    let last_piece = before.rsplit(is_outside_word).next().unwrap_or_default();
+    let word = last_piece.trim_start_matches(['.', '\'']);
     let lower = word.to_lowercase();
     let next_word = next.split(|character: char| !character.is_alphabetic()).next().unwrap_or_default();
     let next_is_initial = next_word.chars().count() == 1 && next[next_word.len()..].starts_with('.');
 
-    // `v.` stands between the parties of a case, and `z. B.` is one abbreviation.
+    // `v.` stands between the parties of a case.
     let leads = LEADING.contains(&&*lower) || TITLES.contains(&word) || word == "v";
+    // Some abbreviations have a space in them, as the German `z. B.` does.
     let is_first_half = matches!(word, "z" | "u" | "d" | "i" | "т") && next_is_initial;
     let leads_to_number = BEFORE_NUMBERS.contains(&&*lower) && next.starts_with(char::is_numeric);
     let is_day = matches!(word.parse::<u8>(), Ok(1..=31)) && GERMAN_MONTHS.contains(&next_word);
     if leads || is_first_half || leads_to_number || is_day {
         return true;
     }
+    // These may or may not end the sentence. They do if the next word plainly starts one.
     let may_go_on = OTHERS.contains(&&*lower) || is_dotted(word) || is_initial(word);
     may_go_on && (next_is_initial || !OPENERS.contains(&next_word))
 }

@@ -1,7 +1,11 @@
 //! Unicode's sentence boundaries, in linear time.
 //!
-//! The library spends as long on every character, and after a full stop it looks ahead from each closing
-//! bracket anew. So it is shown the text without the stretches that decide nothing.
+//! `unicode-segmentation` is slow on every character. After a full stop it also looks ahead again from each closing
+//! bracket, which takes quadratic time on a long run of them. So it is shown less:
+//!
+//! 1. Leave out the insides of stretches of words, on which no boundary depends.
+//! 2. Leave out the middles of long runs of symbols after a full stop.
+//! 3. Find the boundaries in what is left, and map them back to places in the text.
 
 use std::ops::Range;
 
@@ -46,6 +50,7 @@ impl Abridged {
         Self { text, gaps }
     }
 
+    /// The place in the original text that is `at` in this one.
     fn original_place(&self, at: usize) -> usize {
         let gaps_before = &self.gaps[..self.gaps.partition_point(|&(place, _)| place < at)];
         at + gaps_before.last().map_or(0, |&(_, left_out)| left_out)
@@ -56,8 +61,11 @@ fn is_ascii_terminator(character: char) -> bool {
     matches!(character, '.' | '!' | '?')
 }
 
-/// Among letters and ASCII without a terminator, no rule looks past the first letter or back beyond the
-/// last. These are the stretches between the two, and likewise between the digits before the first letter.
+/// The stretches of words that can be left out.
+///
+/// Take a part of the text that has only letters and ASCII, with no `.`, `!` or `?`. No rule looks forward past its
+/// first letter or back past its last, so all between those two can go. So can all between the first and the last
+/// of the digits that come before its first letter.
 fn inner_words(text: &str) -> Vec<Range<usize>> {
     /// A shorter stretch costs more to leave out than to show.
     const SHORTEST_BYTES: usize = 8;
@@ -101,6 +109,7 @@ fn inner_symbols(text: &str) -> Vec<Range<usize>> {
     stretches
 }
 
+/// Whether `character` is a letter, a digit or another terminator, and so ends a run of symbols.
 fn ends_run(character: char) -> bool {
     if character.is_ascii() {
         return character.is_ascii_alphanumeric() || is_ascii_terminator(character);

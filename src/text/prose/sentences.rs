@@ -1,4 +1,10 @@
 //! Finding the sentences of a paragraph.
+//!
+//! 1. Unicode's rules give the [`boundaries`].
+//! 2. Those after an abbreviation, and the like, are dropped.
+//! 3. A sentence that spans several lines is cut at them if they do not look wrapped.
+//!
+//! The [first rules](Rules::First) stop after the first step.
 
 use super::{
     CLOSING, OPENING, abbreviations::sentence_goes_on, boundaries, simplify, wrapping::split_unwrapped_lines,
@@ -37,7 +43,7 @@ impl Paragraph {
 
     /// Whether a sentence ends between two lines, whatever comes before and after them.
     pub(in crate::text) fn surely_breaks(rules: Rules, line: &str, next_line: &str) -> bool {
-        // A capital settles it without looking further ahead.
+        // Only if the next line starts with a capital is it certain that nothing further on can change the answer.
         let Some(next_word) = next_line.split_whitespace().next() else { return false };
         if !next_word.starts_with(char::is_uppercase) {
             return false;
@@ -56,13 +62,14 @@ impl Paragraph {
         }
     }
 
-    /// The same for those that no further line can change.
+    /// Removes the sentences that no further line can change, and passes each to `visit`.
     pub(in crate::text) fn take_finished(&mut self, visit: impl FnMut(&str)) {
-        // The last may go on, and what it goes on with may show that it is a part of the one before.
+        // That is all but two. The last may go on, and how it does may show that it is a part of the one before.
         let ends = self.sentence_ends();
         self.take(&ends[..ends.len().saturating_sub(2)], visit);
     }
 
+    /// Removes the first sentences, which end at `ends`, and passes each to `visit`.
     fn take(&mut self, ends: &[usize], mut visit: impl FnMut(&str)) {
         let mut start = 0;
         for &end in ends {

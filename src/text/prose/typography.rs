@@ -7,16 +7,19 @@ use crate::text::search::has_character;
 
 /// `text` with straight quotes, and without invisible characters or the underscores of `_emphasis_`.
 pub(in crate::text) fn simplify(text: &str) -> Cow<'_, str> {
+    // The first bytes, in UTF-8, of the characters that `plain_form` changes.
     let may_start_changed = |byte| matches!(byte, 0xc2 | 0xca | 0xe2 | 0xef);
     let is_changed = |character: char| plain_form(character) != Some(character);
-    let text: Cow<'_, str> = match has_character(text, may_start_changed, is_changed) {
-        true => text.chars().filter_map(plain_form).collect(),
-        false => text.into(),
+    let text: Cow<'_, str> = if has_character(text, may_start_changed, is_changed) {
+        text.chars().filter_map(plain_form).collect()
+    } else {
+        text.into()
     };
     let text = if text.contains('`') { with_apostrophes(&text).into() } else { text };
     if text.contains('_') { without_emphasis(&text).into() } else { text }
 }
 
+/// The plain way to write `character`, or `None` if it is to be dropped.
 fn plain_form(character: char) -> Option<char> {
     match character {
         '‘' | '’' | '‚' | 'ʼ' | '´' | '′' | '＇' => Some('\''),

@@ -11,18 +11,27 @@ pub(in crate::text) fn split_words(chunk: &str, settings: TextSettings, emit: &m
     if chunk.chars().all(|character| character.is_ascii_digit() || is_common_letter(character)) {
         return emit(chunk);
     }
-    // Unicode's rules keep a colon between letters, for the sake of Swedish.
+    // Unicode's rules keep a colon between letters, for the sake of Swedish, so colons are split off first.
     if settings.rules != Rules::First && chunk.len() > 1 && chunk.contains(':') {
-        for (index, part) in chunk.split(':').enumerate() {
-            if index > 0 && !settings.drop_punctuation {
-                emit(":");
-            }
-            if !part.is_empty() {
-                split_words(part, settings, emit);
-            }
-        }
-        return;
+        split_at_colons(chunk, settings, emit);
+    } else {
+        split_at_boundaries(chunk, settings, emit);
     }
+}
+
+fn split_at_colons(chunk: &str, settings: TextSettings, emit: &mut impl FnMut(&str)) {
+    for (index, part) in chunk.split(':').enumerate() {
+        if index > 0 && !settings.drop_punctuation {
+            emit(":");
+        }
+        if !part.is_empty() {
+            split_words(part, settings, emit);
+        }
+    }
+}
+
+fn split_at_boundaries(chunk: &str, settings: TextSettings, emit: &mut impl FnMut(&str)) {
+    // A marker or an abbreviation spans several of Unicode's pieces. This is where the last token ended.
     let mut resume = 0;
     for (at, piece) in chunk.split_word_bound_indices() {
         if at < resume {

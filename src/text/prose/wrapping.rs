@@ -9,24 +9,28 @@ const WRAP_WIDTHS: std::ops::RangeInclusive<usize> = 40..=132;
 const LONGEST_SENTENCE_BYTES: usize = 4096;
 /// Nor are those that run on for longer than this without so much as a comma.
 const LONGEST_CLAUSE_BYTES: usize = 400;
+/// [Open lines](OpenLines) beyond this length end their paragraph.
+const LONGEST_OPEN_BYTES: usize = 4 * LONGEST_SENTENCE_BYTES;
 const TERMINATORS: [char; 8] = ['.', '!', '?', '。', '！', '？', '।', '؟'];
 const PAUSES: [char; 8] = [',', ';', ':', '…', '，', '、', '；', '،'];
 
-/// Counts the latest lines in which no sentence ends, so that a transcript is not held whole.
+/// Measures the *open* lines: the latest ones, in which no sentence has ended. A transcript without punctuation is
+/// all open lines, and would otherwise be held in memory as one paragraph.
 #[derive(Default)]
 pub(in crate::text) struct OpenLines {
     bytes: usize,
 }
 
 impl OpenLines {
-    /// Returns whether they are too long to be prose, so that the paragraph ends with `line`.
+    /// Takes the next line. Returns true if the open lines are now too long to be prose, so that the paragraph ends
+    /// with this one.
     pub(in crate::text) fn push(&mut self, line: &str, rules: Rules) -> bool {
         if rules == Rules::First || line.trim_start().is_empty() || may_end_sentence(line) {
             self.bytes = 0;
             return false;
         }
         self.bytes += line.len();
-        let is_too_long = self.bytes > 4 * LONGEST_SENTENCE_BYTES;
+        let is_too_long = self.bytes > LONGEST_OPEN_BYTES;
         if is_too_long {
             self.bytes = 0;
         }
@@ -38,12 +42,14 @@ impl OpenLines {
     }
 }
 
+/// Whether `line` has a terminator that no lower-case letter or digit follows.
 fn may_end_sentence(line: &str) -> bool {
     let continues = |character: char| character.is_lowercase() || character.is_numeric();
     line.split(TERMINATORS).skip(1).any(|after| !after.trim_start().starts_with(continues))
 }
 
-/// Passes on what seems one sentence, or its lines where those are sentences themselves.
+/// Passes on `sentence` whole if its lines were wrapped, and otherwise each of its lines as a sentence.
+/// `starts_line` says whether it begins at the start of a line.
 pub(super) fn split_unwrapped_lines(sentence: &str, starts_line: bool, visit: &mut impl FnMut(&str)) {
     if !sentence.trim_end().contains('\n') {
         return visit(sentence);
@@ -71,8 +77,12 @@ fn ends_with_full_stop(line: &str) -> bool {
     without_closing(line).strip_suffix('.').is_some_and(|before| !sentence_goes_on(before, ""))
 }
 
+/// Whether `lines` look like one sentence that was wrapped.
+///
+/// Lines that are too wide, or that go on for too long, do not. Lines that are evenly wide, at a usual width, need
+/// one more sign of prose. Any others need two.
 fn were_wrapped(lines: &str, starts_line: bool) -> bool {
-    // The last line may have any length.
+    // The last line may have any length, so only those before it are measured.
     let Some((full_lines, _)) = lines.trim_end().rsplit_once('\n') else { return true };
     let widths: Vec<usize> = full_lines.lines().map(|line| line.chars().count()).collect();
     let widest = widths.iter().copied().max().unwrap_or(0);
@@ -85,7 +95,9 @@ fn were_wrapped(lines: &str, starts_line: bool) -> bool {
     let is_cased = lines.contains(char::is_uppercase) && lines.contains(char::is_lowercase);
     let runs_on = lines.lines().skip(1).any(|line| line.starts_with(char::is_lowercase));
     let is_punctuated = !starts_line || without_closing(lines).ends_with(is_punctuation);
+    // A sentence that starts within a line has only a part of that line.
     let whole_widths = widths.iter().skip(usize::from(!starts_line));
+    // Wrapping leaves no line under two thirds of the widest.
     let is_even = whole_widths.min().is_some_and(|narrowest| 3 * narrowest >= 2 * widest);
     if is_even && WRAP_WIDTHS.contains(&widest) {
         return is_punctuated || has_pause || (is_cased && runs_on);

@@ -4,6 +4,7 @@ use csv_core::ReadFieldResult;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
+/// A way in which a line may be cut.
 pub(super) enum Splitter {
     /// `cat: 4`, which is Marian's.
     Yaml,
@@ -44,7 +45,8 @@ impl Splitter {
     }
 }
 
-/// One reader serves every line, as it is slow to build.
+/// The cells of a CSV line that has quotes in pairs, if it has several cells. The caller keeps one `reader` for all
+/// the lines, as it is slow to build.
 fn quoted_cells(reader: &mut csv_core::Reader, line: &str) -> Option<Vec<String>> {
     let quotes = line.matches('"').count();
     if quotes == 0 || quotes % 2 == 1 {
@@ -87,6 +89,7 @@ fn yaml_cells(line: &str) -> Vec<String> {
     }
 }
 
+/// The text of a key, without its quotes and escapes. A double-quoted key is rewritten as JSON, and parsed as that.
 fn yaml_string(key: &str) -> Option<String> {
     /// The escapes that JSON lacks.
     const ESCAPES: [(&str, &str); 9] = [
@@ -106,15 +109,18 @@ fn yaml_string(key: &str) -> Option<String> {
     if !key.starts_with('"') {
         return Some(key.into());
     }
+    // Escaped backslashes go first, so that none is taken for the start of another escape.
     let mut json = key.replace("\\\\", "\\u005c");
     for (escape, standard) in ESCAPES {
         json = json.replace(escape, standard);
     }
     // PyYAML writes an emoji as `\U0001F600`.
     while let Some(at) = json.find("\\U") {
-        let code = u32::from_str_radix(json.get(at + 2..at + 10)?, 16).ok()?;
+        let end = at + "\\U0001F600".len();
+        let digits = json.get(at + "\\U".len()..end)?;
+        let code = u32::from_str_radix(digits, 16).ok()?;
         let character = char::from_u32(code).filter(|character| !character.is_ascii())?;
-        json.replace_range(at..at + 10, character.encode_utf8(&mut [0; 4]));
+        json.replace_range(at..end, character.encode_utf8(&mut [0; 4]));
     }
     serde_json::from_str(&json).ok()
 }

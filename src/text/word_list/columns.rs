@@ -1,11 +1,16 @@
 //! A list with a word on each line, and perhaps numbers beside it.
+//!
+//! 1. Undo what a spreadsheet adds when it saves a file.
+//! 2. Cut the lines with each [`Splitter`] in turn, and find the column that has the words.
+//! 3. Take the table that fits the most lines. If none fits most of them, each whole line is a word.
+//! 4. Refuse the first line that does not fit.
 
 use std::cmp::Reverse;
 
 use super::{Listed, cells::Splitter};
 use crate::{Error, Result, error::excerpt, text::is_number};
 
-/// An id and a count may come before the word.
+/// The columns in which the word is looked for. An id and a count may come before it.
 const WORD_COLUMNS: usize = 3;
 
 /// The word of each of `lines`, which are those of the file `name`.
@@ -33,7 +38,8 @@ pub(super) fn words(mut lines: Vec<Listed>, name: &str) -> Result<Vec<Listed>> {
     words.into_iter().zip(lines).map(listed).collect()
 }
 
-/// Each line's word, if most lines are rows of such a table. That of a heading or a comment is empty.
+/// Each line's word, if `splitter` makes a table of most of the lines. A line that does not fit gets `None`, and a
+/// heading or a comment gets an empty word.
 fn words_in_table(lines: &[Listed], mut splitter: Splitter) -> Option<Vec<Option<String>>> {
     let mut rows: Vec<Vec<String>> = lines.iter().map(|line| splitter.cells(&line.word)).collect();
     let allows_notes = matches!(splitter, Splitter::Csv(..));
@@ -41,18 +47,23 @@ fn words_in_table(lines: &[Listed], mut splitter: Splitter) -> Option<Vec<Option
         first.clear();
     }
     let words_in = |column| rows.iter().filter_map(move |row| word_in(row, column, allows_notes));
-    let column = (0..WORD_COLUMNS)
-        .min_by_key(|&column| Reverse(words_in(column).filter(|word| !is_amount(word)).count()))?;
+    // The first column with the most cells that are not numbers.
+    let non_numbers_in = |column| words_in(column).filter(|word| !is_amount(word)).count();
+    let column = (0..WORD_COLUMNS).min_by_key(|&column| Reverse(non_numbers_in(column)))?;
 
     let filled_rows = rows.iter().filter(|row| !row.is_empty()).count();
-    let word_of = |row: &Vec<String>| match row.is_empty() {
-        true => Some(String::new()),
-        false => word_in(row, column, allows_notes).map(String::from),
+    let fits_most_rows = 2 * words_in(column).count() > filled_rows;
+    let word_of = |row: &Vec<String>| {
+        if row.is_empty() {
+            return Some(String::new());
+        }
+        word_in(row, column, allows_notes).map(String::from)
     };
-    (2 * words_in(column).count() > filled_rows).then(|| rows.iter().map(word_of).collect())
+    fits_most_rows.then(|| rows.iter().map(word_of).collect())
 }
 
-/// Only numbers may come before the word. With `allows_notes` other cells may follow it, as in `cat,noun,4`.
+/// The word in `column`, if the other cells of `row` are numbers. With `allows_notes`, any cells may follow the word
+/// as long as the row has a number, as in `cat,noun,4`.
 fn word_in(row: &[String], column: usize, allows_notes: bool) -> Option<&str> {
     let word = row.get(column).filter(|word| row.len() > 1 && is_one_word(word))?;
     let after = &row[column + 1..];
@@ -67,7 +78,7 @@ fn is_one_word(word: &str) -> bool {
     !word.trim().contains(char::is_whitespace)
 }
 
-/// A comma may mark decimals or thousands.
+/// Whether `cell` is a number, in which a comma may mark decimals or thousands.
 fn is_amount(cell: &str) -> bool {
     is_number(&cell.trim_matches([' ', '"']).replace(',', ""))
 }
@@ -84,8 +95,8 @@ fn unquoted(line: &str) -> Option<String> {
     (!inner.replace("\"\"", "").contains('"')).then(|| inner.replace("\"\"", "\""))
 }
 
-/// Undoes the saving of whole lines as one column. A spreadsheet quotes every cell, or just those that need
-/// it. Quotes that belong to words are not so neat.
+/// Takes off the quotes that a spreadsheet adds when it saves whole lines as one column. It quotes either every cell
+/// or just those that need it. If the quotes follow neither pattern, they belong to the words and stay.
 fn remove_spreadsheet_quotes(lines: &mut [Listed]) {
     let needs_quotes =
         |line: &Listed| unquoted(&line.word).is_some_and(|cell| cell.contains([',', ';', '"']));

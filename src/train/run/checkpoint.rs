@@ -32,7 +32,7 @@ pub(super) struct Header {
     pub tally: Tally,
 }
 
-/// Writes a checkpoint, which is still to be committed.
+/// Writes a checkpoint beside `path`. It replaces the old one only once the caller commits it.
 pub(super) fn stage(
     path: &Path,
     identity: &Identity,
@@ -53,7 +53,8 @@ pub(super) fn stage(
 
 /// The bytes of the tensors in a checkpoint that has a best model.
 pub(super) fn size(trainer: &Trainer) -> u64 {
-    tensors(trainer, Some(&trainer.model.parameters)).values().map(Tensor::bytes).sum::<usize>() as u64
+    let tensors = tensors(trainer, Some(&trainer.model.parameters));
+    tensors.values().map(|tensor| tensor.bytes() as u64).sum()
 }
 
 /// A checkpoint whose header has been read, and migrated if it is old.
@@ -97,28 +98,29 @@ impl Checkpoint {
     }
 }
 
-// The two functions below are all that knows which tensors a checkpoint has.
+// Only the two functions below know which tensors a checkpoint has. They must list the same ones.
 
 fn tensors<'a>(trainer: &'a Trainer, best: Option<&'a Parameters>) -> BTreeMap<String, Tensor<'a>> {
     let optimizer = &trainer.state.optimizer;
     let mut tensors = BTreeMap::from([(ROWS.into(), Tensor::Bytes(bytemuck::cast_slice(&optimizer.rows)))]);
-    let mut add = |name: String, matrix: &'a Matrix| _ = tensors.insert(name, Tensor::matrix(matrix.view()));
+    let mut add = |name: String, matrix: &'a Matrix| {
+        tensors.insert(name, Tensor::matrix(matrix.view()));
+    };
     let named = in_group("current", trainer.model.parameters.tensors())
         .chain(in_group("best", best.into_iter().flat_map(Parameters::tensors)))
         .chain(in_group("optimizer.first", Layer::all_tensors(&optimizer.first)))
         .chain(in_group("optimizer.second", Layer::all_tensors(&optimizer.second)));
-    named.for_each(|(group, name, matrix)| add(format!("{group}.{name}"), matrix));
+    for (group, name, matrix) in named {
+        add(format!("{group}.{name}"), matrix);
+    }
     for (index, preconditioner) in optimizer.preconditioners.iter().enumerate() {
         add(format!("optimizer.covariance.{index}"), &preconditioner.covariance);
         add(format!("optimizer.inverse_root.{index}"), &preconditioner.inverse_root);
     }
     add(CENTER.into(), &optimizer.center);
-    trainer
-        .state
-        .carried
-        .iter()
-        .enumerate()
-        .for_each(|(layer, states)| add(format!("carried.{layer}"), states));
+    for (layer, states) in trainer.state.carried.iter().enumerate() {
+        add(format!("carried.{layer}"), states);
+    }
     tensors
 }
 
@@ -163,6 +165,7 @@ fn read_tensors(
     Ok(())
 }
 
+/// Each of `tensors`, with the `group` that starts its name in the file.
 fn in_group<T>(
     group: &'static str,
     tensors: impl Iterator<Item = (TensorName, T)>,

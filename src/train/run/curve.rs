@@ -31,6 +31,7 @@ impl Results {
             && let (Some(to_beat), Some(now)) = (best.validation_perplexity, point.validation_perplexity)
         {
             let margin = if best.step == 0 { start_margin } else { 0.0 };
+            // A gain of `margin` nats a token divides the perplexity by its exp.
             if now >= to_beat * (-margin).exp() {
                 return;
             }

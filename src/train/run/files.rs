@@ -51,8 +51,10 @@ impl Files {
     pub(super) fn check_space(&self, model_bytes: u64, checkpoint_bytes: u64) -> Result<()> {
         let (Some(model), Some(checkpoint)) = (&self.model, &self.checkpoint) else { return Ok(()) };
         let size = |path: &Path| fs::metadata(path).map_or(0, |metadata| metadata.len());
-        let new = model_bytes + checkpoint_bytes;
-        let needed = new + new.saturating_sub(size(model) + size(checkpoint));
+        let one_save = model_bytes + checkpoint_bytes;
+        // A save needs room beside the one before, of which some may be on the disk already.
+        let on_disk = size(model) + size(checkpoint);
+        let needed = one_save + one_save.saturating_sub(on_disk);
         let absolute = std::path::absolute(checkpoint).map_err(Error::io(checkpoint))?;
         let disk = fs4::statvfs(absolute.parent().unwrap_or(&absolute));
         // Some network file systems do not know their size.
@@ -97,7 +99,8 @@ impl Files {
 }
 
 impl Drop for Files {
-    /// The lock must outlast the last write. A run that gets here with one under way has an error already.
+    /// Waits for any write that is under way, so that the lock outlasts it. That happens only if the run is ending with
+    /// another error, so this one is not reported.
     fn drop(&mut self) {
         self.wait().ok();
     }

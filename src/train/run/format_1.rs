@@ -60,7 +60,9 @@ struct OldCurve {
 impl OldHeader {
     pub(super) fn migrate(self) -> serde_json::Result<Header> {
         let mut fields = missing_settings();
-        self.identity.into_iter().for_each(|(name, value)| fields[name] = value);
+        for (name, value) in self.identity {
+            fields[name] = value;
+        }
         let OldCurve { curve: points, best, seconds, validation_seconds } = self.record;
         Ok(Header {
             identity: migrate_identity(&fields)?,
@@ -140,10 +142,11 @@ fn correct_batch(settings: &mut Settings, shape: Shape, tokens: usize) {
 /// optimiser's groups had no place for R and b_w.
 pub(super) fn tensor_number(group: &str, name: TensorName, layers: usize) -> usize {
     let position = TensorName::all(layers).position(|other| other == name).expect("it is among all names");
-    if group.starts_with("optimizer") { position - 2 } else { position }
+    const WORD_TENSORS: usize = 2;
+    if group.starts_with("optimizer") { position - WORD_TENSORS } else { position }
 }
 
-/// The vocabulary was counted before the hold-out, and repeated lines were kept.
+/// Reads a run's text as format 1 did: it counted the vocabulary before it held lines out, and kept repeated lines.
 pub(super) fn read_text(
     texts: Vec<Text>,
     valid: Option<Text>,
@@ -161,14 +164,16 @@ pub(super) fn read_text(
     Ok(RunText::new(text, valid, vocabulary, look_up))
 }
 
+/// A twenty-fifth of the text, up to 50,000 tokens, in up to 50 spans of about 500.
 fn held_out_spans(text: &TokenizedText) -> Vec<Range<usize>> {
     let total = (text.tokens.len() / 25).min(50_000);
     let sentence_end = text.line_end().filter(|_| text.settings.alphabet.is_none());
     spread_spans(&text.tokens, sentence_end, (total / 500).clamp(1, 50), total)
 }
 
-// `<UNK>` was a word like any other. The rest of this file gets it past today's reader, by disguising it
-// with an invisible character that changes no boundary of a word or a sentence.
+// To format 1, `<UNK>` was a word like any other, but today's reader turns it into `<unk>`. The rest of this file gets
+// it past that reader in disguise. It adds an invisible character that changes no boundary of a word or a sentence,
+// and takes that out again afterwards.
 
 const PLAIN: &str = "UNK";
 const DISGUISED: &str = "UNK\u{2060}";
@@ -188,6 +193,7 @@ fn tokenize(texts: Vec<Text>, settings: TextSettings) -> Result<TokenizedText> {
     Ok(text)
 }
 
+/// Each word's id, with `<UNK>` keeping its own.
 fn look_up(text: &TokenizedText, vocabulary: &Vocabulary) -> Vec<u32> {
     let [unknown, _] = Vocabulary::required(text.settings.alphabet);
     let unknown = vocabulary.id(unknown).unwrap_or(vocabulary.unknown());
@@ -201,6 +207,7 @@ fn disguise(text: Text, settings: TextSettings) -> Text {
     Text::from_reader(text.name().to_string(), Disguised { text, line: Cursor::default() }).by_first_rules()
 }
 
+/// A text's lines as bytes, with each `UNK` disguised.
 struct Disguised {
     text: Text,
     line: Cursor<String>,
@@ -209,9 +216,8 @@ struct Disguised {
 impl Read for Disguised {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let mut line = String::new();
-        if self.line.position() == self.line.get_ref().len() as u64
-            && self.text.read_line(&mut line).map_err(io::Error::other)?
-        {
+        let is_used_up = self.line.position() == self.line.get_ref().len() as u64;
+        if is_used_up && self.text.read_line(&mut line).map_err(io::Error::other)? {
             self.line = Cursor::new(line.replace(PLAIN, DISGUISED) + "\n");
         }
         self.line.read(out)

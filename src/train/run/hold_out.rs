@@ -6,12 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::Repeats;
 
-/// A text with fewer tokens in unique lines needs them all.
+/// A text with fewer tokens than this in unique lines holds none out.
 const SMALLEST_TEXT: usize = 2000;
-/// Fine-tuning has a model to lose, so it validates even a very small text, and on more of it.
-const SMALLEST_FINE_TUNING_TEXT: usize = 100;
-const FINE_TUNING_TOKENS: usize = 2000;
+/// Any other holds out one token in this many, up to [`MOST_TOKENS`].
+const ONE_IN: usize = 25;
 const MOST_TOKENS: usize = 50_000;
+// Fine-tuning could make a good model worse, so it validates even a very small text. It also holds out a larger share
+// of a small one, until that gives enough tokens.
+const SMALLEST_FINE_TUNING_TEXT: usize = 100;
+const FINE_TUNING_ONE_IN: usize = 10;
+const ENOUGH_FINE_TUNING_TOKENS: usize = 2000;
 /// Neighbouring lines are held out together, since they share a subject and a continuous model's context.
 const SPAN_TOKENS: usize = 500;
 const MOST_SPANS: usize = 50;
@@ -26,8 +30,8 @@ pub(super) struct HeldOut {
 }
 
 impl HeldOut {
-    /// The gain, in nats a token, that these lines can show by luck, or by sharing their subject with the
-    /// lines beside them, while the model gets worse on other text: about two standard errors.
+    /// The largest gain, in nats a token, that these lines could show although the model is no better on other text:
+    /// about two standard errors. It may come from luck, or from their sharing a subject with the lines beside them.
     pub(super) fn margin(self) -> f64 {
         2.0 / (self.tokens as f64).sqrt()
     }
@@ -36,12 +40,12 @@ impl HeldOut {
 /// The tokens that the text can spare, if any.
 pub(super) fn spare_tokens(repeats: &Repeats, fine_tuning: bool) -> Option<usize> {
     let unique: usize = repeats.unique_lines().map(|line| line.len()).sum();
-    let share = (unique / 25).min(MOST_TOKENS);
-    if fine_tuning {
-        return (unique >= SMALLEST_FINE_TUNING_TEXT)
-            .then(|| share.max((unique / 10).min(FINE_TUNING_TOKENS)));
+    let usual = (unique / ONE_IN).min(MOST_TOKENS);
+    if !fine_tuning {
+        return (unique >= SMALLEST_TEXT).then_some(usual);
     }
-    (unique >= SMALLEST_TEXT).then_some(share)
+    let of_small_text = (unique / FINE_TUNING_ONE_IN).min(ENOUGH_FINE_TUNING_TOKENS);
+    (unique >= SMALLEST_FINE_TUNING_TEXT).then_some(usual.max(of_small_text))
 }
 
 /// Lines of about `total` tokens from all over a text of `text_tokens`, in order. None of them occurs
@@ -50,7 +54,8 @@ pub(super) fn choose_lines(repeats: &Repeats, text_tokens: usize, total: usize) 
     let spans = (total / SPAN_TOKENS).clamp(1, MOST_SPANS);
     let mut chosen = Vec::new();
     let mut tokens = 0;
-    // The text is `spans` equal parts, and each gives its share from its end.
+    // Picture the text as `spans` equal parts, and go through it backwards. Each part that is reached allows one more
+    // share of the total, so each gives the lines at its end.
     for line in repeats.unique_lines().flat_map(|line| pieces(line, total)).rev() {
         let parts_reached = (text_tokens - line.end) * spans / text_tokens + 1;
         if tokens < total * parts_reached / spans {

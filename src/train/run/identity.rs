@@ -1,4 +1,7 @@
-//! What makes a run that run. Its checkpoint records this, and so does its model once it has finished.
+//! What identifies a run: its settings, and checksums of what it read.
+//!
+//! Its checkpoint records this, and so does its model once it has finished. `--resume` compares it with what it is
+//! given, so that it never carries on one run with another's text or options.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -79,7 +82,7 @@ impl Identity {
         self.sources.checksums.init_model_crc.is_some()
     }
 
-    /// Notes those of `options` that the setup does not show.
+    /// Records in [`Sources::asked`] each of `options` that the setup lacks, or has with another value.
     pub(super) fn note_asked(&mut self, options: &Options) {
         let ran = self.as_options();
         let unshown = given(options).filter(|(name, value)| ran.get(name) != Some(value));
@@ -94,8 +97,8 @@ impl Identity {
         serde_json::from_value(asked.into()).unwrap_or_default()
     }
 
-    /// Each of `options` that is neither what this run was asked for nor what it used, in words. Options
-    /// that choose the text are left to the checksums.
+    /// A message for each of `options` that is neither what this run was asked for nor what it used. Options that the
+    /// setup lacks, such as `min_count`, change the text or the vocabulary, and so show in the checksums.
     pub(super) fn contradictions(&self, options: &Options) -> Vec<Message> {
         let ran = self.as_options();
         let describe = |(name, now): (String, Value)| {

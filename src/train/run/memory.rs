@@ -1,6 +1,13 @@
-//! The memory that a run takes, buffer by buffer.
+//! An estimate of the memory that a run takes, so that one that would not fit is refused before it starts.
+//!
+//! It adds up the buffers of the other modules, and must follow any large change to them.
 
-use super::{cost::fit_plan, identity::Identity, text::RunText, validation::Rounds};
+use super::{
+    cost::fit_plan,
+    identity::Identity,
+    text::RunText,
+    validation::{PROBE_TOKENS, Rounds},
+};
 use crate::{
     Estimator, Shape, Vocabulary,
     model::{Precision, matrix_bytes},
@@ -47,33 +54,26 @@ impl Memory {
             + run.order.shards as u64 * run.each_shard()
             + run.validating(validated_tokens(identity, text))
             + run.saving(&text.training.vocabulary);
-        // The trainer is gone by then.
-        let fitting = fit_plan(
-            setup.shape,
-            &setup.settings,
-            &run.order,
-            run.order.seen(setup.settings.planned_steps(run.order.epoch_steps())),
-        )
-        .map_or(0, |plan| {
-            setup.shape.parameter_bytes() + plan.bytes(setup.shape) + run.validating(plan.measured_tokens)
-        });
-        let still_needed = (buffers.max(fitting) as f64 * (1.0 + HEAP_WASTE)) as u64;
+        // The trainer's buffers are freed before the fit starts.
+        let largest = buffers.max(run.fitting());
+        let still_needed = (largest as f64 * (1.0 + HEAP_WASTE)) as u64;
         let held = PROGRAM + run.threads as u64 * THREAD + held_text(text);
         Self { still_needed, peak: held + run.reading(text).max(still_needed) }
     }
 }
 
-/// The most tokens that a round scores. Without validation, it scores a few hundred of its own.
+/// The most tokens that a round scores. Without validation, it scores its probe of the training text.
 fn validated_tokens(identity: &Identity, text: &RunText) -> usize {
     let Setup { shape, settings, .. } = &identity.setup;
     let rounds = Rounds::plan(&identity.setup, text.training.tokens.len(), identity.is_fine_tuning());
     match &text.validation {
         Some(valid) => valid.corpus.tokens.len().min(rounds.affordable_tokens),
         None if settings.learns_whole_layer(shape.kind) => 0,
-        None => 500,
+        None => PROBE_TOKENS,
     }
 }
 
+/// The bytes of a `Vec<T>` of `len` items.
 fn list<T>(len: usize) -> u64 {
     len as u64 * size_of::<T>() as u64
 }
@@ -90,6 +90,7 @@ fn held_text(text: &RunText) -> u64 {
     list::<u32>(text.training.tokens.len()) + vocabulary + validation.unwrap_or(0)
 }
 
+/// What the estimate is made from. Its methods give bytes, unless they say otherwise.
 struct Run<'a> {
     setup: &'a Setup,
     shape: Shape,
@@ -100,11 +101,12 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
+    /// A matrix of `rows` rows, each with a value for each hidden unit.
     fn hidden_rows(&self, rows: usize) -> u64 {
         matrix_bytes(rows, self.shape.hidden)
     }
 
-    /// A character's features are its row of the weights.
+    /// A matrix of `rows` words' features. A character's features are its row of the weights.
     fn feature_rows(&self, rows: usize) -> u64 {
         let Shape { kind, features, hidden, .. } = self.shape;
         matrix_bytes(rows, if kind.has_embeddings() { features } else { hidden })
@@ -133,14 +135,15 @@ impl Run<'_> {
         }
     }
 
-    /// The distinct words among `draws` tokens, on average.
+    /// How many distinct words are among `draws` random tokens, on average.
     fn distinct(&self, draws: usize) -> usize {
         let per_count = draws as f64 / self.tokens as f64;
+        // A word's occurrences are about Poisson, so this is the chance that it has any.
         let chance = |&count: &u64| 1.0 - (-per_count * count as f64).exp();
         self.counts.iter().map(chance).sum::<f64>().ceil() as usize
     }
 
-    /// The words that a shard projects in the predicted word's slot.
+    /// How many words a shard projects in the predicted word's slot.
     fn targets(&self) -> usize {
         let rows = self.order.shard_windows();
         let settings = &self.setup.settings;
@@ -190,8 +193,9 @@ impl Run<'_> {
         let slot_words = self.distinct(rows);
         let targets = self.targets();
 
+        // The ids and places of the rows' words, and three tables that number distinct words.
         let windows = list::<u32>(2 * rows * (context + 4)) + 3 * list::<u32>(words);
-        // The drives, then the states before and after dropout, and the drives' gradient as an operand.
+        // The states before and after dropout, and the two operands of A's gradient.
         let states = if kind.is_recurrent() {
             2 * self.hidden_rows(rows) + 2 * self.rounded(self.hidden_rows(rows))
         } else {
@@ -212,6 +216,7 @@ impl Run<'_> {
         let Shape { kind, words, features, .. } = self.shape;
         let settings = &self.setup.settings;
         let candidates = settings.candidates;
+        // The hidden units of the data, of the model and as sampled, and the queries.
         let chains = |rows: usize| self.hidden_rows(3 * rows) + self.feature_rows(rows);
         let chunk = rows.min(probability_rows(words));
         match settings.estimator {
@@ -259,7 +264,15 @@ impl Run<'_> {
         self.feature_rows(met) + list::<(u32, f32)>(met)
     }
 
-    /// Scoring `tokens` exactly. The bounds are those of [`Engine`](crate::score::Engine).
+    /// The fit at the end of the run, with the model that it is for.
+    fn fitting(&self) -> u64 {
+        let settings = &self.setup.settings;
+        let trained_tokens = self.order.seen(settings.planned_steps(self.order.epoch_steps()));
+        let Some(plan) = fit_plan(self.shape, settings, &self.order, trained_tokens) else { return 0 };
+        self.shape.parameter_bytes() + plan.bytes(self.shape) + self.validating(plan.measured_tokens)
+    }
+
+    /// Scoring `tokens` exactly.
     fn validating(&self, tokens: usize) -> u64 {
         /// A token with its history, its request and its score.
         const TOKEN: u64 = 100;
@@ -275,8 +288,9 @@ impl Run<'_> {
 
     /// Tensors go to and from a file a row at a time. Resuming reads the rows' states whole.
     fn saving(&self, vocabulary: &Vocabulary) -> u64 {
-        let spelt: usize = vocabulary.words().iter().map(|word| word.len() + 1).sum();
-        (list::<&[u8]>(self.shape.words) + 2 * spelt as u64).max(list::<RowState>(self.shape.words))
+        // A slice for each row of R, and the vocabulary's text with room to spare.
+        let writing = list::<&[u8]>(self.shape.words) + 2 * vocabulary.file_bytes() as u64;
+        writing.max(list::<RowState>(self.shape.words))
     }
 
     /// What reading takes beyond the text that it leaves.

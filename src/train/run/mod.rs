@@ -1,18 +1,26 @@
 //! A whole run: from text to a saved model.
 //!
-//! [`start`] claims the [`files`], reads the [`text`] and builds the trainer, from a [`checkpoint`] if the
-//! run's [`identity`] is the same. [`rounds`] then takes steps, with [`validation`] and saving between them.
+//! 1. [`start`] claims the [`files`], reads the [`text`], and settles the run's [`identity`]. To [`resume`] a run, it
+//!    takes that from the [`checkpoint`].
+//! 2. [`assemble`] checks the [`memory`] and builds the trainer.
+//! 3. [`rounds`] takes the steps, with [`validation`] and [`saving`] between them.
+//! 4. [`ending`] fits the normaliser and writes the model.
 
+mod assemble;
 mod checkpoint;
 pub(super) mod cost;
+mod coverage;
 mod curve;
+mod ending;
 mod events;
 mod files;
 mod format_1;
 mod hold_out;
 mod identity;
 mod memory;
+mod resume;
 mod rounds;
+mod saving;
 mod start;
 mod text;
 mod validation;
@@ -22,17 +30,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use assemble::bare_trainer;
 pub use events::{CurvePoint, Event, Plan, Progress, Report};
 use frbm_kernels::Isa;
 use start::Start;
-pub(crate) use start::bare_trainer;
 
 use crate::{Encoding, Existing, Model, Options, Result, Text, parallel::on_usable_threads};
 
 /// Trains a model, holding out some of the text for validation.
 pub fn train(texts: impl IntoIterator<Item = Text>, options: Options) -> Result<Model> {
     let training = Training { texts: texts.into_iter().collect(), options, ..Training::default() };
-    Ok(training.run(|_| ControlFlow::Continue(()))?.0)
+    let (model, _) = training.run(|_| ControlFlow::Continue(()))?;
+    Ok(model)
 }
 
 /// A training run.
@@ -90,9 +99,8 @@ impl Training {
     /// The files that it reads.
     pub fn inputs(&self) -> Vec<&Path> {
         let texts = self.texts.iter().chain(&self.valid).filter_map(Text::path);
-        texts
-            .chain([&self.options.vocab, &self.options.init].into_iter().filter_map(Option::as_deref))
-            .collect()
+        let others = [&self.options.vocab, &self.options.init].into_iter().filter_map(Option::as_deref);
+        texts.chain(others).collect()
     }
 
     /// Trains, and returns the best model. If `observe` breaks, it writes a checkpoint and returns

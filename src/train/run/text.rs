@@ -1,8 +1,14 @@
 //! From the user's texts to a training corpus and a validation text over one vocabulary.
+//!
+//! 1. Tokenise the texts.
+//! 2. Drop the copies, if the training text is heavily repeated.
+//! 3. Without validation text, hold out some unique lines.
+//! 4. Choose the vocabulary from what is left, and check that it [covers](super::coverage) the texts.
 
 use std::path::Path;
 
 use super::{
+    coverage::{check_training_words, check_validation_words},
     format_1,
     hold_out::{self, HeldOut},
     identity::{Identity, token_checksum},
@@ -12,15 +18,11 @@ use crate::{
     Alphabet, Encoding, Error, Model, Options, Result, Rules, Text, TextSettings, Vocabulary,
     message::{message, option, switch},
     score::Engine,
-    text::{Corpus, Repeats, TokenizedText, UnknownWords, VocabularyRule},
+    text::{Corpus, Repeats, TokenizedText, VocabularyRule},
     train::settings::TextFacts,
 };
 
 const DEFAULT_MAX_VOCAB: usize = 1_000_000;
-/// Training is refused if the vocabulary knows less than this share of the text's words.
-const LEAST_KNOWN_SHARE: f64 = 0.2;
-/// Validation text is refused if it is known less than this well, relative to the training text.
-const LEAST_VALIDATION_COVERAGE: f64 = 1.0 / 3.0;
 
 /// The text of a run.
 pub(super) struct RunText {
@@ -74,7 +76,7 @@ impl Reader<'_> {
         }
         let mut text = TokenizedText::read(&mut texts, self.settings)?;
         let names = texts.iter().map(Text::name).collect::<Vec<_>>().join(", ");
-        // With a vocabulary that is given, the share of unknown words tells.
+        // Under a given vocabulary such a text is refused later, for its unknown words.
         if self.earlier.is_none() && !matches!(rule, VocabularyRule::Given(_)) {
             text.check_spaces().map_err(|cause| Error::content(&names, cause))?;
         }
@@ -84,10 +86,11 @@ impl Reader<'_> {
         let (repeats, repeated_tokens) = self.drop_copies(&mut text);
         let held_out = if holds_out { self.plan_hold_out(&text, &repeats, &rule)? } else { None };
         if let Some(HeldOut { tokens, .. }) = held_out {
-            valid = Some(text.split_off(&hold_out::choose_lines(&repeats, text.tokens.len(), tokens))?);
+            let lines = hold_out::choose_lines(&repeats, text.tokens.len(), tokens);
+            valid = Some(text.split_off(&lines)?);
         }
         drop(repeats);
-        // Counted only now, as a word that training never sees would stay untrained.
+        // The words are counted only now, since one that only the held-out lines have would stay untrained.
         let vocabulary = rule.choose(&text)?;
 
         if self.earlier.is_none() {
@@ -103,7 +106,7 @@ impl Reader<'_> {
         })
     }
 
-    /// A resumed run must get the tokens that it began with.
+    /// Makes `text` cut its lines as a resumed run did at first, since that must get the same tokens again.
     fn as_the_run_began(&self, text: Text) -> Text {
         match self.earlier.map(|run| run.sources.file_rules) {
             Some(Rules::First) => text.by_first_rules(),
@@ -144,7 +147,7 @@ impl Reader<'_> {
         })
     }
 
-    /// Returns the repeats that are left, and the tokens that were dropped.
+    /// Removes the lines that only copy others. Returns the repeats that are left, and how many tokens were dropped.
     fn drop_copies(&self, text: &mut TokenizedText) -> (Repeats, usize) {
         let repeats = Repeats::find(text);
         let copies = repeats.copies();
@@ -156,6 +159,7 @@ impl Reader<'_> {
         (Repeats::find(text), copies.iter().map(|copy| copy.len()).sum())
     }
 
+    /// How many tokens to hold out, if any.
     fn plan_hold_out(
         &self,
         text: &TokenizedText,
@@ -165,7 +169,8 @@ impl Reader<'_> {
         if let Some(run) = self.earlier {
             return Ok(run.sources.held_out);
         }
-        // A model that has been trained on this very text is new only to the lines that it held out.
+        // If the model to start from was trained on this very text, it has seen all but the lines that it held out. So the
+        // same ones are held out again.
         let whole_text_crc = token_checksum(&text.tokens);
         let of_init = self.init.and_then(Identity::of_finished).and_then(|run| run.sources.held_out);
         if let Some(held_out) = of_init.filter(|held_out| held_out.whole_text_crc == whole_text_crc) {
@@ -196,67 +201,4 @@ impl Reader<'_> {
         let affordable = Rounds::plan(&setup, facts.tokens, self.init.is_some()).affordable_tokens;
         Ok(Some(HeldOut { tokens: spare.min(affordable), whole_text_crc }))
     }
-}
-
-/// Returns the share of the text's words that are known.
-fn check_training_words(
-    name: &str,
-    text: &TokenizedText,
-    vocabulary: &Vocabulary,
-    vocabulary_file: Option<&Path>,
-) -> Result<f64> {
-    let unknown = unknown_words(text, vocabulary);
-    let known = 1.0 - unknown.share();
-    // One word's grace, as in a text of a few words a single one tips the share.
-    if known + 1.0 / unknown.words.max(1) as f64 >= LEAST_KNOWN_SHARE {
-        return Ok(known);
-    }
-    let percent = 100.0 * unknown.share();
-    let mut cause = message!(
-        "{percent:.0}% of it is outside the vocabulary, which leaves next to nothing to learn; \
-         the vocabulary is too small, or {}",
-        unknown.likely_cause(vocabulary)
-    );
-    if let Some(path) = vocabulary_file {
-        let words = vocabulary.words().iter().filter(|word| !crate::text::is_marker(word));
-        let first: Vec<String> = words.take(5).map(|word| crate::error::excerpt(word)).collect();
-        let first = first.join(", ");
-        let file = path.display();
-        cause = message!("{}; with {file} as it was read, the vocabulary starts {first}", cause);
-    }
-    Err(Error::content(name, cause))
-}
-
-/// A text of unknown words rewards the model that predicts `<unk>` most, which is an untrained one.
-fn check_validation_words(
-    name: &str,
-    text: &TokenizedText,
-    vocabulary: &Vocabulary,
-    known_in_training: f64,
-) -> Result<()> {
-    let unknown = unknown_words(text, vocabulary);
-    if 1.0 - unknown.share() >= LEAST_VALIDATION_COVERAGE * known_in_training {
-        return Ok(());
-    }
-    let percent = 100.0 * unknown.share();
-    let training_percent = 100.0 * (1.0 - known_in_training);
-    let cause = message!(
-        "{percent:.0}% of this validation text is outside the vocabulary, against {training_percent:.0}% of \
-         the training text, so it cannot guide the run; {}",
-        unknown.likely_cause(vocabulary)
-    );
-    Err(Error::content(name, cause))
-}
-
-/// The unknown words of an even sample of the text, which is plenty to tell their share.
-fn unknown_words(text: &TokenizedText, vocabulary: &Vocabulary) -> UnknownWords {
-    const SPAN_TOKENS: usize = 1000;
-    const SPANS: usize = 200;
-    let stride = text.tokens.len().div_ceil(SPANS * SPAN_TOKENS);
-    let mut unknown = UnknownWords::default();
-    for &token in text.tokens.chunks(SPAN_TOKENS).step_by(stride).flatten() {
-        let word = &text.words[token as usize];
-        unknown.add(vocabulary, word, vocabulary.id_or_unknown(word));
-    }
-    unknown
 }

@@ -1,4 +1,7 @@
 //! When to validate, and on how much text.
+//!
+//! Exact scoring costs far more for a token than training does. So validation has a budget, as a share of the run's
+//! [work](cost), and each round scores the same sample of the size that the budget allows.
 
 use std::ops::Range;
 
@@ -19,16 +22,25 @@ const FINE_TUNING_SHARE: f64 = 1.0;
 /// The most tokens between validations, however long an epoch is.
 const LONGEST_ROUND: usize = 4_000_000;
 const SHORTEST_ROUND_STEPS: u64 = 20;
+/// A run of fewer epochs than this validates within them, so that its curve has about this many points.
+const FEWEST_POINTS: f64 = 4.0;
 /// Rounds grow until the budget allows a sample of this size.
 const SMALLEST_SAMPLE: f64 = 500.0;
+/// A larger sample would tell no more.
 const LARGEST_SAMPLE: f64 = 250_000.0;
+/// A sample is taken in spans of at least about this many tokens, and in at most so many spans.
+const SPAN_TOKENS: usize = 200;
+const MOST_SPANS: usize = 100;
 /// The training tokens on which divergence is judged.
-const PROBE_TOKENS: usize = 500;
+pub(super) const PROBE_TOKENS: usize = 500;
+/// How many times its [baseline](Probe::failing_perplexity) a model's perplexity may be before it has failed.
+const FAILING_MARGIN: f64 = 1.5;
 
 /// How often a run validates, and on how much.
 pub(super) struct Rounds {
     /// The steps between validations.
     pub steps: u64,
+    /// The tokens that each validation may score.
     pub affordable_tokens: usize,
 }
 
@@ -38,14 +50,20 @@ impl Rounds {
         let order = Order::new(*shape, settings, tokens);
         let run_steps = settings.planned_steps(order.epoch_steps());
         let step_work = order.batch as f64 * cost::training_work(*shape, settings, &order);
-        let budget = step_work * run_steps as f64 * if fine_tuning { FINE_TUNING_SHARE } else { SHARE };
+        let share = if fine_tuning { FINE_TUNING_SHARE } else { SHARE };
+        let budget = step_work * run_steps as f64 * share;
         let (per_token, per_call) = cost::scoring_work(*shape);
-        let affordable = |round: u64| (budget / run_steps.div_ceil(round) as f64 - per_call) / per_token;
+        // The tokens that each validation can score, if rounds have this many steps.
+        let affordable = |round_steps: u64| {
+            let rounds = run_steps.div_ceil(round_steps);
+            (budget / rounds as f64 - per_call) / per_token
+        };
 
         let steps = settings.iteration_steps().unwrap_or_else(|| {
-            // A short run still gets a few points on its curve.
-            let per_epoch = order.windows.div_ceil(LONGEST_ROUND).max((4.0 / settings.epochs) as usize);
-            let mut steps = order.epoch_steps().div_ceil(per_epoch as u64);
+            let for_long_text = order.windows.div_ceil(LONGEST_ROUND);
+            let for_short_run = (FEWEST_POINTS / settings.epochs) as usize;
+            let rounds_per_epoch = for_long_text.max(for_short_run);
+            let mut steps = order.epoch_steps().div_ceil(rounds_per_epoch as u64);
             while steps < run_steps && (steps < SHORTEST_ROUND_STEPS || affordable(steps) < SMALLEST_SAMPLE) {
                 steps *= 2;
             }
@@ -107,18 +125,21 @@ impl Sample {
 
     /// The exact perplexity, as `frbm eval` gives it. It is infinite if scores overflow.
     pub(super) fn perplexity(&self, isa: Isa, model: &Model) -> f64 {
-        match Engine::new(isa, model).score(model, &mut History::new(model, true), &self.tokens) {
-            Ok(scores) => (-(scores.iter().sum::<f64>() + self.ln_spelling) / scores.len() as f64).exp(),
-            Err(_) => f64::INFINITY,
-        }
+        let engine = Engine::new(isa, model);
+        let Ok(scores) = engine.score(model, &mut History::new(model, true), &self.tokens) else {
+            return f64::INFINITY;
+        };
+        let ln = scores.iter().sum::<f64>() + self.ln_spelling;
+        (-ln / scores.len() as f64).exp()
     }
 }
 
 /// Training text on which a model shows whether it has diverged.
 pub(super) struct Probe {
     pub sample: Sample,
-    /// The perplexity above which training has failed: that of a uniform guess, with a margin where the
-    /// text's own words are nearly uniform, or where a trained model began no better on this text.
+    /// The perplexity above which training has failed. It is that of a uniform guess, or a margin above the *baseline* if
+    /// that is higher. The baseline is the perplexity of the unigram model, or of the model that the run started from
+    /// if that was worse.
     pub failing_perplexity: f64,
 }
 
@@ -132,7 +153,7 @@ impl Probe {
         if fine_tuning {
             baseline = baseline.max(sample.perplexity(isa, model));
         }
-        Self { sample, failing_perplexity: (1.5 * baseline).max(counts.len() as f64) }
+        Self { sample, failing_perplexity: (FAILING_MARGIN * baseline).max(counts.len() as f64) }
     }
 }
 
@@ -140,7 +161,8 @@ fn sample_spans(model: &Model, text: &[u32], most: usize) -> Vec<Range<usize>> {
     if text.len() <= most {
         return std::iter::once(0..text.len()).collect();
     }
-    spread_spans(text, model.vocabulary.end(), (most / 200).clamp(1, 100), most)
+    let count = (most / SPAN_TOKENS).clamp(1, MOST_SPANS);
+    spread_spans(text, model.vocabulary.end(), count, most)
 }
 
 /// Up to `count` evenly spread spans of about `total` tokens in all. Each starts at a sentence and ends at
@@ -154,6 +176,7 @@ pub(super) fn spread_spans(
     let count = count.min(total).max(1);
     let length = total / count;
     let period = text.len() / count;
+    // Moves a place back to the start of its sentence, unless that is more than half a span away.
     let sentence_start = |at: usize| {
         let since_end =
             text[..at].iter().rev().take(length / 2).position(|&token| Some(token) == sentence_end);
@@ -161,7 +184,9 @@ pub(super) fn spread_spans(
     };
     let span = |index: usize| {
         let end = sentence_start((index + 1) * period);
-        sentence_start(end.saturating_sub(length)).max(sentence_start(index * period))..end
+        let end_of_last_span = sentence_start(index * period);
+        let start = sentence_start(end.saturating_sub(length)).max(end_of_last_span);
+        start..end
     };
     (0..count).map(span).collect()
 }
