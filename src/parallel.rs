@@ -1,7 +1,7 @@
 //! Sharing work among rayon's threads.
 //!
-//! [`for_blocks`] cuts an output among tasks. Each value has one writer, so sums keep their order and results do
-//! not depend on the threads. [`PerCore`] lends the tasks their scratch buffers.
+//! [`for_blocks`] cuts an output among tasks. Each value has one writer, so sums keep their order and results
+//! do not depend on the threads. [`PerCore`] lends the tasks their scratch buffers.
 
 use std::{
     ops::{Deref, DerefMut, Range},
@@ -156,7 +156,8 @@ pub(crate) fn on_usable_threads<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     let is_crowded = threads < rayon::current_num_threads();
     match is_crowded.then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build()) {
         Some(Ok(pool)) => pool.install(work),
-        // A scope moves `work` onto a thread of the pool, so that its many joins need not each wake the caller.
+        // A scope moves `work` onto a thread of the pool, so that its many joins need not each wake the
+        // caller.
         _ => rayon::scope(|_| work()),
     }
 }

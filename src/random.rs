@@ -1,8 +1,8 @@
 //! Random numbers that depend only on what they are for.
 //!
-//! A [`Key`] is derived from the seed along a path, such as purpose, step and shard, and each item gets its own
-//! [`Stream`] from its key. No generator is shared or saved, so neither the threads nor resuming a run can change
-//! a result.
+//! A [`Key`] is derived from the seed along a path, such as purpose, step and shard, and each item gets its
+//! own [`Stream`] from its key. No generator is shared or saved, so neither the threads nor resuming a run
+//! can change a result.
 
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};

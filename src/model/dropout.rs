@@ -1,4 +1,5 @@
-//! Dropout in a training pass. A mask is never stored: it follows from a key, so the backward pass draws it again.
+//! Dropout in a training pass. A mask is never stored: it follows from a key, so the backward pass draws it
+//! again.
 
 use frbm_kernels::{Isa, MatMut, dropout, dropout_rows};
 

@@ -1,4 +1,5 @@
-//! What is fitted to a trained model's weights and stored beside them: a normaliser, and the cache's settings.
+//! What is fitted to a trained model's weights and stored beside them: a normaliser, and the cache's
+//! settings.
 
 use std::collections::BTreeMap;
 

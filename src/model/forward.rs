@@ -18,7 +18,8 @@ use frbm_kernels::{Isa, MatRef, Matrix, add_rows, math, multiply_add, sigmoid_of
 use super::{Dropouts, KeptRows, Network, Origin, Shape, Windows, WordIndex, copy_matrix, repeat_row};
 use crate::parallel::{Split, TILED_ROWS, for_blocks, row_block};
 
-/// The bounds on the rows in one task of a scoring pass. Fewer would not pay for handing the task to a thread.
+/// The bounds on the rows in one task of a scoring pass. Fewer would not pay for handing the task to a
+/// thread.
 const FEWEST_TASK_ROWS: usize = TILED_ROWS / 2;
 const MOST_TASK_ROWS: usize = 2 * TILED_ROWS;
 
@@ -32,7 +33,8 @@ pub(crate) enum Mode {
 }
 
 impl Mode {
-    /// Runs `work` over `rows` rows of `outputs`: in parallel blocks when scoring, and all at once in training.
+    /// Runs `work` over `rows` rows of `outputs`: in parallel blocks when scoring, and all at once in
+    /// training.
     fn for_blocks<T: Split>(self, rows: usize, outputs: T, work: impl Fn(Range<usize>, T) + Sync) {
         match self {
             Self::Scoring => {
@@ -138,8 +140,8 @@ pub(crate) struct Forward {
     /// The features of one slot's distinct words, and their products with that slot's weights.
     features: Matrix,
     inputs: Matrix,
-    /// For each row whose origin is [`Origin::After`], in order: the word that it comes after, and that word's
-    /// row of `targets`.
+    /// For each row whose origin is [`Origin::After`], in order: the word that it comes after, and that
+    /// word's row of `targets`.
     words_before: Vec<u32>,
     places_before: Vec<u32>,
 }
@@ -193,8 +195,8 @@ impl Forward {
         self.add_recurrence(network, mode, layer, windows, given);
     }
 
-    /// Sets `out` to the hidden probabilities σ(u + g_w), for the drive of `row` and the word in row `target` of
-    /// the targets. `layer` is the one that was run last.
+    /// Sets `out` to the hidden probabilities σ(u + g_w), for the drive of `row` and the word in row `target`
+    /// of the targets. `layer` is the one that was run last.
     pub(crate) fn hidden(&self, isa: Isa, layer: usize, row: usize, target: u32, out: &mut [f32]) {
         activate(isa, layer, self.drives.row(row), self.targets.inputs.row(target as usize), out);
     }

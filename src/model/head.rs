@@ -1,7 +1,8 @@
 //! The last part of a model: from drives and word inputs to scores, and from the scores' gradient back again.
 //!
-//! A word's *score* in a context is its unnormalised log probability: its term a_w plus its gain. To score many
-//! words in many contexts, set a [`WordBlock`] and a [`ContextBlock`] once each, and call [`WordBlock::scores`].
+//! A word's *score* in a context is its unnormalised log probability: its term a_w plus its gain. To score
+//! many words in many contexts, set a [`WordBlock`] and a [`ContextBlock`] once each, and call
+//! [`WordBlock::scores`].
 //!
 //! Here and in training, a name such as `of_drives` means the gradient with respect to the drives.
 

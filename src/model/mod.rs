@@ -54,8 +54,8 @@ pub struct Model {
     pub(crate) text: TextSettings,
     pub(crate) vocabulary: Vocabulary,
     pub(crate) parameters: Parameters,
-    /// The settings that it was trained with. They are only ever shown, so they stay JSON, which can hold those
-    /// of any release.
+    /// The settings that it was trained with. They are only ever shown, so they stay JSON, which can hold
+    /// those of any release.
     pub(crate) training: Option<serde_json::Value>,
     pub(crate) fits: Fits,
 }

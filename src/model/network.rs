@@ -1,7 +1,7 @@
 //! A model together with its packed weights, which is what a pass through it reads.
 //!
-//! To *pack* a matrix is to copy it into the layout that the product kernels read fastest. Scoring packs once.
-//! Training packs again at every step, as the weights change.
+//! To *pack* a matrix is to copy it into the layout that the product kernels read fastest. Scoring packs
+//! once. Training packs again at every step, as the weights change.
 
 use std::sync::OnceLock;
 
@@ -107,8 +107,8 @@ impl<'a> Network<'a> {
         self.packed.precision
     }
 
-    /// A slot's packed W, if it is [factored](Shape::factored_slots). Otherwise the slot takes a word's features
-    /// as its input, with no product.
+    /// A slot's packed W, if it is [factored](Shape::factored_slots). Otherwise the slot takes a word's
+    /// features as its input, with no product.
     pub(crate) fn slot(self, slot: usize) -> Option<&'a Packings> {
         self.packed.slots.get(slot)
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::Model;
 
-// A *stand-in* is an id that takes the place of a context word that the user has not given. The stand-ins have
-// the two highest ids, and scoring works out their embeddings when it first needs them.
+// A *stand-in* is an id that takes the place of a context word that the user has not given. The stand-ins
+// have the two highest ids, and scoring works out their embeddings when it first needs them.
 
 /// The stand-in for any word at all. Its embedding is the mean one.
 pub(crate) const ANY_WORD: u32 = u32::MAX;
@@ -38,8 +38,9 @@ pub(crate) enum Origin {
 
 /// The contexts of a pass, one a row.
 ///
-/// The rows are grouped into *levels*. A row's state never comes from its own level or a later one, so a whole
-/// level can be computed at once. In training, a level is one moment of several parallel streams of text.
+/// The rows are grouped into *levels*. A row's state never comes from its own level or a later one, so a
+/// whole level can be computed at once. In training, a level is one moment of several parallel streams of
+/// text.
 #[derive(Debug, Default)]
 pub(crate) struct Windows {
     /// For each context slot, each row's word.

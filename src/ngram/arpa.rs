@@ -1,7 +1,8 @@
 //! Reads the ARPA format, as KenLM, SRILM and IRSTLM write it.
 //!
-//! A file has a `\data\` line, a line `ngram N=COUNT` for each order, a section `\N-grams:` for each order, and
-//! an `\end\` line. A section's lines each hold a log10 probability, N words and perhaps a log10 back-off.
+//! A file has a `\data\` line, a line `ngram N=COUNT` for each order, a section `\N-grams:` for each order,
+//! and an `\end\` line. A section's lines each hold a log10 probability, N words and perhaps a log10
+//! back-off.
 
 use std::fmt::Display;
 

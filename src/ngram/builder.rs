@@ -12,9 +12,9 @@ use crate::{
     text::{END, START, UNKNOWN, UNKNOWN_IN_CAPITALS},
 };
 
-/// The factor by which a table grows. It grows only as n-grams really come, so a header that announces too many
-/// cannot exhaust the memory. A large factor means that few n-grams are moved, and that the old table is small
-/// beside the new one.
+/// The factor by which a table grows. It grows only as n-grams really come, so a header that announces too
+/// many cannot exhaust the memory. A large factor means that few n-grams are moved, and that the old table is
+/// small beside the new one.
 const GROWTH: usize = 8;
 
 pub(super) struct Builder {
@@ -34,7 +34,8 @@ pub(super) struct Builder {
 struct Waiting {
     weights: Weights,
     line: u64,
-    /// The link of the shortest end of the n-gram that has not been looked up yet. At last it is the n-gram's own.
+    /// The link of the shortest end of the n-gram that has not been looked up yet. At last it is the n-gram's
+    /// own.
     link: Link,
 }
 
@@ -88,8 +89,9 @@ impl Builder {
     fn add_unigram(&mut self, id: u32, weights: Weights, line: u64) -> Result<()> {
         let earlier = self.ngram.unigrams[id as usize];
         let is_word = |word: &str| self.ngram.ids.get(word) == Some(&id);
-        // A repeated 1-gram is an error, with two exceptions. `<unk>` may be listed twice. And a widely copied recipe
-        // for wav2vec2 adds a copy of the line of `<s>`, renamed `</s>`. In both, a real entry beats a placeholder.
+        // A repeated 1-gram is an error, with two exceptions. `<unk>` may be listed twice. And a widely
+        // copied recipe for wav2vec2 adds a copy of the line of `<s>`, renamed `</s>`. In both, a real entry
+        // beats a placeholder.
         let is_first = earlier.is_pruned();
         if is_first || ((is_word(END) || is_word(UNKNOWN)) && self.is_placeholder(earlier)) {
             self.ngram.unigrams[id as usize] = weights;
@@ -99,7 +101,8 @@ impl Builder {
         if is_spare { Ok(()) } else { Err(self.repeated(&[id], line)) }
     }
 
-    /// Whether `weights` are what toolkits write for `<s>`, which is never predicted: 0, −99, or this file's own value.
+    /// Whether `weights` are what toolkits write for `<s>`, which is never predicted: 0, −99, or this file's
+    /// own value.
     fn is_placeholder(&self, weights: Weights) -> bool {
         let of_start = self.ngram.ids.get(START).map(|&id| self.ngram.unigrams[id as usize].log10);
         weights.log10 == 0.0 || weights.log10 <= -99.0 || of_start == Some(weights.log10)
@@ -116,8 +119,8 @@ impl Builder {
         result
     }
 
-    /// Finds each waiting n-gram's parent, and adds any shorter n-gram on the way that the file lacks. The whole
-    /// batch takes each step together, so that the cache misses overlap.
+    /// Finds each waiting n-gram's parent, and adds any shorter n-gram on the way that the file lacks. The
+    /// whole batch takes each step together, so that the cache misses overlap.
     fn walk_to_parents(&mut self) -> Result<()> {
         for length in 2..self.order {
             let table = &mut self.ngram.tables[length - 2];

@@ -1,7 +1,7 @@
 //! The total probability, or *mass*, of a class of words after any history, without summing over the class.
 //!
-//! Most of the class's words back off, and so have their probability after the shorter context times one back-off
-//! weight. Only the words that have an n-gram with this context differ from that. So
+//! Most of the class's words back off, and so have their probability after the shorter context times one
+//! back-off weight. Only the words that have an n-gram with this context differ from that. So
 //!
 //! ```text
 //! mass(context) = backoff(context) · mass(shorter context) + what the context's own n-grams add
@@ -87,8 +87,8 @@ fn add_to_contexts(ngram: &Ngram, order: usize, nodes: &[u32], by_context: &mut 
 
 /// The words of each n-gram, oldest first. All take each step together, so their cache misses overlap.
 fn spell_out(ngram: &Ngram, order: usize, nodes: &[u32]) -> Vec<u32> {
-    // Each step splits a node into its oldest word and its parent's node. The parent waits in the next place, to
-    // be split in turn. The last one is a unigram, whose node is its word.
+    // Each step splits a node into its oldest word and its parent's node. The parent waits in the next place,
+    // to be split in turn. The last one is a unigram, whose node is its word.
     let mut words = vec![0; nodes.len() * order];
     for (place, &node) in words.iter_mut().step_by(order).zip(nodes) {
         *place = node;

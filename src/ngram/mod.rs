@@ -101,8 +101,8 @@ impl Ngram {
         words
     }
 
-    /// P(`word` | `history`): that of the longest n-gram that matches, times the back-off weight of each context
-    /// that is longer than that n-gram's.
+    /// P(`word` | `history`): that of the longest n-gram that matches, times the back-off weight of each
+    /// context that is longer than that n-gram's.
     pub(crate) fn probability(&self, history: &[u32], word: u32) -> f64 {
         let mut log10 = IMPOSSIBLE;
         let mut matched_context = 0;

@@ -1,10 +1,10 @@
 //! The n-grams of one order, in an ordered hash table that is 85% full.
 //!
-//! An n-gram's *key* is its [`Link`], scrambled in a way that can be undone. Its *home* is the slot that lies as
-//! far into the table as the key lies into the range of keys. The slots are sorted by key, with gaps, and each
-//! n-gram lies at its home or after it. So a search starts at the home and ends at the first key that is not
-//! smaller. A missing n-gram costs no more than a present one: about four slots, which is a cache line. The whole
-//! key is stored, so two n-grams are never taken for each other.
+//! An n-gram's *key* is its [`Link`], scrambled in a way that can be undone. Its *home* is the slot that lies
+//! as far into the table as the key lies into the range of keys. The slots are sorted by key, with gaps, and
+//! each n-gram lies at its home or after it. So a search starts at the home and ends at the first key that is
+//! not smaller. A missing n-gram costs no more than a present one: about four slots, which is a cache line.
+//! The whole key is stored, so two n-grams are never taken for each other.
 
 use std::hint::black_box;
 

@@ -1,13 +1,14 @@
-//! The continuous cache of Grave, Joulin and Usunier: a word that followed a similar context a little earlier is
-//! likely to come again.
+//! The continuous cache of Grave, Joulin and Usunier: a word that followed a similar context a little earlier
+//! is likely to come again.
 //!
 //! ```text
 //! P(w)       = (1 − weight) · P_model(w) + weight · P_cache(w)
 //! P_cache(w) ∝ Σ_i [w_i = w] · exp(sharpness · cos(k, k_i))      over the last tokens i
 //! ```
 //!
-//! 1. [`Keys`] turns each token's drive u into its *key* k. That is σ(u), or a log-bilinear model's u, less the
-//!    same for an average context, and scaled to a length of one. A dot product of two keys is then their cosine.
+//! 1. [`Keys`] turns each token's drive u into its *key* k. That is σ(u), or a log-bilinear model's u, less
+//!    the same for an average context, and scaled to a length of one. A dot product of two keys is then their
+//!    cosine.
 //! 2. [`Memory`] keeps the keys and the words of the last tokens, and works out P_cache from them.
 //! 3. [`Cache`] mixes that with the model's own probability.
 
@@ -54,8 +55,8 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    /// The average context comes from a made-up text that has each word about as often as real text does, so a
-    /// model needs nothing stored.
+    /// The average context comes from a made-up text that has each word about as often as real text does, so
+    /// a model needs nothing stored.
     pub(crate) fn new(engine: &Engine, model: &Model) -> Self {
         // Multiples of the golden ratio spread evenly, and neighbours lie far apart.
         let quantiles = (1..=CENTER_CONTEXTS).map(|index| (index as f64 * GOLDEN_RATIO).fract());
@@ -108,8 +109,8 @@ impl Memory {
 
     /// Remembers some new tokens, and gives P_cache of each one's word at each sharpness.
     ///
-    /// Token i looks back over the `reaches[i]` tokens before it. A reach may be at most one more than the one
-    /// before. A token with a reach of zero gets NaN.
+    /// Token i looks back over the `reaches[i]` tokens before it. A reach may be at most one more than the
+    /// one before. A token with a reach of zero gets NaN.
     pub(crate) fn recall<const N: usize>(
         &mut self,
         keys: MatRef<'_>,

@@ -2,7 +2,8 @@
 //!
 //! 1. Cut the tokens into *runs*, and find the distinct [`Histories`] of each run.
 //! 2. Cut those histories into *passes*, and take each pass through the model to get its drives.
-//! 3. [Normalise](super::normalize) each drive over the vocabulary, keeping the scores of the words that came.
+//! 3. [Normalise](super::normalize) each drive over the vocabulary, keeping the scores of the words that
+//!    came.
 
 use std::ops::Range;
 
@@ -35,8 +36,8 @@ const MOST_PASS_ROWS: usize = 8192;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Token {
     pub word: u32,
-    /// If set, the token does not follow on from the one before. It has no recurrent state, and its context is
-    /// the [start] that this padding names.
+    /// If set, the token does not follow on from the one before. It has no recurrent state, and its context
+    /// is the [start] that this padding names.
     pub padding: Option<u32>,
 }
 
@@ -87,8 +88,8 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// An engine that keeps no table of the words' inputs, which has V×H values. Each pass works them out again,
-    /// a block of words at a time.
+    /// An engine that keeps no table of the words' inputs, which has V×H values. Each pass works them out
+    /// again, a block of words at a time.
     pub(crate) fn new(isa: Isa, model: &Model) -> Self {
         Self {
             packed: PackedWeights::for_scoring(isa, model),

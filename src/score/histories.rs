@@ -1,7 +1,7 @@
 //! The distinct histories of a run of tokens, so that each is normalised once.
 //!
-//! A static model's history is its n context words. A recurrent model's is those and the origin of its state, so
-//! two tokens share one only if all the words since the start of their sentences are the same.
+//! A static model's history is its n context words. A recurrent model's is those and the origin of its state,
+//! so two tokens share one only if all the words since the start of their sentences are the same.
 
 use std::ops::Range;
 
@@ -28,8 +28,8 @@ pub(super) struct Histories {
 }
 
 impl Histories {
-    /// The histories of consecutive `tokens`. `context` holds the words before the first token, and is moved past
-    /// the last.
+    /// The histories of consecutive `tokens`. `context` holds the words before the first token, and is moved
+    /// past the last.
     pub(super) fn new(model: &Model, context: &mut [u32], tokens: &[Token]) -> Self {
         let order = context.len();
         let mut contexts = Vec::with_capacity(tokens.len() * order);
@@ -69,8 +69,8 @@ impl Histories {
         self.distinct.len()
     }
 
-    /// The histories of tokens that do not follow each other. It also returns the distinct ones themselves, in the
-    /// order in which the forward pass must be given their states.
+    /// The histories of tokens that do not follow each other. It also returns the distinct ones themselves,
+    /// in the order in which the forward pass must be given their states.
     pub(super) fn apart<'a>(of_tokens: impl Iterator<Item = &'a History>) -> (Self, Vec<&'a History>) {
         let mut histories = Self::default();
         let mut given = Vec::new();
@@ -100,8 +100,8 @@ impl Histories {
         }
     }
 
-    /// Renumbers the histories so that each level's are together. A history's level is the number of histories
-    /// that its state has come through.
+    /// Renumbers the histories so that each level's are together. A history's level is the number of
+    /// histories that its state has come through.
     fn sort_by_level(&mut self) {
         let mut level_of = Vec::with_capacity(self.len());
         for &(_, origin) in &self.distinct {

@@ -37,8 +37,8 @@ impl Mixture {
         vec![self.ngram.id(START)]
     }
 
-    /// Moves the n-gram model's `history` past `word`. It keeps only the words that can still matter, so that more
-    /// [`State`](super::State)s are equal.
+    /// Moves the n-gram model's `history` past `word`. It keeps only the words that can still matter, so that
+    /// more [`State`](super::State)s are equal.
     pub(super) fn advance(&self, history: &mut Vec<u32>, word: &str) {
         if word == END {
             *history = self.start();
@@ -54,8 +54,8 @@ impl Mixture {
         bounded_ln(self.probability(history, self.ids[word as usize]) + outside)
     }
 
-    /// The n-gram's natural log probability for a word that the model lacks. Its spelling is charged only if the
-    /// n-gram lacks it too.
+    /// The n-gram's natural log probability for a word that the model lacks. Its spelling is charged only if
+    /// the n-gram lacks it too.
     pub(super) fn ln_unknown_word(&self, history: &[u32], word: &str, ln_spelling: f64) -> f64 {
         let id = self.ngram.id(word);
         let ln = bounded_ln(self.probability(history, id));
@@ -91,8 +91,8 @@ pub(crate) fn best_weight(pairs: &[(f64, f64)]) -> f64 {
     f64::midpoint(low, high)
 }
 
-/// A finite log of any probability. Back-off weights that stand for zero, or are not normalised, can multiply out
-/// of the range of `f64`.
+/// A finite log of any probability. Back-off weights that stand for zero, or are not normalised, can multiply
+/// out of the range of `f64`.
 fn bounded_ln(probability: f64) -> f64 {
     probability.clamp(f64::MIN_POSITIVE, f64::MAX).ln()
 }

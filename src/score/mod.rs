@@ -11,7 +11,8 @@
 //! | [`fitted`] | does the same with the fitted normaliser |
 //! | [`cache`], [`unknown`], [`mixture`] | mix in recent words, charge for spelling, and mix in an n-gram model |
 //!
-//! [`state`] scores a word at a time. [`predict`], [`generate`], [`up_down`] and [`features`] use the engine directly.
+//! [`state`] scores a word at a time. [`predict`], [`generate`], [`up_down`] and [`features`] use the engine
+//! directly.
 
 mod cache;
 mod engine;

@@ -34,7 +34,8 @@ struct Entry<'a> {
 /// Reads the lines of one list.
 struct Parser<'m> {
     format: Option<NbestFormat>,
-    /// Set if the user gave no format. Any line parses as Kaldi's, so this checks that the lines really look like it.
+    /// Set if the user gave no format. Any line parses as Kaldi's, so this checks that the lines really look
+    /// like it.
     guess: Option<kaldi::Guess<'m>>,
     /// Whether the lines come from a field of JSON records.
     has_records: bool,

@@ -1,9 +1,9 @@
-//! The pass over the vocabulary: every word's score in every context, and each context's log-sum-exp. The scores
-//! go straight into the sums, and only those of the words that really came are kept.
+//! The pass over the vocabulary: every word's score in every context, and each context's log-sum-exp. The
+//! scores go straight into the sums, and only those of the words that really came are kept.
 //!
 //! 1. Cut the vocabulary into *blocks* that fit the L2 cache, and group those into *sections*.
-//! 2. A task takes one section and some of the contexts. Each block stays in the cache while all of those contexts
-//!    pass over it.
+//! 2. A task takes one section and some of the contexts. Each block stays in the cache while all of those
+//!    contexts pass over it.
 //! 3. Merge the sections' sums in order, and subtract the totals from the scores that were kept.
 //!
 //! The blocks and the sections follow from the model's shape alone, so neither the thread count nor the batch
@@ -39,7 +39,8 @@ const MOST_SECTIONS: usize = 128;
 const CONTEXT_BLOCK: usize = TILED_ROWS;
 /// Enough tasks that the threads finish at about the same time.
 const TASKS_PER_THREAD: usize = 4;
-/// From this many contexts, preparing the words costs under a tenth of the pass, and keeping them gains little.
+/// From this many contexts, preparing the words costs under a tenth of the pass, and keeping them gains
+/// little.
 const CONTEXTS_WITHOUT_TABLE: usize = 1200;
 
 /// A token whose score is wanted.
@@ -144,7 +145,8 @@ pub(super) struct ExactNormalizer {
 }
 
 impl ExactNormalizer {
-    /// The table, which is built now if a pass over so few `contexts` would mostly be spent on preparing words.
+    /// The table, which is built now if a pass over so few `contexts` would mostly be spent on preparing
+    /// words.
     ///
     /// While one caller builds it, the others do without and get the same scores. They must not wait: a
     /// thread that stole another caller's task during the build would wait for itself.
@@ -173,8 +175,8 @@ impl ExactNormalizer {
         fits && !self.table_is_claimed.swap(true, Ordering::Relaxed)
     }
 
-    /// Sets `scores` to the log probability of each token that follows one of `histories`. `drives` has a row for
-    /// each of those histories, and `contexts` is scratch.
+    /// Sets `scores` to the log probability of each token that follows one of `histories`. `drives` has a row
+    /// for each of those histories, and `contexts` is scratch.
     pub(super) fn score(
         &self,
         network: Network<'_>,
@@ -290,8 +292,8 @@ impl TaskBuffers {
 }
 
 impl Pass<'_> {
-    /// The tasks, in the order of their sections. The contexts are split only if there are too few sections to keep
-    /// every thread busy.
+    /// The tasks, in the order of their sections. The contexts are split only if there are too few sections
+    /// to keep every thread busy.
     fn tasks(&self) -> Vec<Task> {
         let blocks_per_section = self.word_blocks.len().div_ceil(MOST_SECTIONS);
         let sections = self.word_blocks.len().div_ceil(blocks_per_section);

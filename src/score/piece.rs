@@ -150,8 +150,8 @@ impl<'a> PieceReader<'a> {
 }
 
 impl Scorer {
-    /// A token's log probabilities, without the model's score for its `id`, which the caller adds to `own`. Moves
-    /// the n-gram model's history past `word`.
+    /// A token's log probabilities, without the model's score for its `id`, which the caller adds to `own`.
+    /// Moves the n-gram model's history past `word`.
     #[inline]
     pub(super) fn partial_score(
         &self,

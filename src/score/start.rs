@@ -19,8 +19,8 @@ use crate::{
     ranking::top_indices,
 };
 
-/// The embedding of [`LAST_WORD`] is a mean over this many of the commonest words. Each costs as much as scoring a
-/// token.
+/// The embedding of [`LAST_WORD`] is a mean over this many of the commonest words. Each costs as much as
+/// scoring a token.
 const LAST_WORD_CANDIDATES: usize = 64;
 
 /// The padding of a line that starts a sentence, or of one that starts in the middle.

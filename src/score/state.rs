@@ -1,7 +1,7 @@
 //! Scoring a word at a time, as a decoder does.
 //!
-//! The decoder holds [`State`]s, which are packed so as to be cheap to copy and to compare. Each call unpacks one
-//! into a [`Position`], moves that past the word's tokens, and packs the result as a new state.
+//! The decoder holds [`State`]s, which are packed so as to be cheap to copy and to compare. Each call unpacks
+//! one into a [`Position`], moves that past the word's tokens, and packs the result as a new state.
 
 use std::{
     borrow::Cow,
@@ -96,7 +96,8 @@ impl Scorer {
     /// The log10 probability of `word` after `state`, and the state after it. Over a sentence and then
     /// `</s>`, these add up to exactly what [`score`](Self::score) gives.
     ///
-    /// `word` is read as the model reads text. If that makes several tokens of it, or none, it gets their total.
+    /// `word` is read as the model reads text. If that makes several tokens of it, or none, it gets their
+    /// total.
     pub fn advance(&self, state: &State, word: &str) -> Result<(f64, State)> {
         self.advance_one(state, Word::Text(word))
     }

@@ -42,8 +42,8 @@ impl LineScore {
     }
 }
 
-/// The perplexity of `tokens` tokens whose natural log probability is `ln`. A very long unknown word can take it
-/// beyond `f64`. It then stays at the largest finite number, since JSON cannot hold infinity.
+/// The perplexity of `tokens` tokens whose natural log probability is `ln`. A very long unknown word can take
+/// it beyond `f64`. It then stays at the largest finite number, since JSON cannot hold infinity.
 pub(super) fn perplexity(ln: f64, tokens: u64) -> f64 {
     (-ln / tokens as f64).exp().clamp(0.0, f64::MAX)
 }

@@ -26,8 +26,8 @@ pub struct TraceStep {
     pub predicted: String,
 }
 
-/// Each layer's hidden probabilities, a row for each, given a whole window. `previous` holds those of the window
-/// before.
+/// Each layer's hidden probabilities, a row for each, given a whole window. `previous` holds those of the
+/// window before.
 fn up(network: Network<'_>, window: &[u32], previous: &Matrix) -> Matrix {
     let (context, target) = window.split_at(network.shape.context);
     let mut windows = Windows::default();
@@ -85,8 +85,8 @@ impl Scorer {
         let stride = model.shape.stride;
         let spell =
             |symbols: &[u32]| symbols.iter().map(|&symbol| vocabulary.word(symbol)).collect::<String>();
-        // The original's placeholder is `^`. A model with a text's own alphabet never learnt to reconstruct from
-        // that, so its placeholder is the likeliest symbol under the exact conditional.
+        // The original's placeholder is `^`. A model with a text's own alphabet never learnt to reconstruct
+        // from that, so its placeholder is the likeliest symbol under the exact conditional.
         let guesses =
             model.text.alphabet == Some(Alphabet::Text) && super::Engine::check(model.shape).is_ok();
         let mut cursor = guesses.then(|| Cursor::after(self, prompt));

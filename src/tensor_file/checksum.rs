@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 /// Starts the checksum's text, and names its algorithm.
 pub(super) const CHECKSUM_PREFIX: &str = "crc32:";
 
-/// A CRC-32 of the header without its checksum, and then of each tensor's name and values, in the order of the names.
+/// A CRC-32 of the header without its checksum, and then of each tensor's name and values, in the order of
+/// the names.
 pub(super) struct Checksum(crc32fast::Hasher);
 
 impl Checksum {

@@ -1,8 +1,9 @@
 //! The safetensors container of models and checkpoints. A file has, in order:
 //!
 //! 1. The length of its index.
-//! 2. The *index*: JSON that gives each tensor's name, type, shape and place. Under one key of its metadata it has
-//!    frbm's own *header*, which is JSON too, and holds the format's number and a [`checksum`] over everything.
+//! 2. The *index*: JSON that gives each tensor's name, type, shape and place. Under one key of its metadata
+//!    it has frbm's own *header*, which is JSON too, and holds the format's number and a [`checksum`] over
+//!    everything.
 //! 3. The tensors' values.
 
 mod checksum;

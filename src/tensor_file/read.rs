@@ -94,8 +94,8 @@ impl<'a> TensorFile<'a> {
 
     /// Takes the checksum out of the header, and compares it with the file's content. A file may have none.
     fn verify_checksum(&mut self) -> Result<()> {
-        // If the key is missing, a value that looks like a checksum counts too. Otherwise damage to the key's name
-        // would switch the check off.
+        // If the key is missing, a value that looks like a checksum counts too. Otherwise damage to the key's
+        // name would switch the check off.
         let is_checksum =
             |value: &&Value| value.as_str().is_some_and(|text| text.starts_with(CHECKSUM_PREFIX));
         let stored =

@@ -1,4 +1,5 @@
-//! Writes a file. The tensors go out straight from their matrices, so that saving needs no second copy of them.
+//! Writes a file. The tensors go out straight from their matrices, so that saving needs no second copy of
+//! them.
 
 use std::{
     collections::{BTreeMap, HashMap},

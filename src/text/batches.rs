@@ -1,7 +1,7 @@
 //! Reading a text on a thread of its own, so that lines are handled in batches yet none has to wait.
 //!
-//! The *reader* thread adds lines to a batch in a shared [`Tray`]. The *handler* takes that batch once it is full or
-//! the lines have paused, and leaves its last one in exchange, whose buffers are used again.
+//! The *reader* thread adds lines to a batch in a shared [`Tray`]. The *handler* takes that batch once it is
+//! full or the lines have paused, and leaves its last one in exchange, whose buffers are used again.
 
 use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},

@@ -1,7 +1,7 @@
 //! From a file's bytes to its characters, a block at a time.
 //!
-//! 1. On the first read, look at the first bytes. Put a decompressor on top of the source for as long as they are
-//!    compressed, and refuse them if they are some other kind of file than text.
+//! 1. On the first read, look at the first bytes. Put a decompressor on top of the source for as long as they
+//!    are compressed, and refuse them if they are some other kind of file than text.
 //! 2. Decode each block that arrives, with a space for each NUL.
 
 use std::{
@@ -22,7 +22,8 @@ use crate::{
 
 /// The bytes in a block.
 const BLOCK_BYTES: usize = 1 << 16;
-/// The most that a block can decode to: three bytes of UTF-8 for each, and a character that the last block began.
+/// The most that a block can decode to: three bytes of UTF-8 for each, and a character that the last block
+/// began.
 const DECODED_BYTES: usize = 3 * BLOCK_BYTES + 16;
 /// A download may have compressed a compressed file again.
 const MOST_LAYERS: usize = 3;
@@ -33,8 +34,8 @@ pub(super) enum Fault {
     Content(Message),
 }
 
-/// Wraps the user's reader, and sends its errors down a channel. A decompressor on top would turn them into errors
-/// of its own, and a failing disk would be reported as a damaged file.
+/// Wraps the user's reader, and sends its errors down a channel. A decompressor on top would turn them into
+/// errors of its own, and a failing disk would be reported as a damaged file.
 struct Source<R> {
     reader: R,
     failures: mpsc::Sender<io::Error>,
@@ -70,8 +71,8 @@ pub(super) struct Decoder {
     compression: Option<Compression>,
     state: State,
     was_block_short: bool,
-    /// Whether a whole word beyond ASCII has been decoded, which shows that the encoding is right. Part of a word
-    /// does not: a few bytes of any encoding may pass for UTF-8.
+    /// Whether a whole word beyond ASCII has been decoded, which shows that the encoding is right. Part of a
+    /// word does not: a few bytes of any encoding may pass for UTF-8.
     has_non_ascii: bool,
 }
 

@@ -34,8 +34,8 @@ impl FromStr for Encoding {
 }
 
 impl Encoding {
-    /// Refuses a file that would decode into nonsense without any error. Since NUL is read as a space, UTF-16 and
-    /// binary tables of numbers can pass for UTF-8. And any ASCII passes for UTF-16.
+    /// Refuses a file that would decode into nonsense without any error. Since NUL is read as a space, UTF-16
+    /// and binary tables of numbers can pass for UTF-8. And any ASCII passes for UTF-16.
     pub(super) fn check_start(self, start: &[u8]) -> Result<(), Message> {
         let sample = &start[..start.len().min(SAMPLE_BYTES)];
         let apparent = apparent_utf16(sample);
@@ -77,8 +77,8 @@ fn apparent_utf16(sample: &[u8]) -> Option<&'static encoding_rs::Encoding> {
     }
 }
 
-/// In UTF-16 each Latin letter, space and line break has a NUL beside it, always on the same side. `code_unit` reads
-/// a pair of bytes in the order that is tried.
+/// In UTF-16 each Latin letter, space and line break has a NUL beside it, always on the same side.
+/// `code_unit` reads a pair of bytes in the order that is tried.
 fn looks_like_utf16(sample: &[u8], code_unit: fn([u8; 2]) -> u16) -> bool {
     let pairs: &[[u8; 2]] = sample.as_chunks().0;
     let latin: Vec<u8> = pairs.iter().filter_map(|&pair| u8::try_from(code_unit(pair)).ok()).collect();
@@ -94,7 +94,8 @@ fn looks_like_utf16(sample: &[u8], code_unit: fn([u8; 2]) -> u16) -> bool {
 }
 
 fn is_binary(sample: &[u8]) -> bool {
-    // One random byte in ten is such a control character, and text has next to none. The bound is one in fifty.
+    // One random byte in ten is such a control character, and text has next to none. The bound is one in
+    // fifty.
     let controls = sample.iter().filter(|byte| matches!(byte, 1..=8 | 0x0e..=0x1a | 0x1c..=0x1f)).count();
     let has_many_controls = controls > 2 + sample.len() / 50;
     // A NUL in every four bytes, as in UTF-32 and in a table of small numbers.

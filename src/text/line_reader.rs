@@ -69,8 +69,8 @@ impl LineReader {
 
     fn push_characters(&mut self, alphabet: Alphabet, line: &str, emit: &mut impl FnMut(&str)) {
         let follows_line = std::mem::replace(&mut self.has_lines, true);
-        // JayRnn's alphabet has no line break, and reads one as `^`. So it gets one only between two lines, and none
-        // for the break that ends the file.
+        // JayRnn's alphabet has no line break, and reads one as `^`. So it gets one only between two lines,
+        // and none for the break that ends the file.
         if alphabet == Alphabet::Jayrnn && follows_line {
             emit(self.settings.line_end());
         }

@@ -1,7 +1,7 @@
 //! Cutting decoded text into lines.
 //!
-//! A line ends with LF or CRLF. A lone CR ends lines in an old Mac's file, but in a file of LF lines it is a stray
-//! character. So the first CR or LF makes the reader look ahead, to see which kind of file it has.
+//! A line ends with LF or CRLF. A lone CR ends lines in an old Mac's file, but in a file of LF lines it is a
+//! stray character. So the first CR or LF makes the reader look ahead, to see which kind of file it has.
 
 use super::decoder::{Decoder, Fault};
 use crate::limits;
@@ -155,8 +155,8 @@ impl Lines {
     }
 }
 
-/// Whether `text` is lines that end with CR, with one LF at its very end, as editors add to any file. It must have
-/// at least two CRs that a word follows: a single one, or one before a space, is more likely a stray.
+/// Whether `text` is lines that end with CR, with one LF at its very end, as editors add to any file. It must
+/// have at least two CRs that a word follows: a single one, or one before a space, is more likely a stray.
 fn is_cr_lines_and_final_lf(text: &str) -> bool {
     let Some((lines, "")) = text.split_once('\n') else { return false };
     let starts_with_word = |line: &&str| line.starts_with(|character: char| !character.is_whitespace());

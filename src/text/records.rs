@@ -34,8 +34,8 @@ pub(super) fn starts_as_json(text: &str) -> bool {
     key.and_then(|key| key.split_once('"')).is_some_and(|(_, rest)| rest.trim_start().starts_with(':'))
 }
 
-/// Makes a line of an n-best list from the record in `line`, whose text is `text`. It puts the record's id and a tab
-/// in front, unless the text has an id already.
+/// Makes a line of an n-best list from the record in `line`, whose text is `text`. It puts the record's id
+/// and a tab in front, unless the text has an id already.
 pub(super) fn with_id(line: &str, text: String) -> String {
     let id = match parse(line).ok().as_ref().and_then(|record| record.get("id")) {
         Some(Value::String(id)) => id.replace(char::is_whitespace, "_"),
@@ -129,7 +129,8 @@ fn describe_syntax(line: &str, error: Option<serde_json::Error>) -> Message {
     }
 }
 
-/// Parses standard JSON, or failing that its [`standardized`] form. An error is that of the line as it was written.
+/// Parses standard JSON, or failing that its [`standardized`] form. An error is that of the line as it was
+/// written.
 fn parse(line: &str) -> serde_json::Result<Value> {
     serde_json::from_str(line).or_else(|error| serde_json::from_str(&standardized(line)).map_err(|_| error))
 }
@@ -146,7 +147,8 @@ fn leading_surrogate(text: &str) -> Option<u16> {
     (HIGH_SURROGATES.contains(&code) || LOW_SURROGATES.contains(&code)).then_some(code)
 }
 
-/// `line` without what is often written beyond the standard: `NaN`, `Infinity`, half a surrogate pair, a raw tab.
+/// `line` without what is often written beyond the standard: `NaN`, `Infinity`, half a surrogate pair, a raw
+/// tab.
 fn standardized(line: &str) -> String {
     let mut standard = String::with_capacity(line.len());
     let mut rest = line;

@@ -1,7 +1,7 @@
 //! Which lines of a text occur more than once, and which of those are mere copies.
 //!
-//! A held-out line that is also in the training text would make validation look better than it is, so only unique
-//! lines are held out. And a text that was pasted together from copies should train as one copy does.
+//! A held-out line that is also in the training text would make validation look better than it is, so only
+//! unique lines are held out. And a text that was pasted together from copies should train as one copy does.
 
 use std::{hash::BuildHasher, ops::Range};
 
@@ -70,8 +70,8 @@ impl Repeats {
         if self.tokens_in(|line| line.earlier == 0) < TOY_TOKENS {
             return Vec::new();
         }
-        // If every line comes a multiple of n times, the whole text was written out n times, in any order. Those are its
-        // editions, and all but the first are copies.
+        // If every line comes a multiple of n times, the whole text was written out n times, in any order.
+        // Those are its editions, and all but the first are copies.
         let editions = self.lines.iter().map(|line| line.occurrences).fold(0, greatest_common_divisor);
         let in_first_edition = |line: &Line| line.earlier < line.occurrences / editions;
         let is_long = |line: &Line| line.span().len() > self.long_line;

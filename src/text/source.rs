@@ -120,8 +120,8 @@ impl Text {
         self.field("")
     }
 
-    /// Reads it as an n-best list. A record's text then comes with its id in front, and the blank lines between records
-    /// are kept, so that the caller can number the lines by counting them.
+    /// Reads it as an n-best list. A record's text then comes with its id in front, and the blank lines
+    /// between records are kept, so that the caller can number the lines by counting them.
     pub(crate) fn into_nbest_list(self) -> Self {
         Self { is_nbest_list: true, ..self }
     }
@@ -169,7 +169,8 @@ impl Text {
         matches!(self.content, Content::Records(_))
     }
 
-    /// Reads the first line and puts it back, so that [`has_records`](Self::has_records) is known before any is taken.
+    /// Reads the first line and puts it back, so that [`has_records`](Self::has_records) is known before any
+    /// is taken.
     pub(crate) fn look_ahead(&mut self) -> Result<()> {
         let mut line = String::new();
         self.ahead = self.read_line(&mut line)?.then_some(line);
@@ -209,12 +210,14 @@ impl Text {
         Ok(false)
     }
 
-    /// Tells from a first line whether the text is JSON. If `line` is blank or a lone bracket, what follows it decides.
+    /// Tells from a first line whether the text is JSON. If `line` is blank or a lone bracket, what follows
+    /// it decides.
     fn content_from(&mut self, line: &str) -> Content {
         /// Enough to reach the first key of an object.
         const GLIMPSE_BYTES: usize = 256;
         let is_bracket = matches!(line.trim(), "{" | "[" | "[{");
-        // After a blank line it looks only at what has arrived, since the sender may be waiting for an answer.
+        // After a blank line it looks only at what has arrived, since the sender may be waiting for an
+        // answer.
         if is_bracket {
             self.lines.wait_for(GLIMPSE_BYTES);
         }

@@ -21,7 +21,8 @@ pub(super) fn is_space(character: char) -> bool {
 /// a whole block without a branch, and then walks over them.
 #[inline]
 pub(super) fn for_each_word(line: &str, mut visit: impl FnMut(&str)) {
-    // Spaces beyond ASCII are rare, so a line that has one takes the plain way. These are their first bytes in UTF-8.
+    // Spaces beyond ASCII are rare, so a line that has one takes the plain way. These are their first bytes
+    // in UTF-8.
     let may_start_space = |byte| matches!(byte, 0xc2 | 0xe1..=0xe3);
     if has_character(line, may_start_space, is_space) {
         return line.split(is_space).filter(|word| !word.is_empty()).for_each(visit);
@@ -56,7 +57,8 @@ fn spaces_and_controls(block: &[u8]) -> u64 {
     let mut mask = 0;
     for (index, eight) in padded.as_chunks().0.iter().enumerate() {
         let bytes = u64::from_le_bytes(*eight);
-        // Eight bytes are tested at once. This sum sets a byte's high bit just if its seven low bits are above the space.
+        // Eight bytes are tested at once. This sum sets a byte's high bit just if its seven low bits are
+        // above the space.
         let sums = (bytes & !HIGH_BITS) + u64::from(0x7f - b' ') * EACH_BYTE;
         // A byte that had its high bit set already is beyond ASCII.
         let found = !(sums | bytes) & HIGH_BITS;

@@ -82,8 +82,9 @@ impl Spelling {
         }
     }
 
-    /// Witten-Bell smoothing, from the blind guess up to the whole context. Each context mixes its own counts with the
-    /// shorter one's estimate, which has more weight the more distinct symbols this context has been followed by.
+    /// Witten-Bell smoothing, from the blind guess up to the whole context. Each context mixes its own counts
+    /// with the shorter one's estimate, which has more weight the more distinct symbols this context has been
+    /// followed by.
     fn probability(&self, context: Context, symbol: Symbol) -> f64 {
         let mut probability = blind_guess(symbol);
         for context in shortest_first(context) {

@@ -12,8 +12,8 @@ use rayon::prelude::*;
 use super::{Chunk, Chunks, Text, TextSettings, Vocabulary};
 use crate::{Error, Result, limits};
 
-/// The text that one task reads. Each of its distinct words is then looked up again on one thread, so it must be
-/// long enough that most of its tokens are repeats.
+/// The text that one task reads. Each of its distinct words is then looked up again on one thread, so it must
+/// be long enough that most of its tokens are repeats.
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// Every token of a text, with every distinct word spelt out once.

@@ -200,8 +200,8 @@ impl<Emit: FnMut(&str)> Words<Emit> {
 
 /// Whether `text` is in NFC. It is the same as [`is_nfc`], but skips the commonest scripts quickly.
 fn is_composed(text: &str) -> bool {
-    // The first bytes, in UTF-8, of the characters that NFC might change. They leave out the Latin letters, and the
-    // common Cyrillic and Chinese characters.
+    // The first bytes, in UTF-8, of the characters that NFC might change. They leave out the Latin letters,
+    // and the common Cyrillic and Chinese characters.
     let may_start = |byte| matches!(byte, 0xcc..=0xcf | 0xd2..=0xe3 | 0xea..);
     let may_change = |character| match character {
         // Greek, kana and Hangul syllables are common enough to be worth sparing the tables.

@@ -17,7 +17,8 @@ const SAMPLE_CHARACTERS: usize = 100;
 /// Few real words are this long in UTF-8, in any script.
 const LONG_WORD_BYTES: usize = 24;
 
-/// A count of a text's unknown words. A literal `<unk>` does not count as one, and `</s>` is not counted at all.
+/// A count of a text's unknown words. A literal `<unk>` does not count as one, and `</s>` is not counted at
+/// all.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct UnknownWords {
     pub words: u64,

@@ -60,7 +60,8 @@ fn json_words(lines: &[Listed]) -> Option<Result<Vec<Listed>, String>> {
     }
 }
 
-/// The words of an array, of an object from words to numbers or from ids to words, or of a `vocab` that is one of those.
+/// The words of an array, of an object from words to numbers or from ids to words, or of a `vocab` that is
+/// one of those.
 fn words_in_json(value: &Value) -> Option<Vec<&str>> {
     match value {
         // An entry may be a word with its score.

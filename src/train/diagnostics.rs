@@ -17,8 +17,8 @@ const STUCK_MARGIN: f64 = 0.01;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Diagnostics {
-    /// Under `sampled` and `exact`: −ln P(w | context), in nats a token. `sampled` estimates the normaliser from
-    /// its candidates.
+    /// Under `sampled` and `exact`: −ln P(w | context), in nats a token. `sampled` estimates the normaliser
+    /// from its candidates.
     pub training_loss: Option<f64>,
     /// Under CD: the share of chains that end on another word than the observed one. For a character RBM, the
     /// mean squared error of the window's reconstructed units.
@@ -49,7 +49,8 @@ pub(super) struct Mean {
 }
 
 impl Mean {
-    /// A value that is not finite is left out: a checkpoint could not hold it, and divergence has its own checks.
+    /// A value that is not finite is left out: a checkpoint could not hold it, and divergence has its own
+    /// checks.
     pub(super) fn add(&mut self, value: f64) {
         if value.is_finite() {
             self.merge(Self { sum: value, count: 1 });

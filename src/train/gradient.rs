@@ -51,7 +51,8 @@ impl Gradient {
         }
     }
 
-    /// Starts a step's gradient from zero. A core clears its own sum when it first adds to it, in its own cache.
+    /// Starts a step's gradient from zero. A core clears its own sum when it first adds to it, in its own
+    /// cache.
     pub(super) fn clear(&mut self) {
         for sum in self.sums.iter_mut() {
             sum.is_in_use = false;
@@ -84,7 +85,8 @@ pub(super) struct Totals<'a> {
 }
 
 impl Totals<'_> {
-    /// Writes a block of a dense tensor's gradient. Its first column must be a multiple of [`COLUMN_ALIGNMENT`].
+    /// Writes a block of a dense tensor's gradient. Its first column must be a multiple of
+    /// [`COLUMN_ALIGNMENT`].
     pub(super) fn dense(
         &self,
         isa: Isa,

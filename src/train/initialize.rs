@@ -40,7 +40,8 @@ pub(super) fn log_unigram(counts: &[u64]) -> impl Iterator<Item = f64> {
     counts.iter().map(move |&count| ((count as f64 + 0.5) / total).ln())
 }
 
-/// The parameters of a new model. Unless it learns its whole visible layer, it starts as nearly the unigram model.
+/// The parameters of a new model. Unless it learns its whole visible layer, it starts as nearly the unigram
+/// model.
 pub(super) fn random_parameters(shape: Shape, settings: &Settings, counts: &[u64]) -> Parameters {
     let key = Key::new(settings.seed).purpose(Purpose::Initialize);
     let mut parameters = Parameters::zeros(shape);

@@ -9,8 +9,8 @@
 //! | [`update`] | sums the shards' gradients and applies them |
 //! | [`fit`] | fits a normaliser and the cache's settings to the final weights |
 //!
-//! `step`, `estimator` and `update` share the [`order`] of the examples, the [`gradient`], the [`diagnostics`], and the
-//! [`phase`]s that run tasks.
+//! `step`, `estimator` and `update` share the [`order`] of the examples, the [`gradient`], the
+//! [`diagnostics`], and the [`phase`]s that run tasks.
 //!
 //! No result depends on the clock or on the number of threads.
 

@@ -1,8 +1,8 @@
 //! Which windows of the text each shard of each step sees.
 //!
-//! A *window* is a token with its context. An epoch sees each window once. A static model takes them in a shuffled
-//! order, and a recurrent one reads several *streams* of consecutive windows side by side. Any shard's windows can
-//! be worked out from the step's number alone, so nothing needs to be stored or saved.
+//! A *window* is a token with its context. An epoch sees each window once. A static model takes them in a
+//! shuffled order, and a recurrent one reads several *streams* of consecutive windows side by side. Any
+//! shard's windows can be worked out from the step's number alone, so nothing needs to be stored or saved.
 
 use std::ops::Range;
 
@@ -171,8 +171,8 @@ impl Order {
         }
     }
 
-    /// Each stream has its own stretch of the text, and reads the next `steps` windows of it. The rows are in order of
-    /// time, so that each level holds one moment of all the shard's streams.
+    /// Each stream has its own stretch of the text, and reads the next `steps` windows of it. The rows are in
+    /// order of time, so that each level holds one moment of all the shard's streams.
     fn fill_streams(&self, examples: &mut Examples, reader: &mut Reader<'_>, place: Place, steps: usize) {
         let streams = self.share(self.streams(), place.shard);
         let width = streams.len();
@@ -232,8 +232,8 @@ impl<'a> Reader<'a> {
         Self { model, tokens, hiding, context: [0; crate::limits::CONTEXT], position: usize::MAX }
     }
 
-    /// The token at `position` as this epoch sees it. A strided model's last window may reach past the text, into
-    /// padding.
+    /// The token at `position` as this epoch sees it. A strided model's last window may reach past the text,
+    /// into padding.
     fn token(&self, position: usize) -> u32 {
         match self.tokens.ids.get(position) {
             Some(&word) if self.tokens.singletons.hides(self.hiding, word) => self.model.vocabulary.unknown(),

@@ -22,6 +22,7 @@ const TEXT: &str = "a b b x z";
 
 #[test]
 fn a_missing_ngram_backs_off() {
+    // Worked out from the file: each is an n-gram's probability, after the back-offs of any longer contexts.
     let expected = [
         -0.6630164,
         -0.22287007,
@@ -32,7 +33,9 @@ fn a_missing_ngram_backs_off() {
     ];
     let found = scores(ARPA, TEXT).unwrap();
     assert_eq!(found.len(), expected.len());
-    found.into_iter().zip(expected).for_each(|(found, expected)| assert_close(found, expected, 1e-6));
+    for (found, expected) in found.into_iter().zip(expected) {
+        assert_close(found, expected, 1e-6);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     assert_close,
     fitted::{WORD_KINDS, fitted, random_fitted},
-    oracle::{Oracle, dot, softplus, token_scores},
+    oracle::{Oracle, add, cosine, sigmoid, token_scores, words_of},
     program::{Folder, number},
     runs::{chain, chain_words, finish, flags, on_threads, training},
     weights::Weights,
@@ -19,46 +19,59 @@ fn cached(mut scorer: Scorer, tokens: usize) -> Scorer {
     scorer
 }
 
-/// Each token's log10 probability, from the equations in `docs/using-a-model.md`.
-fn by_the_formula(weights: &Weights, text: &str, size: usize) -> Vec<f64> {
+/// The next token's key, before it is centred.
+fn raw_key(oracle: &Oracle<'_>) -> Vec<f64> {
+    let drive = oracle.drive();
+    if oracle.is_lbl() { drive } else { drive.into_iter().map(sigmoid).collect() }
+}
+
+/// The mean key over a made-up text, whose words come at the multiples of the golden ratio in their
+/// frequencies.
+fn average_key(weights: &Weights) -> Vec<f64> {
+    const CONTEXTS: u32 = 512;
     let mut oracle = Oracle::new(weights);
-    let key = |drive: Vec<f64>| -> Vec<f64> {
-        let squash = |u: f64| if weights.header["kind"] == "lbl" { u } else { (-softplus(-u)).exp() };
-        drive.into_iter().map(squash).collect()
-    };
-    let mut center = vec![0.0; oracle.drive().len()];
-    let mut made_up = oracle.clone();
-    let biases =
-        weights.words.iter().zip(&weights.tensors["word_bias"].1).filter(|(word, _)| !word.starts_with('<'));
-    let shares: Vec<_> = biases.map(|(word, &bias)| (word, f64::from(bias).exp())).collect();
-    for index in 1..=512 {
-        center.iter_mut().zip(key(made_up.drive())).for_each(|(center, key)| *center += key / 512.0);
-        let mut left =
-            (f64::from(index) * GOLDEN_RATIO).fract() * shares.iter().map(|(_, share)| share).sum::<f64>();
-        let reaches = |(_, share): &&(_, f64)| {
-            left -= share;
-            left <= 0.0
-        };
-        made_up.step(shares.iter().find(reaches).unwrap().0);
+    let frequencies = oracle.frequencies();
+    let total: f64 = frequencies.iter().map(|(_, frequency)| frequency).sum();
+    let mut sums = vec![0.0; oracle.drive().len()];
+    for index in 1..=CONTEXTS {
+        sums = add(&sums, &raw_key(&oracle));
+        let mut left = (f64::from(index) * GOLDEN_RATIO).fract() * total;
+        for &(word, frequency) in &frequencies {
+            left -= frequency;
+            if left <= 0.0 {
+                oracle.step(&weights.words[word]);
+                break;
+            }
+        }
     }
+    sums.into_iter().map(|sum| sum / f64::from(CONTEXTS)).collect()
+}
+
+/// Each token's log10 probability with a cache of `size` tokens, from the equations in
+/// `docs/using-a-model.md`.
+fn by_the_formula(weights: &Weights, text: &str, size: usize) -> Vec<f64> {
     let weight = number(&weights.header["cache"]["cache_weight"]);
     let sharpness = number(&weights.header["cache"]["cache_sharpness"]);
+    let center = average_key(weights);
+    let mut oracle = Oracle::new(weights);
     let mut seen: Vec<(Vec<f64>, &str)> = Vec::new();
     let mut scores = Vec::new();
-    for token in text.lines().flat_map(|line| line.split(' ').chain(["</s>"])) {
-        let own: Vec<f64> = key(oracle.drive()).iter().zip(&center).map(|(k, c)| k - c).collect();
-        let likeness = |other: &[f64]| {
-            (sharpness * dot(&own, other) / (dot(&own, &own) * dot(other, other)).sqrt()).exp()
-        };
-        let window = &seen[seen.len().saturating_sub(size)..];
-        let total: f64 = window.iter().map(|(other, _)| likeness(other)).sum();
-        let same: f64 =
-            window.iter().filter(|(_, word)| *word == token).map(|(other, _)| likeness(other)).sum();
-        let model = 10f64.powf(oracle.step(token).0);
-        scores.push(
-            if window.is_empty() { model } else { (1.0 - weight) * model + weight * same / total }.log10(),
-        );
-        seen.push((own, token));
+    for token in words_of(text) {
+        let key: Vec<f64> =
+            raw_key(&oracle).iter().zip(&center).map(|(value, center)| value - center).collect();
+        let mut total = 0.0;
+        let mut of_same_word = 0.0;
+        for (other_key, word) in seen.iter().rev().take(size) {
+            let likeness = (sharpness * cosine(&key, other_key)).exp();
+            total += likeness;
+            if *word == token {
+                of_same_word += likeness;
+            }
+        }
+        let own = 10f64.powf(oracle.step(token).log10);
+        let mixed = if seen.is_empty() { own } else { (1.0 - weight) * own + weight * of_same_word / total };
+        scores.push(mixed.log10());
+        seen.push((key, token));
     }
     scores
 }
@@ -71,9 +84,12 @@ fn cached_scores_follow_the_documented_formula_at_every_level() {
         let weights = Weights::random(kind, &chain_words(20), [2, 19, 19]).with("cache", settings);
         let expected = by_the_formula(&weights, &text, size);
         for isa in Isa::available() {
-            let found = token_scores(&cached(Scorer::with_isa(weights.load().unwrap(), isa), size), &text);
+            let scorer = cached(Scorer::with_isa(weights.load().unwrap(), isa), size);
+            let found = token_scores(&scorer, &text);
             assert_eq!(found.len(), expected.len());
-            found.iter().zip(&expected).for_each(|(&found, &expected)| assert_close(found, expected, 1e-4));
+            for (&found, &expected) in found.iter().zip(&expected) {
+                assert_close(found, expected, 1e-4);
+            }
         }
     }
 }
@@ -110,7 +126,8 @@ fn training_gives_the_cache_more_weight_on_text_that_repeats_itself() {
     let weight = |valid: String| {
         let run =
             Training { valid: Some(Text::from(valid)), ..training(&chain(200, 1500, 1), &flags("frbm", "")) };
-        finish(run).unwrap().0.info().cache.unwrap().weight
+        let (model, _) = finish(run).unwrap();
+        model.info().cache.unwrap().weight
     };
     let fresh = weight(chain(200, 100, 2));
     let repeating = weight(chain(200, 5, 2).repeat(20));

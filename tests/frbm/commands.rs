@@ -2,14 +2,12 @@
 
 use std::{
     f64::consts::LN_10,
-    io::{BufRead, BufReader, Write},
-    sync::mpsc,
-    time::Duration,
+    io::{BufRead, BufReader},
 };
 
 use crate::{
     assert_close, assert_mentions,
-    oracle::{Oracle, dot},
+    oracle::{Oracle, cosine},
     program::{Folder, json_lines, number},
     runs::{chain, chain_words},
     weights::{KINDS, Weights},
@@ -21,14 +19,13 @@ fn folder() -> Folder {
 
 #[test]
 fn score_gives_a_line_for_each_line_and_eval_skips_blank_ones() {
-    let (folder, weights) = (folder().with("text", "a z\n\n \nb"), Weights::tiny("temporal"));
+    let folder = folder().with("text", "a z\n\n \nb");
+    let weights = Weights::tiny("temporal");
     let lines = json_lines(&folder.ok("score model text --json"));
-    assert_eq!(
-        folder.ok("score model text"),
-        lines.iter().map(|line| format!("{:.6}\n", number(&line["log10"]))).collect::<String>()
-    );
+    let plain: String = lines.iter().map(|line| format!("{:.6}\n", number(&line["log10"]))).collect();
+    assert_eq!(folder.ok("score model text"), plain);
     assert_eq!(lines.len(), 4);
-    assert_close(number(&lines[1]["log10"]), Oracle::new(&weights).step("</s>").0, 1e-5);
+    assert_close(number(&lines[1]["log10"]), Oracle::new(&weights).step("</s>").log10, 1e-5);
     let tokens = lines[0]["tokens"]
         .as_array()
         .unwrap()
@@ -36,8 +33,8 @@ fn score_gives_a_line_for_each_line_and_eval_skips_blank_ones() {
         .map(|token| format!("{} {}", token["word"], token["oov"]));
     assert_eq!(tokens.collect::<Vec<_>>(), [r#""a" false"#, r#""z" true"#, r#""</s>" false"#]);
 
-    let (evaluation, log10) =
-        (folder.json("eval model text"), number(&lines[0]["log10"]) + number(&lines[3]["log10"]));
+    let evaluation = folder.json("eval model text");
+    let log10 = number(&lines[0]["log10"]) + number(&lines[3]["log10"]);
     assert!(evaluation["tokens"] == 5 && evaluation["oovs"] == 1, "{evaluation}");
     assert_close(number(&evaluation["perplexity"]), 10f64.powf(-log10 / 5.0), 1e-9);
     let known = log10 - number(&lines[0]["tokens"][1]["log10"]);
@@ -52,17 +49,11 @@ fn score_answers_a_line_before_the_next_and_as_it_would_in_a_file() {
             if kind == "char-rbm" { ["w", "1", "\n"].map(String::from).to_vec() } else { chain_words(25) };
         let folder = Folder::with_model(&Weights::random(kind, &words, [3, 5, 17]).with("continuous", true))
             .with("text", &text);
-        let mut child = folder.spawn("score model --json");
-        let (mut input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
-        let (sender, answers) = mpsc::channel();
-        std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
+        let mut program = folder.converse("score model --json");
         for (line, expected) in text.lines().zip(folder.ok("score model text --json").lines()) {
-            writeln!(input, "{line}").unwrap();
-            // The limit only turns a hang into a failure.
-            assert_eq!(answers.recv_timeout(Duration::from_secs(120)).unwrap(), expected);
+            assert_eq!(program.ask(&format!("{line}\n")), expected);
         }
-        drop(input);
-        assert!(child.wait().unwrap().success());
+        program.finish();
     }
 }
 
@@ -82,10 +73,8 @@ fn a_closed_pipe_ends_a_command_quietly() {
 fn fragments_have_no_start_or_no_end() {
     let folder = Folder::with_model(&Weights::tiny("frbm"));
     let tokens = |flags: &str, line: &str| {
-        json_lines(&folder.feed(&format!("score model --json {flags}"), line))[0]["tokens"]
-            .as_array()
-            .unwrap()
-            .clone()
+        let scored = json_lines(&folder.feed(&format!("score model --json {flags}"), line));
+        scored[0]["tokens"].as_array().unwrap().clone()
     };
     assert_eq!(tokens("--no-eos", "a b"), tokens("", "a b")[..2]);
     assert_ne!(tokens("--no-bos", "a b")[..2], tokens("", "a b")[..2]);
@@ -99,7 +88,8 @@ fn fragments_have_no_start_or_no_end() {
 
 #[test]
 fn rescore_reads_moses_and_kaldi_lists() {
-    let (folder, scorer) = (folder(), Weights::tiny("temporal").scorer());
+    let folder = folder();
+    let scorer = Weights::tiny("temporal").scorer();
     let [full, empty] = ["a b", ""].map(|line| scorer.score(line).unwrap().log10 * LN_10);
     assert_eq!(
         folder
@@ -124,8 +114,9 @@ fn rescore_reads_moses_and_kaldi_lists() {
 
 #[test]
 fn predict_lists_the_likeliest_words_first() {
-    let (folder, weights) = (folder(), Weights::tiny("temporal"));
-    let after_a = |word: &String| Oracle::new(&weights).text(&format!("a {word}"))[1].0;
+    let folder = folder();
+    let weights = Weights::tiny("temporal");
+    let after_a = |word: &String| Oracle::new(&weights).text(&format!("a {word}"))[1].log10;
     let mut expected: Vec<_> = weights.words.iter().map(|word| (after_a(word), word)).collect();
     expected.sort_by(|a, b| b.0.total_cmp(&a.0));
     let table = folder.ok("predict model a --top 3");
@@ -145,7 +136,9 @@ fn generate_follows_its_seed_and_its_filters() {
     let generate = |flags: &str| folder.ok(&format!("generate model --prompt 'a z' --length 30 {flags}"));
     let sampled = generate("--seed 5");
     assert!(sampled.starts_with("a z") && sampled == generate("--seed 5") && sampled != generate("--seed 6"));
-    assert_eq!(sampled.split_whitespace().count() + sampled.matches('\n').count() - 1, 32);
+    // The prompt's two words and thirty more, where each line break but the last stands for a `</s>`.
+    let sentence_ends = sampled.matches('\n').count() - 1;
+    assert_eq!(sampled.split_whitespace().count() + sentence_ends, 32);
     for narrow in ["--top-k 1", "--top-p 0.001", "--temperature 1e-9"] {
         assert_eq!(generate(narrow), generate("--greedy"));
     }
@@ -173,18 +166,16 @@ fn sampling_follows_the_models_probabilities() {
     let total: f64 = predictions.iter().map(|next| next.probability).sum();
     for next in predictions {
         let text = format!("b {}", next.word).replace(" </s>", "\n");
-        assert_close(
-            draws.iter().filter(|&draw| *draw == text).count() as f64 / 3000.0,
-            next.probability / total,
-            0.035,
-        );
+        let share = draws.iter().filter(|&draw| *draw == text).count() as f64 / draws.len() as f64;
+        assert_close(share, next.probability / total, 0.035);
     }
 }
 
 #[test]
 fn export_and_neighbors_give_the_embeddings() {
-    let (folder, weights) = (folder(), Weights::tiny("temporal"));
-    let rows = || weights.words.iter().zip(weights.tensors["embeddings"].1.chunks(3));
+    let folder = folder();
+    let weights = Weights::tiny("temporal");
+    let rows = || weights.words.iter().zip(weights.tensors["embeddings"].values.chunks(3));
     let expected: String =
         rows().map(|(word, row)| format!("{word} {} {} {}\n", row[0], row[1], row[2])).collect();
     assert_eq!(folder.ok("export model"), format!("6 3\n{expected}"));
@@ -193,9 +184,8 @@ fn export_and_neighbors_give_the_embeddings() {
 
     let vectors: Vec<Vec<f64>> =
         rows().map(|(_, row)| row.iter().map(|&value| value.into()).collect()).collect();
-    let cosine =
-        |row: &Vec<f64>| dot(row, &vectors[0]) / (dot(row, row) * dot(&vectors[0], &vectors[0])).sqrt();
-    let mut nearest: Vec<_> = vectors.iter().map(cosine).zip(&weights.words).skip(1).collect();
+    let cosines = vectors.iter().map(|row| cosine(row, &vectors[0]));
+    let mut nearest: Vec<_> = cosines.zip(&weights.words).skip(1).collect();
     nearest.sort_by(|a, b| b.0.total_cmp(&a.0));
     let found = folder.json("neighbors model a --top 3")["neighbors"].as_array().unwrap().clone();
     assert_eq!(found.len(), 3);

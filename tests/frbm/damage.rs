@@ -6,9 +6,10 @@ use crate::{
     assert_mentions,
     program::Folder,
     runs::{bytes, flags, train},
-    weights::{KINDS, Weights},
+    weights::{KINDS, Tensor, Weights},
 };
 
+/// The file of a trained model that is so small that every byte of it can be tried.
 fn tiny(kind: &str) -> Vec<u8> {
     bytes(&train("a b", &flags(kind, if kind == "lbl" { "--features 2" } else { "--hidden 2" })))
 }
@@ -48,7 +49,7 @@ fn a_value_that_is_not_finite_is_refused_in_any_tensor() {
     for weights in KINDS.map(Weights::tiny) {
         for (name, bad) in weights.tensors.keys().flat_map(|name| [(name, f32::NAN), (name, f32::INFINITY)]) {
             let mut edited = weights.clone();
-            *edited.tensors.get_mut(name).unwrap().1.last_mut().unwrap() = bad;
+            *edited.tensor_mut(name).values.last_mut().unwrap() = bad;
             assert_mentions(edited.load().unwrap_err(), &[name, "NaN"]);
         }
     }
@@ -65,21 +66,23 @@ fn a_file_that_breaks_the_layout_is_refused() {
     refused(|file| file.header["kind"] = "lstm".into(), &["lstm"]);
     refused(|file| file.header["checksum"] = "crc32:00000000".into(), &["checksum"]);
     refused(|file| drop(file.tensors.remove("recurrent_weights")), &["recurrent_weights"]);
-    refused(
-        |file| file.tensors.get_mut("target_weights").unwrap().0.reverse(),
-        &["target_weights", "[3, 5]"],
-    );
+    refused(|file| file.tensor_mut("target_weights").shape.reverse(), &["target_weights", "[3, 5]"]);
     refused(|file| file.words[0] = "b".into(), &["\"b\" twice"]);
     refused(|file| file.words[5] = "z".into(), &["lacks \"<unk>\""]);
     refused(|file| file.words[0] = "new york".into(), &["\"new york\"", "space"]);
     refused(|file| file.words[0] = "<s>".into(), &["\"<s>\""]);
     refused(
-        |file| drop(file.tensors.insert("context_weights".into(), (vec![0, 1 << 30, 1 << 30], vec![]))),
+        |file| {
+            *file.tensor_mut("context_weights") = Tensor { shape: vec![0, 1 << 30, 1 << 30], values: vec![] }
+        },
         &["features"],
     );
     // Within every limit, yet 17 GB of recurrent weights if it were believed.
     refused(
-        |file| drop(file.tensors.insert("context_weights".into(), (vec![1, 3, 65_536], vec![0.0; 3 << 16]))),
+        |file| {
+            *file.tensor_mut("context_weights") =
+                Tensor { shape: vec![1, 3, 65_536], values: vec![0.0; 3 << 16] }
+        },
         &["shape"],
     );
 }

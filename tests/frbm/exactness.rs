@@ -6,48 +6,68 @@ use frbm::{Boundaries, Isa, Scorer};
 
 use crate::{
     assert_close,
-    oracle::{Oracle, by_class, dot, token_scores},
+    oracle::{Oracle, Target, by_class, dot, token_scores},
     runs::{bytes, chain, chain_words, flags, on_threads, train},
     weights::{KINDS, Weights},
 };
 
-/// A random model with V tokens, which include those of [`chain`].
-fn random(kind: &str, v: usize, sizes: [usize; 3]) -> Weights {
-    let symbols = "w\n0123456789".chars().chain('一'..).take(v - 2).map(String::from).collect();
-    Weights::random(kind, &if kind == "char-rbm" { symbols } else { chain_words(v - 2) }, sizes)
+/// A random model with `vocabulary` tokens, which include those of [`chain`].
+fn random(kind: &str, vocabulary: usize, sizes: [usize; 3]) -> Weights {
+    // `Weights` adds two tokens of its own.
+    let count = vocabulary - 2;
+    let characters = "w\n0123456789".chars().chain('一'..);
+    let tokens = if kind == "char-rbm" {
+        characters.take(count).map(String::from).collect()
+    } else {
+        chain_words(count)
+    };
+    Weights::random(kind, &tokens, sizes)
 }
 
 fn assert_matches_oracle(weights: &Weights, text: &str) {
     assert_matches_oracle_after(0, weights, text, 0.0);
 }
 
-/// Allows 1e-4, and `relative` of the context's largest |log10 P|.
+/// Checks all but the first `skipped` tokens. Each may be off by 1e-4, and by `relative` of the largest
+/// |log10 P| that any word has in its place.
 fn assert_matches_oracle_after(skipped: usize, weights: &Weights, text: &str, relative: f64) {
-    let expected = Oracle::new(weights).text(text);
+    let model = format!("{}, V {}", weights.header, weights.words.len());
+    let steps = Oracle::new(weights).text(text);
     for isa in Isa::available() {
-        let found = token_scores(&by_class(Scorer::with_isa(weights.load().unwrap(), isa)), text);
-        assert_eq!(found.len(), expected.len());
-        for (at, (found, (expected, lowest))) in found.iter().zip(&expected).enumerate().skip(skipped) {
-            let (header, v) = (&weights.header, weights.words.len());
-            let close = (found - expected).abs() <= 1e-4 - relative * lowest;
-            assert!(close, "{header}, V {v}, {isa}, token {at}: {found} should be {expected}");
+        let scorer = by_class(Scorer::with_isa(weights.load().unwrap(), isa));
+        let found = token_scores(&scorer, text);
+        assert_eq!(found.len(), steps.len());
+        for (at, (found, step)) in found.iter().zip(&steps).enumerate().skip(skipped) {
+            let expected = step.log10;
+            let tolerance = 1e-4 + relative * step.lowest_log10.abs();
+            assert!(
+                (found - expected).abs() <= tolerance,
+                "{model}, {isa}, token {at}: {found} should be {expected}"
+            );
         }
     }
 }
 
-fn ragged_models() -> impl Iterator<Item = (Weights, String)> {
+/// Models of every kind whose sizes fill no whole vector or tile, each with a text.
+fn ragged_models() -> Vec<(Weights, String)> {
     let shapes = [(2, [1, 1, 1]), (17, [2, 5, 15]), (67, [3, 17, 33]), (48, [9, 16, 64]), (531, [2, 9, 131])];
-    shapes.into_iter().flat_map(|(v, sizes)| {
-        let text = chain(v, 4, 1) + "\nunseen <unk> w0\n";
-        let both =
-            |kind| [false, true].map(|on| (random(kind, v, sizes).with("continuous", on), text.clone()));
-        KINDS.map(both).concat()
-    })
+    let mut models = Vec::new();
+    for (vocabulary, sizes) in shapes {
+        let text = chain(vocabulary, 4, 1) + "\nunseen <unk> w0\n";
+        for kind in KINDS {
+            for continuous in [false, true] {
+                models.push((random(kind, vocabulary, sizes).with("continuous", continuous), text.clone()));
+            }
+        }
+    }
+    models
 }
 
 #[test]
 fn every_kind_matches_the_oracle_at_ragged_sizes() {
-    ragged_models().for_each(|(weights, text)| assert_matches_oracle(&weights, &text));
+    for (weights, text) in ragged_models() {
+        assert_matches_oracle(&weights, &text);
+    }
 }
 
 #[test]
@@ -58,7 +78,7 @@ fn weights_scaled_30_times_match_the_oracle() {
         // A continuous model's start is a mean of embeddings that is weighted by scores, so it passes their
         // rounding through the large weights a second time. The test above checks the tokens that see it.
         let context = weights.tensors.get("context_weights").filter(|_| weights.header["continuous"] == true);
-        let skipped = context.map_or(0, |(shape, _)| shape[0]);
+        let skipped = context.map_or(0, |tensor| tensor.shape[0]);
         let scaled = weights.scaled("", 30.0).scaled("recurrent", recurrence);
         assert_matches_oracle_after(skipped, &scaled, &text, 2e-6);
     }
@@ -68,7 +88,8 @@ fn weights_scaled_30_times_match_the_oracle() {
 fn trained_models_are_saved_in_the_documented_layout() {
     for kind in KINDS {
         let model = train(&chain(12, 100, 1), &flags(kind, ""));
-        let (weights, text) = (Weights::parse(&bytes(&model)), chain(14, 5, 2));
+        let weights = Weights::parse(&bytes(&model));
+        let text = chain(14, 5, 2);
         assert_matches_oracle(&weights, &text);
         assert_eq!(token_scores(&Scorer::new(model), &text), token_scores(&weights.scorer(), &text));
     }
@@ -86,7 +107,8 @@ fn probabilities_sum_to_one_and_agree_with_scores() {
         let predicted = all.iter().find(|word| word.word == next).unwrap();
         assert_close(predicted.log10, scored[scored.len() - 2].log10, 1e-5);
 
-        let (best, worst) = (&all[0], &all[530]);
+        let best = &all[0];
+        let worst = &all[530];
         let raw = scorer.unnormalized_log10(context, &[&best.word, &worst.word]).unwrap();
         assert_close(raw[0] - raw[1], best.log10 - worst.log10, 1e-4);
     }
@@ -107,9 +129,14 @@ fn the_marginal_equals_the_enumeration_of_words_and_hidden_states() {
     let mut oracle = Oracle::new(&weights);
     oracle.step("b");
     let drive = oracle.drive();
-    let states = (0..1 << HIDDEN).map(|bits| std::array::from_fn(|unit| f64::from(bits >> unit & 1)));
-    let mass = |(input, term): &(Vec<f64>, f64)| {
-        states.clone().map(|h: [f64; HIDDEN]| (dot(&drive, &h) + dot(input, &h) + term).exp()).sum::<f64>()
+    // The sum of exp(−E(w, h)) over every state h of the hidden units.
+    let mass = |target: &Target| {
+        let mut mass = 0.0;
+        for bits in 0..1 << HIDDEN {
+            let hidden: [f64; HIDDEN] = std::array::from_fn(|unit| f64::from(bits >> unit & 1));
+            mass += (dot(&drive, &hidden) + dot(&target.input, &hidden) + target.term).exp();
+        }
+        mass
     };
     let total: f64 = oracle.targets.iter().map(mass).sum();
     for next in weights.scorer().predict("b", 5).unwrap() {
@@ -126,11 +153,15 @@ fn a_score_does_not_depend_on_its_batch_or_the_threads() {
     {
         let weights = random(kind, 40, [3, 5, 17]).with("continuous", continuous);
         let text = chain(40, if kind == "char-rbm" { 6500 } else { 19_000 }, 1);
-        let (scorer, lines) = (weights.scorer(), text.lines().collect::<Vec<_>>());
+        let scorer = weights.scorer();
+        let lines = text.lines().collect::<Vec<_>>();
         let whole = on_threads(3, || scorer.stream(Boundaries::SENTENCE).score(&lines).unwrap());
 
-        let (mut stream, mut done) = (scorer.stream(Boundaries::SENTENCE), 0);
-        for size in [1, 1, 2, 13, 100, 1500, 1, lines.len() - 1618] {
+        let mut stream = scorer.stream(Boundaries::SENTENCE);
+        let mut done = 0;
+        let first_sizes = [1, 1, 2, 13, 100, 1500, 1];
+        let rest = lines.len() - first_sizes.iter().sum::<usize>();
+        for size in first_sizes.into_iter().chain([rest]) {
             let part = on_threads(1, || stream.score(&lines[done..][..size]).unwrap());
             assert!(part == whole[done..][..size], "{kind}: {size} lines from line {done}");
             done += size;
@@ -151,8 +182,8 @@ fn a_fragment_starts_after_average_words_and_never_after_unk() {
         let fragment = Boundaries { bos: false, eos: true };
         let found = weights.scorer().score_batch(&["w5", "w1 w2 w3 w4"], fragment).unwrap();
         assert_eq!(found[1].tokens.len(), expected.len());
-        for (found, (expected, _)) in found[1].tokens.iter().zip(expected) {
-            assert_close(found.log10, expected, 1e-5);
+        for (found, expected) in found[1].tokens.iter().zip(expected) {
+            assert_close(found.log10, expected.log10, 1e-5);
         }
     }
 }
@@ -182,14 +213,16 @@ fn a_continuous_model_scores_lone_sentences_as_a_sentence_model_does() {
 #[test]
 fn hypotheses_score_as_they_do_alone() {
     for kind in KINDS {
-        let (scorer, text) =
-            (random(kind, 9, [2, 5, 17]).with("continuous", true).scorer(), chain(4, 1500, 1));
+        let scorer = random(kind, 9, [2, 5, 17]).with("continuous", true).scorer();
+        let text = chain(4, 1500, 1);
         let lines: Vec<&str> = text.lines().collect();
         let batch = scorer.score_batch(&lines, Boundaries::SENTENCE).unwrap();
-        (0..lines.len()).step_by(29).for_each(|at| assert_eq!(batch[at], scorer.score(lines[at]).unwrap()));
+        for at in (0..lines.len()).step_by(29) {
+            assert_eq!(batch[at], scorer.score(lines[at]).unwrap());
+        }
 
-        let (list, mut costs) =
-            (lines.iter().map(|line| format!("u {line}\n")).collect::<String>(), Vec::new());
+        let list = lines.iter().map(|line| format!("u {line}\n")).collect::<String>();
+        let mut costs = Vec::new();
         scorer.rescore(list.into(), None, &mut costs).unwrap();
         let expected: String = batch.iter().map(|alone| format!("u {:.6}\n", -alone.log10 * LN_10)).collect();
         assert!(costs == expected.as_bytes(), "{kind}");

@@ -1,10 +1,6 @@
 //! Files as people have them: line endings, compression, JSON lines, and files that are not text.
 
-use std::{
-    io::{BufRead, BufReader, Cursor, Write},
-    sync::mpsc,
-    time::Duration,
-};
+use std::io::Cursor;
 
 use frbm::Text;
 use serde_json::json;
@@ -13,10 +9,11 @@ use crate::{
     assert_close, assert_mentions,
     program::{Folder, json_lines, number},
     runs::flags,
-    samples::{ARPA, PACKED, PACKED_TEXT, gzip, utf16},
+    samples::{ARPA, PACKED, PACKED_TEXT, gzip, utf16, utf16_big_endian},
     weights::Weights,
 };
 
+/// The lines of a file called `name`.
 fn read(name: &str, bytes: impl AsRef<[u8]>) -> frbm::Result<Vec<String>> {
     let mut text = Text::from_reader(name, Cursor::new(bytes.as_ref().to_vec()));
     let mut lines = Vec::new();
@@ -60,19 +57,12 @@ fn a_pipe_is_answered_line_by_line_whatever_ends_its_lines() {
         ("tokenize", "{\"text\":\"a\"}\n"),
     ] {
         for ending in ["\n", "\r", "\r\n"] {
-            let mut child = folder.spawn(command);
-            let mut input = child.stdin.take().unwrap();
-            let output = BufReader::new(child.stdout.take().unwrap());
-            let (sender, answers) = mpsc::channel();
-            std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
+            let mut program = folder.converse(command);
             for _ in 0..2 {
-                input.write_all(format!("{line}{ending}").as_bytes()).unwrap();
-                // The limit only turns a hang into a failure.
-                let answer = answers.recv_timeout(Duration::from_secs(120)).unwrap();
+                let answer = program.ask(&format!("{line}{ending}"));
                 assert_eq!(answer, folder.feed(command, line).trim_end());
             }
-            drop(input);
-            assert!(child.wait().unwrap().success() && answers.recv().is_err());
+            program.finish();
         }
     }
 }
@@ -88,9 +78,8 @@ fn a_nul_in_text_separates_words() {
 fn utf16_without_a_mark_is_told_its_own_byte_order_and_no_other_text_is() {
     let folder = Folder::with_model(&Weights::tiny("frbm"));
     for text in ["a b\nc\n", "ab", "Привет мир\r\nэто я\r\n", "“a” b’s c\n"] {
-        let big_endian: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for (label, other, bytes) in
-            [("utf-16le", "utf-16be", utf16(text)), ("utf-16be", "utf-16le", big_endian)]
+            [("utf-16le", "utf-16be", utf16(text)), ("utf-16be", "utf-16le", utf16_big_endian(text))]
         {
             folder.write("wide", bytes);
             folder.fails("score model wide", &["wide:1:", &format!("--encoding {label}")]);

@@ -24,7 +24,8 @@ fn reversed(text: &str) -> String {
 
 #[test]
 fn the_result_is_never_worse_than_the_start() {
-    let (base, valid) = (base(), chain(40, 50, 2));
+    let base = base();
+    let valid = chain(40, 50, 2);
     let before = perplexity(base.clone(), &valid);
     let (model, report) =
         fine_tune(&base, &reversed(&chain(40, 300, 3)), Some(&valid), "--learning-rate 0.02");
@@ -45,14 +46,16 @@ fn a_gain_that_a_few_held_out_lines_could_show_by_luck_does_not_replace_the_star
 
 #[test]
 fn the_default_recipe_learns_another_kind_of_text() {
-    let (base, test) = (base(), reversed(&chain(40, 50, 2)));
+    let base = base();
+    let test = reversed(&chain(40, 50, 2));
     let (model, _) = fine_tune(&base, &reversed(&chain(40, 1500, 3)), None, "");
     assert!(perplexity(model, &test) < 0.5 * perplexity(base, &test));
 }
 
 #[test]
 fn a_model_in_memory_is_as_good_as_its_file() {
-    let (base, text) = (base(), chain(40, 200, 3));
+    let base = base();
+    let text = chain(40, 200, 3);
     let folder = Folder::new().with("base", bytes(&base));
     let from_file = || Training {
         options: Options { init: Some(folder.path("base")), ..options("") },

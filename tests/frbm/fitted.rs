@@ -7,7 +7,7 @@ use safetensors::{SafeTensors, tensor::TensorView};
 
 use crate::{
     assert_close, assert_mentions,
-    oracle::{Oracle, by_class, dot, softplus, token_scores},
+    oracle::{Oracle, add, by_class, dot, sigmoid, softplus, token_scores, words_of},
     program::{Folder, number},
     runs::{bytes, chain, chain_words, flags, on_threads, train},
     weights::Weights,
@@ -28,7 +28,7 @@ pub fn fitted(mut scorer: Scorer) -> Scorer {
     scorer
 }
 
-/// In nats, of two lists of log10 probabilities.
+/// The differences between two lists of log10 probabilities, in nats.
 fn errors(found: &[f64], expected: &[f64]) -> Vec<f64> {
     found.iter().zip(expected).map(|(found, expected)| (found - expected) * LN_10).collect()
 }
@@ -39,33 +39,39 @@ fn rms(values: &[f64]) -> f64 {
 
 /// The log10 probabilities that `docs/file-format.md` defines.
 fn by_the_formula(weights: &Weights, text: &str) -> Vec<f64> {
-    let tensor = |name: &str| weights.tensors[&format!("normalizer.{name}")].1.as_slice();
-    let floats = |name: &str| tensor(name).iter().map(|&value| f64::from(value)).collect::<Vec<_>>();
-    let (shift, terms, biases) = (floats("shift"), floats("weights"), floats("biases"));
-    let is_lbl = weights.header["kind"] == "lbl";
+    const SHORTLIST: usize = 4;
+    let tensor = |name: &str| &weights.tensors[&format!("normalizer.{name}")].values;
+    let floats = |name: &str| -> Vec<f64> { tensor(name).iter().copied().map(f64::from).collect() };
+    let shift = floats("shift");
+    let term_weights = floats("weights");
+    let term_biases = floats("biases");
+    let offset = number(&weights.header["normalizer"]["offset"]);
+
     let mut oracle = Oracle::new(weights);
-    let score_token = |token: &str| {
+    let mut scores = Vec::new();
+    for token in words_of(text) {
         let drive = oracle.drive();
-        let score = |word: usize| {
-            let (input, term) = &oracle.targets[word];
-            let gains =
-                drive.iter().zip(input).zip(&shift).map(|((u, g), s)| softplus(u + g) - softplus(u + s));
-            term + if is_lbl { dot(&drive, input) } else { gains.sum() }
-        };
-        let squashed = drive.iter().zip(&shift).map(|(u, s)| (-softplus(-u - s)).exp());
-        let x = if is_lbl { drive.clone() } else { squashed.collect() };
-        let learnt: f64 =
-            terms.chunks(x.len()).zip(&biases).map(|(row, bias)| (dot(row, &x) + bias).exp()).sum();
-        let shortlist = tensor("shortlists").chunks(4).nth(oracle.last_word()).unwrap();
-        let ids = shortlist.iter().filter_map(|id| usize::try_from(id.to_bits() as i32).ok());
-        let listed: f64 = ids.map(|word| score(word).exp()).sum();
-        let ln = score(oracle.id(token))
-            - (learnt + listed).ln()
-            - number(&weights.header["normalizer"]["offset"]);
+        let shifted = add(&drive, &shift);
+        // Hidden units' scores are taken relative to that of a word whose input is the shift.
+        let base: f64 = if oracle.is_lbl() { 0.0 } else { shifted.iter().copied().map(softplus).sum() };
+        let score = |word: usize| oracle.score(&drive, &oracle.targets[word]) - base;
+        let inputs = if oracle.is_lbl() { drive.clone() } else { shifted.into_iter().map(sigmoid).collect() };
+
+        let mut total = 0.0;
+        for (row, bias) in term_weights.chunks(inputs.len()).zip(&term_biases) {
+            total += (dot(row, &inputs) + bias).exp();
+        }
+        // `Weights` reads every tensor as floats, but these are integers, with −1 for no word.
+        for id in &tensor("shortlists")[SHORTLIST * oracle.last_word()..][..SHORTLIST] {
+            if let Ok(word) = usize::try_from(id.to_bits() as i32) {
+                total += score(word).exp();
+            }
+        }
+        let ln = score(oracle.id(token)) - total.ln() - offset;
+        scores.push(ln.min(0.0) / LN_10);
         oracle.step(token);
-        ln.min(0.0) / LN_10
-    };
-    text.lines().flat_map(|line| line.split(' ').chain(["</s>"])).map(score_token).collect()
+    }
+    scores
 }
 
 #[test]
@@ -81,13 +87,12 @@ fn fitted_scores_follow_the_documented_formula_at_every_level() {
         let model = random_fitted(kind, sizes, continuous);
         let expected = by_the_formula(&Weights::parse(&bytes(&model)), &text);
         for isa in Isa::available() {
-            let found = token_scores(&by_class(fitted(Scorer::with_isa(model.clone(), isa))), &text);
+            let scorer = by_class(fitted(Scorer::with_isa(model.clone(), isa)));
+            let found = token_scores(&scorer, &text);
             assert_eq!(found.len(), expected.len());
             let errors = errors(&found, &expected);
-            assert!(
-                rms(&errors) < 0.025 && errors.iter().all(|error| error.abs() < 0.1),
-                "{kind}, {isa}: {errors:?}"
-            );
+            assert!(rms(&errors) < 0.025, "{kind}, {isa}: {errors:?}");
+            assert!(errors.iter().all(|error| error.abs() < 0.1), "{kind}, {isa}: {errors:?}");
         }
     }
 }
@@ -99,18 +104,18 @@ fn training_fits_a_normaliser_and_states_its_error_truly() {
     for kind in WORD_KINDS {
         let mut model = train(&text, &flags(kind, "--epochs 6 --batch 256 --candidates 64"));
         let exact = token_scores(&Scorer::new(model.clone()), &test);
-        let error =
-            |model: &Model| rms(&errors(&token_scores(&fitted(Scorer::new(model.clone())), &test), &exact));
+        let rms_error = |model: &Model| {
+            let approximate = token_scores(&fitted(Scorer::new(model.clone())), &test);
+            rms(&errors(&approximate, &exact))
+        };
         let stated = model.info().normalizer.unwrap().rms;
-        assert!(
-            (0.6..1.6).contains(&(stated / error(&model))),
-            "{kind}: {}, and it states {stated}",
-            error(&model)
-        );
+        let found = rms_error(&model);
+        assert!((0.6..1.6).contains(&(stated / found)), "{kind}: {found}, and it states {stated}");
 
-        // So short a run has little work to spare for its fit.
+        // So short a run has little work to spare for its fit, so a fit on its own does better.
         model.fit_normalizer(text.as_str().into(), Isa::best()).unwrap();
-        assert!(error(&model) < 0.7 * stated, "{kind}: {}", error(&model));
+        let refitted = rms_error(&model);
+        assert!(refitted < 0.7 * stated, "{kind}: {refitted}");
     }
 }
 
@@ -139,7 +144,9 @@ fn a_fit_to_one_line_holds_for_other_text() {
     let mut model = Weights::random("frbm", &chain_words(40), [2, 4, 6]).load().unwrap();
     model.fit_normalizer("w1 w2".into(), Isa::best()).unwrap();
     let perplexity = |scorer: Scorer| scorer.evaluate(chain(40, 100, 5).into()).unwrap().perplexity;
-    assert_close(perplexity(fitted(Scorer::new(model.clone()))) / perplexity(Scorer::new(model)), 1.0, 0.03);
+    let approximate = perplexity(fitted(Scorer::new(model.clone())));
+    let exact = perplexity(Scorer::new(model));
+    assert_close(approximate / exact, 1.0, 0.03);
 }
 
 /// The file with one tensor changed and its checksum dropped, as a user would save it.
@@ -188,8 +195,8 @@ fn the_program_adds_a_fit_to_a_model_and_scores_with_it() {
     let exact = number(&folder.json("eval new text")["perplexity"]);
     let approximate = number(&folder.json("eval new text --normalizer fitted")["perplexity"]);
     assert!(approximate != exact && (approximate / exact - 1.0).abs() < 0.03, "{approximate}, {exact}");
-    let ln =
-        fitted(Scorer::new(Model::load(folder.path("new")).unwrap())).score("w1 w2").unwrap().log10 * LN_10;
+    let scorer = fitted(Scorer::new(Model::load(folder.path("new")).unwrap()));
+    let ln = scorer.score("w1 w2").unwrap().log10 * LN_10;
     assert_eq!(folder.ok("rescore new list --normalizer fitted"), format!("u {:.6}\n", -ln));
 
     let folder = Folder::with_model(&Weights::tiny("char-rbm")).with("text", "ab\n");

@@ -2,24 +2,24 @@
 
 use std::{fs, path::PathBuf};
 
-use frbm::{Existing, Model, Scorer, Text, Training};
+use frbm::{Existing, Model, Scorer, Training};
 
 use crate::{
     assert_close,
-    oracle::{Oracle, by_class, token_scores},
+    oracle::{by_class, token_scores},
     program::{Folder, number},
     resume::interrupt,
-    runs::{bytes, chain, flags, options, train, training},
-    weights::{KINDS, Weights},
+    runs::training,
+    weights::KINDS,
 };
 
+/// The text whose tokens' log10 probabilities each `.scores` file holds, as the oracle gave them.
 const SCORED: &str = "w1 w2 w5 w3\n\nw0 unseen w7\n";
 /// Every setting of the checkpoint's run. With `--valid`, no default decides what it trains on.
 const RUN: &str = "--model temporal --context 2 --features 3 --hidden 5 --max-vocab 100 --min-count 1 \
     --estimator sampled --epochs 150 --batch 16 --cd-steps 1 --candidates 6 --bptt 4 --optimizer adamw \
     --learning-rate 0.02 --momentum 0.9 --weight-decay 0.01 --dropout 0.1 --state-dropout 0.1 --max-norm 0 \
     --singleton-dropout 0 --patience 0 --seed 1";
-const STOPPED_AT: u64 = 2500;
 
 fn path(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests", "fixtures", "format-1", name].iter().collect()
@@ -28,23 +28,22 @@ fn path(name: &str) -> PathBuf {
 #[test]
 fn models_give_their_recorded_scores() {
     for kind in KINDS {
-        let found = token_scores(
-            &by_class(Scorer::new(Model::load(path(&format!("{kind}.safetensors"))).unwrap())),
-            SCORED,
-        );
+        let model = Model::load(path(&format!("{kind}.safetensors"))).unwrap();
+        let found = token_scores(&by_class(Scorer::new(model)), SCORED);
         let expected = fs::read_to_string(path(&format!("{kind}.scores"))).unwrap();
         assert_eq!(found.len(), expected.lines().count());
-        found
-            .into_iter()
-            .zip(expected.lines())
-            .for_each(|(found, line)| assert_close(found, line.parse().unwrap(), 1e-4));
+        for (found, line) in found.into_iter().zip(expected.lines()) {
+            assert_close(found, line.parse().unwrap(), 1e-4);
+        }
     }
 }
 
 #[test]
 fn the_checkpoint_resumes_and_finishes() {
-    let copy = |folder: Folder, name| folder.with(name, fs::read(path(name)).unwrap());
-    let folder = ["train.txt", "valid.txt", "run.checkpoint"].into_iter().fold(Folder::new(), copy);
+    let folder = Folder::new();
+    for name in ["train.txt", "valid.txt", "run.checkpoint"] {
+        folder.write(name, fs::read(path(name)).unwrap());
+    }
     let output = folder.run(&format!("train train.txt --valid valid.txt -o run --resume {RUN}"), "");
     let progress = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success() && progress.contains("from step 2,500"), "{progress}");
@@ -65,6 +64,14 @@ fn interrupted_runs() -> (Folder, Vec<(String, String)>) {
     (folder, runs.map(|(name, arguments)| (name.into(), arguments.into())).collect())
 }
 
+/// Those of a run's `arguments` that name its input files.
+fn only_inputs(arguments: &str) -> String {
+    let mut parts = arguments.split(" --");
+    let mut inputs = vec![parts.next().unwrap()];
+    inputs.extend(parts.filter(|flag| flag.starts_with("init") || flag.starts_with("vocab")));
+    inputs.join(" --")
+}
+
 #[test]
 fn interrupted_runs_resume_with_the_same_command_or_with_only_their_inputs() {
     let (folder, runs) = interrupted_runs();
@@ -75,12 +82,7 @@ fn interrupted_runs_resume_with_the_same_command_or_with_only_their_inputs() {
         assert!(number(&folder.json(&command)["tokens"]) > 0.0);
         assert_eq!(folder.json(&command)["tokens"], 0, "{name} has finished");
 
-        let inputs = arguments
-            .split(" --")
-            .enumerate()
-            .filter(|(at, part)| *at == 0 || part.starts_with("init") || part.starts_with("vocab"));
-        let inputs = inputs.map(|(_, part)| part).collect::<Vec<_>>().join(" --");
-        folder.ok(&format!("train {inputs} -o short --resume"));
+        folder.ok(&format!("train {} -o short --resume", only_inputs(&arguments)));
         let [full, short] = [&name, "short"].map(|model| folder.json(&format!("eval {model} text.txt")));
         assert_eq!(full, short, "{name}");
     }
@@ -91,9 +93,8 @@ fn interrupted_runs_resume_with_the_same_command_or_with_only_their_inputs() {
 
 #[test]
 fn a_migrated_run_can_be_interrupted_again() {
-    for (name, arguments) in
-        interrupted_runs().1.into_iter().filter(|(name, _)| ["held-out", "streams"].contains(&&**name))
-    {
+    let (_, runs) = interrupted_runs();
+    for (name, arguments) in runs.into_iter().filter(|(name, _)| name == "held-out" || name == "streams") {
         let (folder, _) = interrupted_runs();
         folder.write("whole.checkpoint", folder.read(&format!("{name}.checkpoint")));
         folder.ok(&format!("train {arguments} -o whole --resume"));
@@ -106,35 +107,4 @@ fn a_migrated_run_can_be_interrupted_again() {
         folder.ok(&format!("train {arguments} -o {name} --resume"));
         assert!(folder.read(&name) == folder.read("whole"), "{name}");
     }
-}
-
-/// `cargo test --test frbm -- --ignored`. Files that a release has shipped must stay as they are.
-#[test]
-#[ignore = "writes the fixtures"]
-fn write_missing_fixtures() {
-    let write = |name: &str, bytes: &[u8]| {
-        if !path(name).exists() {
-            fs::write(path(name), bytes).unwrap();
-        }
-    };
-    let text = chain(8, 40, 1);
-    write("train.txt", text.as_bytes());
-    write("valid.txt", chain(8, 10, 2).as_bytes());
-    for kind in KINDS {
-        let file = bytes(&train(
-            &text,
-            &flags(kind, if kind == "lbl" { "--epochs 20" } else { "--epochs 20 --hidden 5" }),
-        ));
-        let scores = Oracle::new(&Weights::parse(&file)).text(SCORED);
-        write(&format!("{kind}.safetensors"), &file);
-        write(
-            &format!("{kind}.scores"),
-            scores.iter().map(|(log10, _)| format!("{log10:.7}\n")).collect::<String>().as_bytes(),
-        );
-    }
-    let (folder, [text, valid]) =
-        (Folder::new(), ["train.txt", "valid.txt"].map(|name| Text::open(path(name)).unwrap()));
-    let (texts, valid, output) = (vec![text], Some(valid), Some(folder.path("run")));
-    interrupt(Training { texts, valid, output, options: options(RUN), ..Training::default() }, STOPPED_AT);
-    write("run.checkpoint", &folder.read("run.checkpoint"));
 }

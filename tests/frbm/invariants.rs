@@ -42,7 +42,8 @@ impl Read for ByteAtATime {
 }
 
 fn lines(mut text: Text) -> Option<Vec<String>> {
-    let (mut line, mut lines) = (String::new(), Vec::new());
+    let mut line = String::new();
+    let mut lines = Vec::new();
     while accepted(text.read_line(&mut line))? {
         assert!(!line.contains('\0'), "{line:?}");
         lines.push(line.clone());

@@ -1,4 +1,14 @@
 //! The library and the program as their users meet them, in one binary so that it links once.
+//!
+//! Most files hold the tests of one subject. These hold what they share:
+//!
+//! | File | Gives |
+//! | --- | --- |
+//! | [`weights`] | small models with random weights, written from the documented layout |
+//! | [`oracle`] | those models' scores, from their equations in plain `f64` |
+//! | [`runs`] | small training runs, and text for them |
+//! | [`program`] | a scratch folder in which to run the program |
+//! | [`samples`], [`invariants`] | valid input files, and what a parser must do with any bytes |
 
 mod arpa;
 mod bench;
@@ -16,6 +26,8 @@ mod fitted;
 mod fixtures;
 mod invariants;
 mod lists;
+#[cfg(target_os = "linux")]
+mod memory;
 mod mixture;
 mod oracle;
 mod outputs;
@@ -26,6 +38,8 @@ mod resume;
 mod runs;
 mod samples;
 mod settings;
+#[cfg(unix)]
+mod signals;
 mod states;
 mod streams;
 mod text;

@@ -25,11 +25,8 @@ fn the_mixture_sums_to_one_after_every_context() {
     let words = ["", "a", "b", "c", "x", "y", "z"];
     for scorer in [mixed("frbm", 1.0), mixed("temporal", 0.3)] {
         for context in words.iter().flat_map(|first| words.map(|second| format!("{first} {second}"))) {
-            assert_close(
-                scorer.predict(&context, 99).unwrap().iter().map(|next| next.probability).sum(),
-                1.0,
-                1e-5,
-            );
+            let predictions = scorer.predict(&context, usize::MAX).unwrap();
+            assert_close(predictions.iter().map(|next| next.probability).sum(), 1.0, 1e-5);
         }
     }
 }

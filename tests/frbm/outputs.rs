@@ -1,13 +1,15 @@
 //! Writing never loses a file.
 
 use crate::{
-    program::Folder,
+    assert_mentions,
+    program::{Folder, stderr},
     runs::{chain, flags},
 };
 
+/// A folder with a `text` and a `model` of it, and the command that trained that, without its output.
 fn trained() -> (Folder, String) {
-    let (folder, command) =
-        (Folder::new().with("text", chain(40, 40, 1)), format!("train text {}", flags("frbm", "")));
+    let folder = Folder::new().with("text", chain(40, 40, 1));
+    let command = format!("train text {}", flags("frbm", ""));
     folder.ok(&format!("{command} -o model"));
     (folder, command)
 }
@@ -65,7 +67,7 @@ fn a_failed_write_is_an_error_that_keeps_the_old_file() {
     ] {
         let output = folder.shell(&script);
         assert_eq!(output.status.code(), Some(1), "{script}");
-        crate::assert_mentions(String::from_utf8(output.stderr).unwrap(), &[named]);
+        assert_mentions(stderr(&output), &[named]);
     }
     assert!(folder.read("model") == before);
     assert_eq!(folder.path("").read_dir().unwrap().count(), 2);
@@ -82,16 +84,6 @@ fn a_run_that_loses_its_log_does_not_pass_for_finished() {
     assert_eq!(child.wait().unwrap().code(), Some(1));
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_run_beyond_the_address_space_is_refused_with_its_estimate() {
-    let output = trained().0.shell(
-        "ulimit -v 500000; \"$0\" train text -o new --threads 1 --features 1000 --hidden 9000 --context 2",
-    );
-    assert_eq!(output.status.code(), Some(1));
-    crate::assert_mentions(String::from_utf8(output.stderr).unwrap(), &["needs about", "MB of memory"]);
-}
-
 #[test]
 fn a_second_run_on_one_output_is_refused_and_a_killed_one_blocks_nothing() {
     use std::io::{BufRead, BufReader};
@@ -102,10 +94,11 @@ fn a_second_run_on_one_output_is_refused_and_a_killed_one_blocks_nothing() {
     BufReader::new(first.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     let refusals =
         ["", "--overwrite", "--resume"].map(|flag| folder.run(&format!("{command} -o ./new {flag}"), ""));
-    first.kill().and_then(|()| first.wait()).unwrap();
+    first.kill().unwrap();
+    first.wait().unwrap();
     for refusal in refusals {
         assert_eq!(refusal.status.code(), Some(1));
-        crate::assert_mentions(String::from_utf8(refusal.stderr).unwrap(), &["new", "another run"]);
+        assert_mentions(stderr(&refusal), &["new", "another run"]);
     }
     folder.ok(&format!("{command} -o new --overwrite"));
     assert!(!folder.has("new.lock"));

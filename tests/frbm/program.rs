@@ -2,15 +2,18 @@
 
 use std::{
     fs,
-    io::{Seek, Write},
+    io::{BufRead, BufReader, Seek, Write},
     path::PathBuf,
-    process::{Child, Command, Output, Stdio},
+    process::{Child, ChildStdin, Command, Output, Stdio},
+    sync::mpsc::{self, Receiver},
+    time::Duration,
 };
 
 use serde_json::Value;
 
 use crate::{assert_mentions, weights::Weights};
 
+/// A folder that is removed when it is dropped. Commands run in it, so they name its files without a path.
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -59,23 +62,37 @@ impl Folder {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_frbm"));
         for (index, piece) in arguments.split('\'').enumerate() {
-            if index % 2 == 1 {
-                command.arg(piece)
+            let is_quoted = index % 2 == 1;
+            if is_quoted {
+                command.arg(piece);
             } else {
-                command.args(piece.split_whitespace())
-            };
+                command.args(piece.split_whitespace());
+            }
         }
         command.current_dir(&self.0).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
+    /// Starts a command, with pipes for all three of its streams.
     pub fn spawn(&self, arguments: &str) -> Child {
         self.command(arguments).stdin(Stdio::piped()).spawn().unwrap()
     }
 
+    /// Starts a command that answers each line of its input.
+    pub fn converse(&self, arguments: &str) -> Conversation {
+        let mut child = self.spawn(arguments);
+        let input = child.stdin.take().unwrap();
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let (sender, answers) = mpsc::channel();
+        std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
+        Conversation { child, input, answers }
+    }
+
+    /// Runs a command to its end, with `input` as its standard input.
     pub fn run(&self, arguments: &str, input: impl AsRef<[u8]>) -> Output {
         let mut stdin = tempfile::tempfile().unwrap();
-        stdin.write_all(input.as_ref()).and_then(|()| stdin.rewind()).unwrap();
+        stdin.write_all(input.as_ref()).unwrap();
+        stdin.rewind().unwrap();
         self.command(arguments).stdin(stdin).output().unwrap()
     }
 
@@ -87,11 +104,13 @@ impl Folder {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// [`feed`](Self::feed), with no input.
     #[track_caller]
     pub fn ok(&self, arguments: &str) -> String {
         self.feed(arguments, "")
     }
 
+    /// The output of a command that must succeed, with `--json` added.
     #[track_caller]
     pub fn json(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{arguments} --json"))).unwrap()
@@ -106,6 +125,34 @@ impl Folder {
         assert_mentions(&message, parts);
         message
     }
+}
+
+/// A running command, which must answer each line before it gets the next.
+pub struct Conversation {
+    child: Child,
+    input: ChildStdin,
+    answers: Receiver<String>,
+}
+
+impl Conversation {
+    /// Sends `line`, which has its own ending, and waits for one line in return.
+    pub fn ask(&mut self, line: &str) -> String {
+        /// It only turns a hang into a failure.
+        const PATIENCE: Duration = Duration::from_secs(120);
+        self.input.write_all(line.as_bytes()).unwrap();
+        self.answers.recv_timeout(PATIENCE).unwrap()
+    }
+
+    /// Ends the input. The command must then succeed, with nothing more to say.
+    pub fn finish(mut self) {
+        drop(self.input);
+        assert!(self.child.wait().unwrap().success());
+        assert!(self.answers.recv().is_err());
+    }
+}
+
+pub fn stderr(output: &Output) -> &str {
+    str::from_utf8(&output.stderr).unwrap()
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {

@@ -11,18 +11,42 @@ use crate::{
     samples,
 };
 
-const PIECES: &str =
-    "\n,\r, ,\t,\0,-,9,1e39,nan,-inf,|||,\\,<s>,</s>,<unk>,\u{feff},\u{a0},\u{301},.,99999999999999999999";
+/// Text that means something to one parser or another.
+const PIECES: &[&str] = &[
+    "\n",
+    "\r",
+    " ",
+    "\t",
+    "\0",
+    "-",
+    "9",
+    "1e39",
+    "nan",
+    "-inf",
+    "|||",
+    "\\",
+    "<s>",
+    "</s>",
+    "<unk>",
+    "\u{feff}",
+    "\u{a0}",
+    "\u{301}",
+    ".",
+    "99999999999999999999",
+];
 
+/// Changes a few bytes at a random place: drops them, doubles them, inserts one of [`PIECES`] before them, or
+/// replaces the first by a digit or by any byte.
 fn mutate(bytes: &mut Vec<u8>, rng: &mut Xoshiro256PlusPlus) {
-    let (start, pieces) = (rng.random_range(0..=bytes.len()), PIECES.split(',').collect::<Vec<_>>());
+    let start = rng.random_range(0..=bytes.len());
     let end = bytes.len().min(start + rng.random_range(0..12));
     match rng.random_range(0..5) {
         0 => drop(bytes.drain(start..end)),
         1 => drop(bytes.splice(start..start, bytes[start..end].to_vec())),
-        2 => drop(bytes.splice(start..start, pieces[rng.random_range(0..pieces.len())].bytes())),
-        3 => bytes[start..end].iter_mut().take(1).for_each(|byte| *byte = rng.random_range(b'0'..=b'9')),
-        _ => bytes[start..end].iter_mut().take(1).for_each(|byte| *byte = rng.random()),
+        2 => drop(bytes.splice(start..start, PIECES[rng.random_range(0..PIECES.len())].bytes())),
+        _ if start == end => {}
+        3 => bytes[start] = rng.random_range(b'0'..=b'9'),
+        _ => bytes[start] = rng.random(),
     }
 }
 
@@ -31,7 +55,9 @@ fn count_accepted(samples: &[Vec<u8>], rounds: usize, accepts: impl Fn(&[u8]) ->
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
     let mutant = |sample: &Vec<u8>| {
         let mut bytes = sample.clone();
-        (0..rng.random_range(1..4)).for_each(|_| mutate(&mut bytes, &mut rng));
+        for _ in 0..rng.random_range(1..4) {
+            mutate(&mut bytes, &mut rng);
+        }
         bytes
     };
     let mutants: Vec<_> = samples.iter().cycle().take(rounds).map(mutant).collect();
@@ -74,7 +100,8 @@ fn checkpoint() {
     let folder = unfinished();
     let accepted = count_accepted(&[folder.read("model.checkpoint")], 200, |bytes| {
         folder.write("model.checkpoint", bytes);
-        let (valid, output) = (Some(folder.read_text("valid").into()), Some(folder.path("model")));
+        let valid = Some(folder.read_text("valid").into());
+        let output = Some(folder.path("model"));
         let run = training(&folder.read_text("text"), &flags("frbm", ""));
         let result = finish(Training { valid, output, existing: Existing::Resume, ..run });
         result.inspect_err(|error| assert_mentions(error, &["model.checkpoint:"])).is_ok()

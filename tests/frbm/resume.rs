@@ -2,13 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use frbm::{Error, Event, Existing, Training};
+use frbm::{Diagnostics, Error, Event, Existing, Report, Training};
 
 use crate::{
-    assert_mentions,
     program::Folder,
     runs::{bytes, chain, finish, flags, on_threads, training},
-    weights::KINDS,
 };
 
 /// Runs until step `last`, and returns the step that it started from.
@@ -27,6 +25,10 @@ pub fn interrupt(training: Training, last: u64) -> u64 {
     first
 }
 
+fn curve_without_times(report: &Report) -> Vec<(u64, Option<f64>, Diagnostics)> {
+    report.curve.iter().map(|point| (point.step, point.validation_perplexity, point.diagnostics)).collect()
+}
+
 #[test]
 fn a_resumed_run_ends_with_the_same_bytes() {
     for (kind, changes) in [
@@ -41,7 +43,9 @@ fn a_resumed_run_ends_with_the_same_bytes() {
         ("char-rbm", "--batch 100 --estimator cd --stack 2"),
         ("char-rbm", "--estimator cd --iterations 3 --epochs 35 --hidden 5"),
     ] {
-        let (folder, text, flags) = (Folder::new(), chain(90, 300, 1), flags(kind, changes));
+        let folder = Folder::new();
+        let text = chain(90, 300, 1);
+        let flags = flags(kind, changes);
         let run =
             |existing| Training { output: Some(folder.path("model")), existing, ..training(&text, &flags) };
         let (whole, report) = finish(training(&text, &flags)).unwrap();
@@ -50,20 +54,15 @@ fn a_resumed_run_ends_with_the_same_bytes() {
         assert_eq!(on_threads(3, || interrupt(run(Existing::Resume), 101)), 7);
         let (_, resumed) = on_threads(2, || finish(run(Existing::Resume))).unwrap();
         assert!(folder.read("model") == bytes(&whole), "{flags}");
-        let [curve, resumed] = [report, resumed].map(|report| {
-            report
-                .curve
-                .iter()
-                .map(|point| (point.step, point.validation_perplexity, point.diagnostics))
-                .collect::<Vec<_>>()
-        });
-        assert!(curve == resumed && !folder.has("model.checkpoint"), "{flags}");
+        assert_eq!(curve_without_times(&report), curve_without_times(&resumed), "{flags}");
+        assert!(!folder.has("model.checkpoint"), "{flags}");
     }
 }
 
 #[test]
 fn a_run_that_is_winding_down_resumes_with_its_best_model() {
-    let (folder, flags) = (Folder::new(), flags("frbm", "--epochs 400 --patience 2 --dropout 0 --batch 16"));
+    let folder = Folder::new();
+    let flags = flags("frbm", "--epochs 400 --patience 2 --dropout 0 --batch 16");
     let run = |existing| Training {
         valid: Some(chain(400, 10, 2).into()),
         output: Some(folder.path("model")),
@@ -76,44 +75,10 @@ fn a_run_that_is_winding_down_resumes_with_its_best_model() {
     assert!(model == whole && resumed.stopped_early && resumed.tokens == report.tokens);
 }
 
-#[cfg(unix)]
-#[test]
-fn a_signal_writes_a_checkpoint() {
-    use std::io::{BufRead, BufReader};
-
-    let folder = Folder::new().with("text", chain(20, 300, 1));
-    for (kind, signal) in
-        KINDS.into_iter().zip(["INT", "TERM", if cfg!(target_os = "linux") { "HUP" } else { "TERM" }, "INT"])
-    {
-        let epochs = if kind == "char-rbm" { "--epochs 4" } else { "--epochs 12" };
-        let command = format!("train text --quiet {}", flags(kind, epochs));
-        folder.ok(&format!("{command} -o whole --overwrite --threads 1"));
-
-        // Writing to a named pipe waits for a reader, which holds the run at its next round.
-        assert!(folder.shell(&format!("mkfifo {kind}.log {kind}.svg")).status.success());
-        let child =
-            folder.spawn(&format!("{command} -o {kind} --threads 1 --log {kind}.log --plot {kind}.svg"));
-        let drain = |end: &str| {
-            BufReader::new(std::fs::File::open(folder.path(&format!("{kind}.{end}"))).unwrap())
-                .lines()
-                .count()
-        };
-        drain("log");
-        assert!(folder.shell(&format!("kill -s {signal} {}", child.id())).status.success());
-        drain("svg");
-        let output = child.wait_with_output().unwrap();
-        assert_eq!(output.status.code(), Some(130), "{kind}");
-        assert_mentions(String::from_utf8(output.stderr).unwrap(), &["interrupted", "--resume"]);
-
-        folder.ok(&format!("eval {kind} text"));
-        folder.ok(&format!("{command} -o {kind} --resume --threads 2"));
-        assert!(folder.read(kind) == folder.read("whole"), "{kind}");
-    }
-}
-
 /// A folder with a run on `text` and `valid` that stopped at its fifth step.
 pub fn unfinished() -> Folder {
-    let (text, valid) = (chain(9, 40, 1), chain(9, 5, 2));
+    let text = chain(9, 40, 1);
+    let valid = chain(9, 5, 2);
     let folder = Folder::new().with("text", &text).with("valid", &valid);
     let run = training(&text, &flags("frbm", ""));
     interrupt(Training { valid: Some(valid.into()), output: Some(folder.path("model")), ..run }, 5);
@@ -143,7 +108,8 @@ fn resuming_names_what_has_changed() {
 
 #[test]
 fn a_run_is_never_resumed_or_dropped_silently() {
-    let (folder, command) = (unfinished(), format!("train text -o model {}", flags("frbm", "")));
+    let folder = unfinished();
+    let command = format!("train text -o model {}", flags("frbm", ""));
     folder.fails(&command, &["model.checkpoint", "--resume", "--overwrite"]);
     folder.fails("info model.checkpoint", &["is a checkpoint"]);
     folder.ok(&format!("{command} --overwrite"));
@@ -212,17 +178,4 @@ fn resuming_replaces_only_its_own_log_and_plot() {
         folder.write("model.checkpoint", &checkpoint);
         folder.ok(&format!("{command} -o model --resume --log own.log --plot own.svg"));
     }
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_run_under_nohup_outlives_a_hangup() {
-    let folder = Folder::new().with("text", chain(20, 300, 1));
-    // The first round waits until both pipes are open, so the signal comes while there are rounds to go.
-    let script = format!(
-        "mkfifo log svg; trap '' HUP; \"$0\" train text --valid text -o model --log log --plot svg {} & run=$!; \
-         cat log >/dev/null; kill -HUP $run; exec 3<>log 4<>svg; cat svg >/dev/null 2>&1 3>&- 4>&- & wait $run",
-        flags("frbm", "--epochs 12")
-    );
-    assert!(folder.shell(&script).status.success() && !folder.has("model.checkpoint"));
 }

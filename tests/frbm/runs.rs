@@ -7,6 +7,7 @@ use frbm::{Model, Options, Report, Scorer, Training};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+/// Given in full, so that retuning a default changes no test.
 const COMMON: &str = "--context 2 --epochs 2 --batch 32 --learning-rate 0.01 --momentum 0.9 --weight-decay 0.01 \
     --dropout 0.1 --singleton-dropout 0.3 --estimator sampled --optimizer adamw \
     --patience 0 --seed 1";
@@ -37,6 +38,7 @@ pub fn flags(kind: &str, changes: &str) -> String {
     by_name.iter().map(|(name, value)| format!("--{name} {value} ")).collect()
 }
 
+/// Parses `flags` as the program does.
 pub fn options(flags: &str) -> Options {
     let parser = Options::augment_args(clap::Command::new("train").no_binary_name(true));
     Options::from_arg_matches(&parser.try_get_matches_from(flags.split_whitespace()).unwrap()).unwrap()
@@ -46,6 +48,7 @@ pub fn training(text: &str, flags: &str) -> Training {
     Training { texts: vec![text.into()], options: options(flags), ..Training::default() }
 }
 
+/// Runs `training` to its end, unobserved.
 pub fn finish(training: Training) -> frbm::Result<(Model, Report)> {
     training.run(|_| ControlFlow::Continue(()))
 }
@@ -59,6 +62,7 @@ pub fn perplexity(model: Model, text: &str) -> f64 {
     Scorer::new(model).evaluate(text.into()).unwrap().perplexity
 }
 
+/// The model's file.
 pub fn bytes(model: &Model) -> Vec<u8> {
     let mut bytes = Vec::new();
     model.write(&mut bytes).unwrap();
@@ -74,13 +78,18 @@ pub const SENTENCE_WORDS: usize = 6;
 /// Sentences over `w0`, `w1`, …, in which each word has two equally likely successors.
 pub fn chain(words: usize, sentences: usize, seed: u64) -> String {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let mut sentence = || {
-        let first = rng.random_range(0..words);
-        let ids =
-            std::iter::successors(Some(first), |word| Some((2 * word + rng.random_range(0..2)) % words));
-        ids.take(SENTENCE_WORDS).map(|id| format!("w{id}")).collect::<Vec<_>>().join(" ") + "\n"
-    };
-    (0..sentences).map(|_| sentence()).collect()
+    let mut text = String::new();
+    for _ in 0..sentences {
+        let mut word = rng.random_range(0..words);
+        let mut sentence = Vec::new();
+        for _ in 0..SENTENCE_WORDS {
+            sentence.push(format!("w{word}"));
+            word = (2 * word + rng.random_range(0..2)) % words;
+        }
+        text += &sentence.join(" ");
+        text.push('\n');
+    }
+    text
 }
 
 /// The words of [`chain`].

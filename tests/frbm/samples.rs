@@ -26,6 +26,10 @@ pub fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
+pub fn utf16_big_endian(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
 /// The samples for the parser that `target` names.
 pub fn of(target: &str) -> Vec<Vec<u8>> {
     const PROSE: &str = "<s> a b </s>\r\n\nDr. E\u{301}. said “a\u{a0}<unk>”. It\rwraps.\tB\n";
@@ -46,8 +50,14 @@ pub fn of(target: &str) -> Vec<Vec<u8>> {
         ],
         _ => return KINDS.map(|kind| Weights::tiny(kind).bytes()).to_vec(),
     };
-    let forms =
-        |text: &&str| [text.as_bytes().to_vec(), gzip(text.as_bytes()), utf16(&format!("\u{feff}{text}"))];
+    let forms = |text: &&str| {
+        [
+            text.as_bytes().to_vec(),
+            gzip(text.as_bytes()),
+            utf16(&format!("\u{feff}{text}")),
+            utf16_big_endian(&format!("\u{feff}{text}")),
+        ]
+    };
     let packed = PACKED.iter().filter(|_| target == "text").map(|(_, bytes)| bytes.to_vec());
     texts.iter().flat_map(forms).chain(packed).collect()
 }

@@ -31,12 +31,16 @@ fn scorers() -> Vec<Scorer> {
     scorers
 }
 
+/// The total log10 probability of `words` from a start, and the state after them.
 fn after(scorer: &Scorer, bos: bool, words: &str) -> (f64, State) {
-    let step = |(total, state): (f64, State), word| {
+    let mut total = 0.0;
+    let mut state = scorer.start(bos).unwrap();
+    for word in words.split(' ') {
         let (log10, next) = scorer.advance(&state, word).unwrap();
-        (total + log10, next)
-    };
-    words.split(' ').fold((0.0, scorer.start(bos).unwrap()), step)
+        total += log10;
+        state = next;
+    }
+    (total, state)
 }
 
 #[test]
@@ -51,12 +55,8 @@ fn a_chain_of_words_gives_exactly_the_sentences_score() {
             ("a </s> b", true),
         ] {
             let expected = scorer.score_batch(&[line], Boundaries { bos, eos: true }).unwrap()[0].log10;
-            assert_eq!(
-                after(&scorer, bos, &format!("{line} </s>")).0,
-                expected,
-                "{line}: {:?}",
-                scorer.model().shape()
-            );
+            let (total, _) = after(&scorer, bos, &format!("{line} </s>"));
+            assert_eq!(total, expected, "{line}: {:?}", scorer.model().shape());
         }
     }
 }

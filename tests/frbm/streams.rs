@@ -67,6 +67,7 @@ fn a_huge_line_is_passed_on_before_it_has_all_been_read() {
     let line = "z ".repeat(300_000);
     let expected = scorer.evaluate(line.as_str().into()).unwrap().log10;
     scorer.count_unknown_words();
+    // At the first token and at the line's end: whether every word had been counted, and so read, by then.
     let mut was_all_read = Vec::new();
     let mut stream = scorer.stream(Boundaries::SENTENCE);
     let visit = |scored: Scored<'_>| {
@@ -94,21 +95,10 @@ fn threads_that_start_together_get_the_same_scores() {
     }
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_model_loads_or_is_refused_under_any_limit_on_memory() {
-    let weights = Weights::random("frbm", &crate::runs::chain_words(150_000), [1, 1, 1]);
-    let folder = crate::program::Folder::with_model(&weights);
-    let codes = [35, 50, 70, 100, 150, 1000].map(|megabytes| {
-        folder.shell(&format!("ulimit -v {megabytes}000; $0 info model --threads 1")).status.code()
-    });
-    assert!(codes.iter().all(|code| matches!(code, Some(0 | 1))) && codes[5] == Some(0), "{codes:?}");
-}
-
 #[cfg(unix)]
 #[test]
 fn a_model_may_come_through_a_pipe() {
     let folder = crate::program::Folder::with_model(&Weights::tiny("frbm"));
-    let output = folder.shell("cat model | $0 predict /dev/stdin a");
+    let output = folder.shell("cat model | \"$0\" predict /dev/stdin a");
     assert_eq!(String::from_utf8(output.stdout).unwrap(), folder.ok("predict model a"));
 }

@@ -6,7 +6,7 @@ use crate::{
     assert_mentions,
     program::Folder,
     runs::{finish, flags, train, training},
-    samples::{gzip, utf16},
+    samples::{gzip, utf16, utf16_big_endian},
     weights::{KINDS, Weights},
 };
 
@@ -14,20 +14,22 @@ const CLEAN: &str = "Привет café crème\nthe café is open\nis the crème
 
 /// The forms that every model reads alike, characters included.
 fn encodings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
-    let (marked, (head, tail)) = (format!("\u{feff}{text}"), text.as_bytes().split_at(3));
+    let marked = format!("\u{feff}{text}");
+    let (head, tail) = text.as_bytes().split_at(3);
     vec![
         ("crlf", text.replace('\n', "\r\n").into()),
         ("cr", text.replace('\n', "\r").into()),
         ("no-final-newline", text.trim_end().into()),
         ("decomposed", text.replace('é', "e\u{301}").replace('è', "e\u{300}").into()),
         ("utf-16le", utf16(&marked)),
-        ("utf-16be", marked.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        ("utf-16be", utf16_big_endian(&marked)),
         ("marked", marked.into()),
         ("gzip", gzip(text.as_bytes())),
         ("joined-gzip", [gzip(head), gzip(tail)].concat()),
     ]
 }
 
+/// The forms that only word models read alike, as they differ in their spaces.
 fn spacings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     vec![
         ("tabs", text.replace(' ', "\t").into()),
@@ -45,7 +47,8 @@ fn every_form_trains_to_the_same_bytes_and_evaluates_the_same() {
     for (kind, forms) in
         [("frbm", [encodings(CLEAN), spacings(CLEAN)].concat()), ("char-rbm", encodings(CLEAN))]
     {
-        let (folder, flags) = (Folder::new().with("clean", CLEAN), flags(kind, ""));
+        let folder = Folder::new().with("clean", CLEAN);
+        let flags = flags(kind, "");
         folder.ok(&format!("train clean -o model {flags}"));
         let expected = folder.json("eval model clean");
         let check = |name: &str, source: &str, input: &[u8]| {
@@ -69,7 +72,8 @@ fn every_form_trains_to_the_same_bytes_and_evaluates_the_same() {
 
 #[test]
 fn several_files_are_one_text() {
-    let ((head, tail), flags) = (CLEAN.split_once('\n').unwrap(), flags("frbm", ""));
+    let (head, tail) = CLEAN.split_once('\n').unwrap();
+    let flags = flags("frbm", "");
     let parts = Training { texts: vec![head.into(), tail.into()], ..training("", &flags) };
     assert!(finish(parts).unwrap().0 == train(CLEAN, &flags));
 }
@@ -85,7 +89,8 @@ fn another_encoding_is_an_error_until_it_is_named() {
 
 #[test]
 fn damaged_gzip_and_binary_files_are_never_text() {
-    let (folder, packed) = (Folder::new(), gzip(CLEAN.as_bytes()));
+    let folder = Folder::new();
+    let packed = gzip(CLEAN.as_bytes());
     for length in 2..packed.len() {
         let texts = vec![Text::from_reader("cut.gz", std::io::Cursor::new(packed[..length].to_vec()))];
         assert_mentions(finish(Training { texts, ..training("", "") }).unwrap_err(), &["cut.gz:", "gzip"]);
@@ -166,7 +171,8 @@ fn the_vocabulary_follows_counts_or_a_file() {
 fn raw_prose_is_split_as_the_model_records() {
     let prose = "The cat, Tom, isn't\nhere. He left!\n\nA heading\n\nIt cost 3.50 <unk>.\n";
     let split = "the cat , tom , isn't here .\nhe left !\na heading\nit cost 3.50 <unk> .\n";
-    let (folder, flags) = (Folder::new().with("prose", prose).with("split", split), flags("frbm", ""));
+    let folder = Folder::new().with("prose", prose).with("split", split);
+    let flags = flags("frbm", "");
     folder.ok(&format!("train prose -o model --tokenize --lowercase {flags}"));
     folder.ok(&format!("train split -o plain {flags}"));
     assert_eq!(folder.json("eval model prose"), folder.json("eval plain split"));

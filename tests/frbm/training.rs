@@ -33,10 +33,12 @@ fn a_run_says_what_to_pass_when_it_has_more_threads_than_shards() {
 
 #[test]
 fn training_approaches_the_entropy_of_the_source() {
-    // A context as long as a sentence sees its end coming, which leaves the first word and the choices.
+    // A context as long as a sentence sees its end coming. That leaves three bits for the first word, and one
+    // for each of the others.
     let bits = 8f64.log2() + (SENTENCE_WORDS - 1) as f64;
-    let (text, test, ideal) =
-        (chain(8, 1000, 1), chain(8, 300, 2), (bits / (SENTENCE_WORDS + 1) as f64).exp2());
+    let text = chain(8, 1000, 1);
+    let test = chain(8, 300, 2);
+    let ideal = (bits / (SENTENCE_WORDS + 1) as f64).exp2();
     for (kind, estimator, margin) in [
         ("frbm", "exact", 1.03),
         ("frbm", "sampled", 1.05),
@@ -55,7 +57,8 @@ fn training_approaches_the_entropy_of_the_source() {
 #[test]
 fn a_stalled_run_stops_early_and_keeps_its_best_model() {
     // The text has so few of the source's word pairs that validation soon gets worse.
-    let (folder, valid) = (Folder::new(), chain(400, 10, 2));
+    let folder = Folder::new();
+    let valid = chain(400, 10, 2);
     let run =
         training(&chain(400, 100, 1), &flags("frbm", "--epochs 400 --patience 2 --dropout 0 --batch 16"));
     let (model, report) =
@@ -73,8 +76,8 @@ fn a_stalled_run_stops_early_and_keeps_its_best_model() {
 fn a_run_that_diverges_at_once_writes_nothing() {
     for kind in KINDS {
         for rate in ["1e4", "1e30"] {
-            let (folder, flags) =
-                (folder(), flags(kind, &format!("--learning-rate {rate} --weight-decay 0")));
+            let folder = folder();
+            let flags = flags(kind, &format!("--learning-rate {rate} --weight-decay 0"));
             folder
                 .fails(&format!("train text -o model {flags}"), &["diverged", "no model", "--learning-rate"]);
             assert!(!folder.has("model") && !folder.has("model.checkpoint"));
@@ -97,7 +100,8 @@ fn a_run_that_diverges_later_keeps_the_last_good_model() {
     });
     let (folder, flags) = diverged.expect("no rate diverged late");
     let kept = number(&folder.json("eval model valid")["perplexity"]);
-    // The rate is barely sound, and a round is good up to half as much again as a guess among the 14 words.
+    // The rate only just fails, so the kept model is poor. A round passes with up to 1.5 times the perplexity
+    // of a guess among the 14 words.
     assert!(kept < 1.5 * 14.0, "{kept}, with {flags}");
 
     // Without an output file, the error is the only place for it.
@@ -109,7 +113,8 @@ fn a_run_that_diverges_later_keeps_the_last_good_model() {
 
 #[test]
 fn the_log_and_the_plot_hold_the_curve() {
-    let (folder, flags) = (folder(), flags("frbm", "--epochs 40"));
+    let folder = folder();
+    let flags = flags("frbm", "--epochs 40");
     let report =
         folder.json(&format!("train text --valid valid -o model --log log --plot curve.svg {flags}"));
     let points = json_lines(&folder.read_text("log"));
@@ -242,6 +247,7 @@ fn a_steady_state_step_makes_no_large_allocation() {
     use std::ops::ControlFlow::Continue;
 
     const CHILD: &str = "MALLOC_MMAP_THRESHOLD_";
+    // glibc reads its settings at the start of a process, so the test runs itself again with them.
     if std::env::var_os(CHILD).is_none() {
         let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
         alone.arg("a_steady_state_step_makes_no_large_allocation");
@@ -249,8 +255,11 @@ fn a_steady_state_step_makes_no_large_allocation() {
         return assert_mentions(String::from_utf8_lossy(&output.stdout), &["1 passed"]);
     }
     let faults = || -> u64 {
+        /// Where the count of minor page faults lies, among the fields that follow the program's name.
+        const FAULTS_FIELD: usize = 7;
         let status = std::fs::read_to_string("/proc/self/stat").unwrap();
-        status.rsplit(')').next().unwrap().split_whitespace().nth(7).unwrap().parse().unwrap()
+        let (_, fields) = status.rsplit_once(')').unwrap();
+        fields.split_whitespace().nth(FAULTS_FIELD).unwrap().parse().unwrap()
     };
     let estimators =
         ["cd", "mean-field", "sampled-cd", "sampled", "exact"].map(|estimator| ("frbm", estimator));
@@ -260,7 +269,8 @@ fn a_steady_state_step_makes_no_large_allocation() {
         let hidden = if kind == "lbl" { "" } else { "--hidden 128" };
         let changes =
             format!("{features} {hidden} --estimator {estimator} --batch 512 --candidates 256 --epochs 3");
-        let (mut counts, text) = (Vec::new(), chain(500, if kind == "char-rbm" { 500 } else { 2000 }, 1));
+        let mut counts = Vec::new();
+        let text = chain(500, if kind == "char-rbm" { 500 } else { 2000 }, 1);
         let run = training(&text, &flags(kind, &format!("{changes} --learning-rate 1e-4"))).run(|_| {
             counts.push(faults());
             Continue(())

@@ -19,15 +19,17 @@ fn first(scorer: &Scorer, token: &str) -> f64 {
 
 /// Every string of one to four of the letters.
 fn strings(letters: &str) -> Vec<String> {
-    let longer = |shorter: &Vec<String>| {
-        Some(
-            shorter
-                .iter()
-                .flat_map(|start| letters.chars().map(move |end| format!("{start}{end}")))
-                .collect(),
-        )
-    };
-    std::iter::successors(Some(vec![String::new()]), longer).skip(1).take(4).flatten().collect()
+    let mut all = Vec::new();
+    let mut of_last_length = vec![String::new()];
+    for _ in 0..4 {
+        let mut longer = Vec::new();
+        for start in &of_last_length {
+            longer.extend(letters.chars().map(|end| format!("{start}{end}")));
+        }
+        all.extend_from_slice(&longer);
+        of_last_length = longer;
+    }
+    all
 }
 
 #[test]
@@ -64,7 +66,8 @@ fn known_words_and_all_spellings_sum_to_at_most_one() {
 fn unknown_characters_share_their_class() {
     let scorer = Weights::tiny("char-rbm").scorer();
     let class = first(&scorer, "\u{fffd}");
-    assert_close(first(&scorer, "z") - class, -640f64.log10(), 1e-9);
+    // One of five classes, and then one of that class's characters: 128 in ASCII, and 2²⁰ of four bytes.
+    assert_close(first(&scorer, "z") - class, -(5.0 * 128f64).log10(), 1e-9);
     assert_close(first(&scorer, "🙂") - class, -(5.0 * 1_048_576f64).log10(), 1e-9);
     assert_eq!(first(&by_class(scorer), "z"), class);
 }
@@ -87,7 +90,7 @@ fn a_literal_unk_costs_the_class_alone_in_either_spelling() {
 fn a_model_with_both_spellings_uses_the_one_that_it_learnt() {
     for (learnt, bias) in [("<UNK>", 3.0), ("<unk>", -3.0)] {
         let mut weights = Weights::random("frbm", &["<UNK>", "a"], [2, 3, 5]);
-        weights.tensors.get_mut("word_bias").unwrap().1[0] = bias;
+        weights.tensor_mut("word_bias").values[0] = bias;
         let scorer = by_class(weights.scorer());
         let predictions = scorer.predict("", 4).unwrap();
         let expected = predictions.iter().find(|next| next.word == learnt).unwrap().log10;
@@ -137,7 +140,7 @@ fn generate_never_prints_the_unknown_token() {
     for kind in KINDS {
         let mut weights = Weights::tiny(kind);
         let bias = if weights.has_characters() { "layers.0.input_bias" } else { "word_bias" };
-        *weights.tensors.get_mut(bias).unwrap().1.last_mut().unwrap() = 9.0;
+        *weights.tensor_mut(bias).values.last_mut().unwrap() = 9.0;
         let scorer = weights.scorer();
         let unknown = weights.words.last().unwrap();
         assert_eq!(scorer.predict("", 1).unwrap()[0].word, *unknown);

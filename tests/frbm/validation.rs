@@ -61,7 +61,9 @@ fn a_text_without_line_breaks_is_validated_too() {
 #[test]
 fn a_text_written_out_several_times_trains_as_the_text() {
     let mut lines = marked_lines(300, 1);
-    (0..30).for_each(|at| lines.insert(10 * at, "w1 w2\n".into()));
+    for at in 0..30 {
+        lines.insert(10 * at, "w1 w2\n".into());
+    }
     let once = train(&lines.concat(), &flags("frbm", ""));
     let (plan, thrice, _) = run(training(&lines.concat().repeat(3), &flags("frbm", "")));
     assert!(thrice == once && plan.repeated_tokens == 2 * (300 * 14 + 30 * 3));

@@ -10,50 +10,67 @@ use serde_json::{Value, json};
 
 pub const KINDS: [&str; 4] = ["frbm", "temporal", "lbl", "char-rbm"];
 
+/// A model file, in a form that a test can edit.
 #[derive(Clone)]
 pub struct Weights {
     pub header: Value,
     pub words: Vec<String>,
-    pub tensors: BTreeMap<String, (Vec<usize>, Vec<f32>)>,
+    pub tensors: BTreeMap<String, Tensor>,
+}
+
+#[derive(Clone)]
+pub struct Tensor {
+    pub shape: Vec<usize>,
+    pub values: Vec<f32>,
+}
+
+/// The name and the shape of each tensor of a model. `sizes` are its context, features and hidden units.
+fn shapes(kind: &str, words: usize, sizes: [usize; 3]) -> Vec<(&'static str, Vec<usize>)> {
+    let [context, features, hidden] = sizes;
+    if kind == "char-rbm" {
+        return vec![
+            ("layers.0.input_weights", vec![context + 1, words, hidden]),
+            ("layers.0.recurrent_weights", vec![hidden, hidden]),
+            ("layers.0.hidden_bias", vec![hidden]),
+            ("layers.0.input_bias", vec![context + 1, words]),
+            ("layers.0.state_bias", vec![hidden]),
+        ];
+    }
+    let mut shapes = vec![
+        ("embeddings", vec![words + 1, features]),
+        ("feature_bias", vec![features]),
+        ("word_bias", vec![words]),
+    ];
+    if kind == "lbl" {
+        shapes.push(("context_weights", vec![context, features, features]));
+    } else {
+        shapes.push(("context_weights", vec![context, features, hidden]));
+        shapes.push(("target_weights", vec![features, hidden]));
+        shapes.push(("hidden_bias", vec![hidden]));
+    }
+    if kind == "temporal" {
+        shapes.push(("recurrent_weights", vec![hidden, hidden]));
+    }
+    shapes
 }
 
 impl Weights {
-    /// A model over `words` and the two that its kind requires, with n, D and H as given.
-    pub fn random(kind: &str, words: &[impl AsRef<str>], [n, d, h]: [usize; 3]) -> Self {
+    /// A model over `words` and the two that its kind requires. `sizes` are its context, features and hidden
+    /// units.
+    pub fn random(kind: &str, words: &[impl AsRef<str>], sizes: [usize; 3]) -> Self {
         let required = if kind == "char-rbm" { [" ", "\u{fffd}"] } else { ["</s>", "<unk>"] };
         let words: Vec<String> = words.iter().map(AsRef::as_ref).chain(required).map(String::from).collect();
-        let v = words.len();
-        let mut shapes =
-            vec![("embeddings", vec![v + 1, d]), ("feature_bias", vec![d]), ("word_bias", vec![v])];
-        let rbm =
-            [("context_weights", vec![n, d, h]), ("target_weights", vec![d, h]), ("hidden_bias", vec![h])];
-        match kind {
-            "frbm" => shapes.extend(rbm),
-            "temporal" => shapes.extend(rbm.into_iter().chain([("recurrent_weights", vec![h, h])])),
-            "lbl" => shapes.push(("context_weights", vec![n, d, d])),
-            _ => {
-                shapes = vec![
-                    ("layers.0.input_weights", vec![n + 1, v, h]),
-                    ("layers.0.recurrent_weights", vec![h, h]),
-                    ("layers.0.hidden_bias", vec![h]),
-                    ("layers.0.input_bias", vec![n + 1, v]),
-                    ("layers.0.state_bias", vec![h]),
-                ]
-            }
-        }
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64((v * d * h) as u64);
-        let fill = |(name, shape): (&str, Vec<usize>)| {
+        let [_, features, hidden] = sizes;
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64((words.len() * features * hidden) as u64);
+        let mut tensors = BTreeMap::new();
+        for (name, shape) in shapes(kind, words.len(), sizes) {
             let values = (0..shape.iter().product()).map(|_| rng.random_range(-0.4..0.4)).collect();
-            (name.to_string(), (shape, values))
-        };
-        Self {
-            header: json!({ "format": 1, "kind": kind }),
-            words,
-            tensors: shapes.into_iter().map(fill).collect(),
+            tensors.insert(name.to_string(), Tensor { shape, values });
         }
+        Self { header: json!({ "format": 1, "kind": kind }), words, tensors }
     }
 
-    /// A model of a few tokens, whose kind does not change how it is asked for.
+    /// A model whose tokens are `a`, `b`, `c` and `é`, which serve as words and as characters alike.
     pub fn tiny(kind: &str) -> Self {
         Self::random(kind, &["a", "b", "c", "é"], [2, 3, 5])
     }
@@ -71,7 +88,9 @@ impl Weights {
                 "alphabet" => weights.words = text().chars().map(String::from).collect(),
                 _ => {
                     let values = tensor.data().as_chunks().0.iter().copied().map(f32::from_le_bytes);
-                    weights.tensors.insert(name, (tensor.shape().to_vec(), values.collect()));
+                    weights
+                        .tensors
+                        .insert(name, Tensor { shape: tensor.shape().to_vec(), values: values.collect() });
                 }
             }
         }
@@ -82,6 +101,11 @@ impl Weights {
         self.header["kind"] == "char-rbm"
     }
 
+    pub fn tensor_mut(&mut self, name: &str) -> &mut Tensor {
+        self.tensors.get_mut(name).unwrap()
+    }
+
+    /// Sets a key of the header.
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.header[key] = value.into();
         self
@@ -90,14 +114,14 @@ impl Weights {
     /// Multiplies the tensors whose names contain `part`.
     pub fn scaled(mut self, part: &str, factor: f32) -> Self {
         let chosen = self.tensors.iter_mut().filter(|(name, _)| name.contains(part));
-        chosen.flat_map(|(_, (_, values))| values).for_each(|value| *value *= factor);
+        chosen.flat_map(|(_, tensor)| &mut tensor.values).for_each(|value| *value *= factor);
         self
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let (name, joint) = if self.has_characters() { ("alphabet", "") } else { ("vocabulary", "\n") };
-        let words = self.words.join(joint);
-        let floats = self.tensors.iter().map(|(name, (shape, values))| {
+        let (name, separator) = if self.has_characters() { ("alphabet", "") } else { ("vocabulary", "\n") };
+        let words = self.words.join(separator);
+        let floats = self.tensors.iter().map(|(name, Tensor { shape, values })| {
             (name.as_str(), TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).unwrap())
         });
         let words = (name, TensorView::new(Dtype::U8, vec![words.len()], words.as_bytes()).unwrap());

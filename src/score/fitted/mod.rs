@@ -83,9 +83,9 @@ impl Fitted {
         Ok(Self { tables, terms, recurrence, is_filled_ahead: AtomicBool::new(false) })
     }
 
-    /// Tabulates the vocabulary's first words, which are the commonest, for a caller that will score a word at a
-    /// time. Projecting words one at a time costs ten times as much for each, and every forked process would do
-    /// it again.
+    /// Tabulates the vocabulary's first words, which are the commonest, for a caller that will score a word
+    /// at a time. Projecting words one at a time costs ten times as much for each, and every forked process
+    /// would do it again.
     pub(super) fn fill_commonest(&self, engine: &Engine, model: &Model) {
         if self.is_filled_ahead.swap(true, Ordering::Relaxed) {
             return;
@@ -161,8 +161,8 @@ fn fit_of(model: &Model) -> &FittedNormalizer {
     model.fits.normalizer.as_ref().expect("the model has a fitted normaliser")
 }
 
-/// Cuts `tokens` into stretches that can be scored apart. In a recurrent model a stretch can begin only where the
-/// state starts afresh.
+/// Cuts `tokens` into stretches that can be scored apart. In a recurrent model a stretch can begin only where
+/// the state starts afresh.
 fn stretches(model: &Model, tokens: &[Token]) -> Vec<Range<usize>> {
     if !model.shape.kind.is_recurrent() {
         return blocks(tokens.len(), STRETCH_TOKENS).collect();

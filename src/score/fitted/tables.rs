@@ -1,7 +1,8 @@
 //! Each word's products with the slots' weights, worked out when the word is first met and kept in 16 bits.
 //!
-//! With them a drive is a sum of n rows, and needs no matrix product. Full tables would be large, and most texts
-//! use a small part of the vocabulary, so the tables grow as they are used and check the memory as they do.
+//! With them a drive is a sum of n rows, and needs no matrix product. Full tables would be large, and most
+//! texts use a small part of the vocabulary, so the tables grow as they are used and check the memory as they
+//! do.
 
 use std::sync::{
     OnceLock,
@@ -76,8 +77,8 @@ impl Tables {
         self.targets[word as usize].get().expect("the word has been tabulated")
     }
 
-    /// Tabulates whichever of `words` are new: for every slot, and with the words of their shortlists. It fails if
-    /// they would not fit in memory.
+    /// Tabulates whichever of `words` are new: for every slot, and with the words of their shortlists. It
+    /// fails if they would not fit in memory.
     #[inline]
     pub(super) fn fill(
         &self,
@@ -101,11 +102,13 @@ impl Tables {
         Ok(())
     }
 
-    /// Takes `bytes` out of the allowance. When that runs out, checks that there is room for them and for a new one.
+    /// Takes `bytes` out of the allowance. When that runs out, checks that there is room for them and for a
+    /// new one.
     fn reserve(&self, bytes: usize) -> Result<()> {
         let take = |allowance: usize| allowance.checked_sub(bytes);
         if self.allowance.try_update(Ordering::Relaxed, Ordering::Relaxed, take).is_err() {
-            // Twice as much leaves room for what is not counted: shortlists, scratch and other threads' words.
+            // Twice as much leaves room for what is not counted: shortlists, scratch and other threads'
+            // words.
             check_room(2 * (bytes + UNCHECKED_BYTES))?;
             self.allowance.store(UNCHECKED_BYTES, Ordering::Relaxed);
         }

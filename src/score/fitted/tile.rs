@@ -3,7 +3,8 @@
 //! Tokens go a tile at a time, so that the normaliser's terms are one matrix product:
 //!
 //! 1. Look up each token's rows. These loads do not depend on each other, so their cache misses overlap.
-//! 2. For each token, sum its drive and score its word and its shortlist, while the next one's rows are prefetched.
+//! 2. For each token, sum its drive and score its word and its shortlist, while the next one's rows are
+//!    prefetched.
 //! 3. Multiply the tile's x by the terms, and take each row's log-sum-exp with its shortlist's scores.
 
 use std::cell::RefCell;
@@ -103,8 +104,8 @@ impl Buffers {
         Ok(())
     }
 
-    /// After [`score`](Self::score) has taken a single token, scores another `word` after that same `history`. The
-    /// buffers still hold its drive and its normaliser.
+    /// After [`score`](Self::score) has taken a single token, scores another `word` after that same
+    /// `history`. The buffers still hold its drive and its normaliser.
     pub(super) fn score_another(&self, shared: Shared<'_>, history: &mut History, word: u32) -> Result<f64> {
         let Shared { network, fit, fitted } = shared;
         fitted.tables.fill(network, fit, std::iter::once(word))?;
@@ -131,8 +132,8 @@ impl Buffers {
         }
     }
 
-    /// Step 1. Lists the tile's tokens in `steps`, and each one's table rows in `rows`: those of its context, and
-    /// then those of its words to score.
+    /// Step 1. Lists the tile's tokens in `steps`, and each one's table rows in `rows`: those of its context,
+    /// and then those of its words to score.
     fn look_up<'a>(
         &mut self,
         shared: Shared<'a>,

@@ -1,7 +1,7 @@
 //! Kaldi's lines, `utterance-id words…`, and how to tell them from other lists.
 //!
-//! Any line at all parses as Kaldi's. Rescoring some other list that way would give wrong scores and no error, so
-//! unless the user has named the format, [`Guess`] refuses a list that is plainly something else.
+//! Any line at all parses as Kaldi's. Rescoring some other list that way would give wrong scores and no
+//! error, so unless the user has named the format, [`Guess`] refuses a list that is plainly something else.
 
 use super::Entry;
 use crate::{
@@ -11,8 +11,8 @@ use crate::{
     text::is_number,
 };
 
-/// The lines whose layout is checked. It is more than one because a heading may come first. It is few because a
-/// real hypothesis may look like anything now and then.
+/// The lines whose layout is checked. It is more than one because a heading may come first. It is few because
+/// a real hypothesis may look like anything now and then.
 const LINES_JUDGED: usize = 3;
 /// Sentences without ids repeat a first word well within this many lines.
 const IDS_COMPARED: usize = 100;
@@ -65,8 +65,8 @@ impl<'m> Guess<'m> {
         if self.ids.len() == IDS_COMPARED {
             return None;
         }
-        // A first field of letters that is followed by a space may be a sentence's first word, and no id. It is taken
-        // for one if it is in a JSON record, or if it is a known word that has begun a line before.
+        // A first field of letters that is followed by a space may be a sentence's first word, and no id. It
+        // is taken for one if it is in a JSON record, or if it is a known word that has begun a line before.
         let is_word = id.chars().all(char::is_alphabetic) && line[id.len()..].starts_with(' ');
         let is_known = self.model.shape.kind.has_embeddings() && self.model.knows(id);
         let is_repeat = is_known && self.ids.iter().any(|earlier| earlier == id);

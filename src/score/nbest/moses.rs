@@ -51,8 +51,8 @@ fn surface_words(hypothesis: &str) -> Cow<'_, str> {
         return hypothesis.into();
     }
     let mut words = Vec::new();
-    // A marker that lists the segment's alignments and scores has spaces in it, so it is dropped only once its closing
-    // bar has come. If that never comes, it was ordinary words.
+    // A marker that lists the segment's alignments and scores has spaces in it, so it is dropped only once
+    // its closing bar has come. If that never comes, it was ordinary words.
     let mut marker_start = None;
     for word in hypothesis.split_whitespace() {
         if starts_marker(word) {

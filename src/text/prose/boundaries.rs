@@ -1,7 +1,7 @@
 //! Unicode's sentence boundaries, in linear time.
 //!
-//! `unicode-segmentation` is slow on every character. After a full stop it also looks ahead again from each closing
-//! bracket, which takes quadratic time on a long run of them. So it is shown less:
+//! `unicode-segmentation` is slow on every character. After a full stop it also looks ahead again from each
+//! closing bracket, which takes quadratic time on a long run of them. So it is shown less:
 //!
 //! 1. Leave out the insides of stretches of words, on which no boundary depends.
 //! 2. Leave out the middles of long runs of symbols after a full stop.
@@ -63,9 +63,9 @@ fn is_ascii_terminator(character: char) -> bool {
 
 /// The stretches of words that can be left out.
 ///
-/// Take a part of the text that has only letters and ASCII, with no `.`, `!` or `?`. No rule looks forward past its
-/// first letter or back past its last, so all between those two can go. So can all between the first and the last
-/// of the digits that come before its first letter.
+/// Take a part of the text that has only letters and ASCII, with no `.`, `!` or `?`. No rule looks forward
+/// past its first letter or back past its last, so all between those two can go. So can all between the first
+/// and the last of the digits that come before its first letter.
 fn inner_words(text: &str) -> Vec<Range<usize>> {
     /// A shorter stretch costs more to leave out than to show.
     const SHORTEST_BYTES: usize = 8;

@@ -43,7 +43,8 @@ impl Paragraph {
 
     /// Whether a sentence ends between two lines, whatever comes before and after them.
     pub(in crate::text) fn surely_breaks(rules: Rules, line: &str, next_line: &str) -> bool {
-        // Only if the next line starts with a capital is it certain that nothing further on can change the answer.
+        // Only if the next line starts with a capital is it certain that nothing further on can change the
+        // answer.
         let Some(next_word) = next_line.split_whitespace().next() else { return false };
         if !next_word.starts_with(char::is_uppercase) {
             return false;
@@ -64,7 +65,8 @@ impl Paragraph {
 
     /// Removes the sentences that no further line can change, and passes each to `visit`.
     pub(in crate::text) fn take_finished(&mut self, visit: impl FnMut(&str)) {
-        // That is all but two. The last may go on, and how it does may show that it is a part of the one before.
+        // That is all but two. The last may go on, and how it does may show that it is a part of the one
+        // before.
         let ends = self.sentence_ends();
         self.take(&ends[..ends.len().saturating_sub(2)], visit);
     }

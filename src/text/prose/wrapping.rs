@@ -14,16 +14,16 @@ const LONGEST_OPEN_BYTES: usize = 4 * LONGEST_SENTENCE_BYTES;
 const TERMINATORS: [char; 8] = ['.', '!', '?', '。', '！', '？', '।', '؟'];
 const PAUSES: [char; 8] = [',', ';', ':', '…', '，', '、', '；', '،'];
 
-/// Measures the *open* lines: the latest ones, in which no sentence has ended. A transcript without punctuation is
-/// all open lines, and would otherwise be held in memory as one paragraph.
+/// Measures the *open* lines: the latest ones, in which no sentence has ended. A transcript without
+/// punctuation is all open lines, and would otherwise be held in memory as one paragraph.
 #[derive(Default)]
 pub(in crate::text) struct OpenLines {
     bytes: usize,
 }
 
 impl OpenLines {
-    /// Takes the next line. Returns true if the open lines are now too long to be prose, so that the paragraph ends
-    /// with this one.
+    /// Takes the next line. Returns true if the open lines are now too long to be prose, so that the
+    /// paragraph ends with this one.
     pub(in crate::text) fn push(&mut self, line: &str, rules: Rules) -> bool {
         if rules == Rules::First || line.trim_start().is_empty() || may_end_sentence(line) {
             self.bytes = 0;
@@ -79,8 +79,8 @@ fn ends_with_full_stop(line: &str) -> bool {
 
 /// Whether `lines` look like one sentence that was wrapped.
 ///
-/// Lines that are too wide, or that go on for too long, do not. Lines that are evenly wide, at a usual width, need
-/// one more sign of prose. Any others need two.
+/// Lines that are too wide, or that go on for too long, do not. Lines that are evenly wide, at a usual width,
+/// need one more sign of prose. Any others need two.
 fn were_wrapped(lines: &str, starts_line: bool) -> bool {
     // The last line may have any length, so only those before it are measured.
     let Some((full_lines, _)) = lines.trim_end().rsplit_once('\n') else { return true };

@@ -45,8 +45,8 @@ impl Splitter {
     }
 }
 
-/// The cells of a CSV line that has quotes in pairs, if it has several cells. The caller keeps one `reader` for all
-/// the lines, as it is slow to build.
+/// The cells of a CSV line that has quotes in pairs, if it has several cells. The caller keeps one `reader`
+/// for all the lines, as it is slow to build.
 fn quoted_cells(reader: &mut csv_core::Reader, line: &str) -> Option<Vec<String>> {
     let quotes = line.matches('"').count();
     if quotes == 0 || quotes % 2 == 1 {
@@ -89,7 +89,8 @@ fn yaml_cells(line: &str) -> Vec<String> {
     }
 }
 
-/// The text of a key, without its quotes and escapes. A double-quoted key is rewritten as JSON, and parsed as that.
+/// The text of a key, without its quotes and escapes. A double-quoted key is rewritten as JSON, and parsed as
+/// that.
 fn yaml_string(key: &str) -> Option<String> {
     /// The escapes that JSON lacks.
     const ESCAPES: [(&str, &str); 9] = [

@@ -38,8 +38,8 @@ pub(super) fn words(mut lines: Vec<Listed>, name: &str) -> Result<Vec<Listed>> {
     words.into_iter().zip(lines).map(listed).collect()
 }
 
-/// Each line's word, if `splitter` makes a table of most of the lines. A line that does not fit gets `None`, and a
-/// heading or a comment gets an empty word.
+/// Each line's word, if `splitter` makes a table of most of the lines. A line that does not fit gets `None`,
+/// and a heading or a comment gets an empty word.
 fn words_in_table(lines: &[Listed], mut splitter: Splitter) -> Option<Vec<Option<String>>> {
     let mut rows: Vec<Vec<String>> = lines.iter().map(|line| splitter.cells(&line.word)).collect();
     let allows_notes = matches!(splitter, Splitter::Csv(..));
@@ -62,8 +62,8 @@ fn words_in_table(lines: &[Listed], mut splitter: Splitter) -> Option<Vec<Option
     fits_most_rows.then(|| rows.iter().map(word_of).collect())
 }
 
-/// The word in `column`, if the other cells of `row` are numbers. With `allows_notes`, any cells may follow the word
-/// as long as the row has a number, as in `cat,noun,4`.
+/// The word in `column`, if the other cells of `row` are numbers. With `allows_notes`, any cells may follow
+/// the word as long as the row has a number, as in `cat,noun,4`.
 fn word_in(row: &[String], column: usize, allows_notes: bool) -> Option<&str> {
     let word = row.get(column).filter(|word| row.len() > 1 && is_one_word(word))?;
     let after = &row[column + 1..];
@@ -95,8 +95,9 @@ fn unquoted(line: &str) -> Option<String> {
     (!inner.replace("\"\"", "").contains('"')).then(|| inner.replace("\"\"", "\""))
 }
 
-/// Takes off the quotes that a spreadsheet adds when it saves whole lines as one column. It quotes either every cell
-/// or just those that need it. If the quotes follow neither pattern, they belong to the words and stay.
+/// Takes off the quotes that a spreadsheet adds when it saves whole lines as one column. It quotes either
+/// every cell or just those that need it. If the quotes follow neither pattern, they belong to the words and
+/// stay.
 fn remove_spreadsheet_quotes(lines: &mut [Listed]) {
     let needs_quotes =
         |line: &Listed| unquoted(&line.word).is_some_and(|cell| cell.contains([',', ';', '"']));

@@ -1,6 +1,7 @@
 //! Draws candidate words in proportion to unigram^0.75, in time that does not grow with the vocabulary.
 
-/// The power of a word's count in its weight. Below one, it gives rare words more than their share of the draws.
+/// The power of a word's count in its weight. Below one, it gives rare words more than their share of the
+/// draws.
 const POWER: f64 = 0.75;
 /// A word that never occurs must still be a candidate at times, or nothing would hold its score down.
 const LEAST_COUNT: f64 = 0.5;
@@ -36,8 +37,8 @@ impl Proposal {
         Self::new(smoothed(counts).into_iter())
     }
 
-    /// For drawing `count` [`distinct`](Self::distinct) words. Each weight is the probability that its word is among
-    /// them, so the weights add up to `count` and none is above one.
+    /// For drawing `count` [`distinct`](Self::distinct) words. Each weight is the probability that its word
+    /// is among them, so the weights add up to `count` and none is above one.
     pub(in crate::train) fn inclusion(counts: &[u64], count: usize) -> Self {
         if count >= counts.len() {
             return Self::new(counts.iter().map(|_| 1.0));
@@ -45,8 +46,8 @@ impl Proposal {
         let weights = smoothed(counts);
         let mut sorted = weights.clone();
         sorted.sort_unstable_by(|a, b| b.total_cmp(a));
-        // A word whose share of the places would be above one is always included, and takes one place. The others
-        // share the places that are left.
+        // A word whose share of the places would be above one is always included, and takes one place. The
+        // others share the places that are left.
         let mut places = count as f64;
         let mut rest = sorted.iter().sum::<f64>();
         for weight in sorted {
@@ -76,8 +77,9 @@ impl Proposal {
         self.word_at(uniform * self.total())
     }
 
-    /// Sets `words` by systematic sampling: it takes the word at the point `uniform` of the line, and those at every
-    /// whole step from there. No word is longer than a step, so none comes twice. They are in ascending order.
+    /// Sets `words` by systematic sampling: it takes the word at the point `uniform` of the line, and those
+    /// at every whole step from there. No word is longer than a step, so none comes twice. They are in
+    /// ascending order.
     pub(in crate::train) fn distinct(&self, uniform: f64, words: &mut Vec<u32>) {
         words.clear();
         let last = self.ends.len() - 1;

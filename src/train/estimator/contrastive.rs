@@ -2,8 +2,8 @@
 //!
 //! 1. Sample the hidden units, given the context and the chain's word.
 //! 2. Draw a new word, given those hidden units. That is the [`WordStep`].
-//! 3. After k rounds, the gradient is the hidden probabilities under the observed word (the *data*) less those
-//!    under the chain's last word (the *model*).
+//! 3. After k rounds, the gradient is the hidden probabilities under the observed word (the *data*) less
+//!    those under the chain's last word (the *model*).
 //!
 //! A block of rows runs all its rounds at once, so its hidden units never leave the cache.
 

@@ -1,7 +1,7 @@
 //! The likelihood gradient with the hidden units summed out, over every word.
 //!
-//! Each row scores the whole vocabulary. The gradient of a word's score is one for the observed word, less the
-//! word's probability. The [`Head`] takes those gradients back to the drives and the words' inputs.
+//! Each row scores the whole vocabulary. The gradient of a word's score is one for the observed word, less
+//! the word's probability. The [`Head`] takes those gradients back to the drives and the words' inputs.
 
 use frbm_kernels::{Matrix, scale, softmax, sum_rows};
 

@@ -1,7 +1,7 @@
 //! CD with the word's probabilities in place of its sample, as the paper trains its static FRBM.
 //!
-//! A chain samples the hidden units h as in [CD](super::contrastive). It then draws no word, but takes the mean
-//! embedding under P(w | h). So the model's side of the gradient reaches every word of the vocabulary.
+//! A chain samples the hidden units h as in [CD](super::contrastive). It then draws no word, but takes the
+//! mean embedding under P(w | h). So the model's side of the gradient reaches every word of the vocabulary.
 
 use std::ops::Range;
 
@@ -25,8 +25,8 @@ use crate::{
     },
 };
 
-/// The model's side of the gradient of R, b_w, W_n and b_r. It does not pass through the forward pass's targets,
-/// so the backward pass adds it as it is.
+/// The model's side of the gradient of R, b_w, W_n and b_r. It does not pass through the forward pass's
+/// targets, so the backward pass adds it as it is.
 #[derive(Debug, Default)]
 pub(in crate::train) struct ExpectedGradient {
     pub embeddings: Matrix,

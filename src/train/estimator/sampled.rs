@@ -1,11 +1,11 @@
 //! The likelihood gradient with the hidden units summed out, over the observed word and some candidates.
 //!
 //! 1. The shard draws K distinct candidates. Word w is among them with probability q(w).
-//! 2. Each row scores the candidates, and its observed word if that is not one of them. Every score loses ln q(w).
-//!    Correcting the observed word too makes the softmax of these scores the posterior of which of the words was
-//!    observed, and removes most of the bias.
-//! 3. Few candidates carry any of that posterior. So it is *thinned*: small weights are rounded at random, most of
-//!    them to zero, in a way that keeps their means.
+//! 2. Each row scores the candidates, and its observed word if that is not one of them. Every score loses ln
+//!    q(w). Correcting the observed word too makes the softmax of these scores the posterior of which of the
+//!    words was observed, and removes most of the bias.
+//! 3. Few candidates carry any of that posterior. So it is *thinned*: small weights are rounded at random,
+//!    most of them to zero, in a way that keeps their means.
 //! 4. The gradient is taken over the words that remain.
 
 use frbm_kernels::{InputFactors, Matrix, Weighted, sparse_softmax};
@@ -122,11 +122,12 @@ impl Estimate for Sampled {
     }
 }
 
-/// Turns the other words' posterior weights into the gradients of their scores, and appends that of the `observed`
-/// word, which gains what the others lose.
+/// Turns the other words' posterior weights into the gradients of their scores, and appends that of the
+/// `observed` word, which gains what the others lose.
 #[inline]
 fn posterior_to_gradient(words: &mut Vec<Weighted>, observed: u32, log_sum: f32) {
-    // This is zero, unless the scores were not finite. Then it is a NaN, which reaches the gradient and stops the run.
+    // This is zero, unless the scores were not finite. Then it is a NaN, which reaches the gradient and stops
+    // the run.
     let mut gained = 0.0 * log_sum;
     for other in words.iter_mut() {
         gained += other.weight;

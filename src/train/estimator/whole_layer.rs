@@ -43,7 +43,8 @@ struct Buffers {
     /// The reconstruction of the window, and of the previous state.
     inputs: Matrix,
     state: Matrix,
-    /// For each measured row, Σ_j softplus(field_j) under the reconstruction. A unit's *field* is its total input.
+    /// For each measured row, Σ_j softplus(field_j) under the reconstruction. A unit's *field* is its total
+    /// input.
     hidden_scores: Vec<f32>,
     /// One row's hidden fields.
     fields: Vec<f32>,
@@ -133,7 +134,8 @@ impl WholeLayerCd {
 }
 
 impl Buffers {
-    /// Compares the first layer's reconstruction with its data. A free energy is −b·v − Σ_j softplus(field_j).
+    /// Compares the first layer's reconstruction with its data. A free energy is −b·v − Σ_j
+    /// softplus(field_j).
     fn measure(&mut self, shard: &Shard<'_>, examples: &Examples, forward: &Forward, sums: &mut Sums) {
         let Network { isa, shape, model, .. } = shard.network;
         let input_bias = model.layer().input_bias.row(0);
@@ -160,7 +162,8 @@ impl Buffers {
         }
     }
 
-    /// Adds the gradients of W, of the input bias and of b_h. `below` is the input of a layer above the first.
+    /// Adds the gradients of W, of the input bias and of b_h. `below` is the input of a layer above the
+    /// first.
     fn add_input_statistics(
         &mut self,
         network: Network<'_>,

@@ -111,8 +111,8 @@ pub(in crate::train) struct AmongCandidates {
 
 #[derive(Default)]
 pub(in crate::train) struct CandidateBuffers {
-    /// New candidates for each Gibbs step. A step leaves P(w | h) invariant only if they are independent of the
-    /// chain's word, which an earlier step may have drawn from its own.
+    /// New candidates for each Gibbs step. A step leaves P(w | h) invariant only if they are independent of
+    /// the chain's word, which an earlier step may have drawn from its own.
     rounds: Vec<Candidates>,
     scores: Matrix,
 }

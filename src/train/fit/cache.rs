@@ -14,8 +14,8 @@ const SHARPNESSES: [f32; 6] = [3.0, 5.0, 7.0, 9.0, 12.0, 16.0];
 /// The largest weight that is chosen. A short text may favour the cache far more than any other text would.
 const HEAVIEST: f64 = 0.5;
 
-/// Tries each sharpness with its best weight, and returns the pair under which `words` are likeliest. The model's
-/// own probabilities come from its fitted normaliser, which is close enough for choosing two numbers.
+/// Tries each sharpness with its best weight, and returns the pair under which `words` are likeliest. The
+/// model's own probabilities come from its fitted normaliser, which is close enough for choosing two numbers.
 pub(super) fn fit(engine: &Engine, fitted: &Fitted, model: &Model, words: &[u32]) -> Result<CacheSettings> {
     let usual = CacheSettings::usual(model.shape);
     let tokens: Vec<Token> = words.iter().copied().map(Token::from).collect();

@@ -1,9 +1,9 @@
 //! Makes the examples that the normaliser learns from: contexts, each with its x and an estimate of its ln Z.
 //!
-//! The exact Z would take a pass over the vocabulary. Here only a context's *certain* words are always scored: its
-//! shortlist, and the word that really followed. The rest of the sum comes from candidates that a group of contexts
-//! shares. A word that is a candidate with probability q counts 1 / q times, so the estimate of Z is unbiased, and
-//! its noise averages out in the regression.
+//! The exact Z would take a pass over the vocabulary. Here only a context's *certain* words are always
+//! scored: its shortlist, and the word that really followed. The rest of the sum comes from candidates that a
+//! group of contexts shares. A word that is a candidate with probability q counts 1 / q times, so the
+//! estimate of Z is unbiased, and its noise averages out in the regression.
 
 use frbm_kernels::{LogSum, Matrix, add_scaled};
 use rand::RngExt;
@@ -68,7 +68,8 @@ impl<'a> ExampleMaker<'a> {
         Ok(Self { network, engine, fit, sampler, plan, counts, proposal, tables })
     }
 
-    /// Terms that copy the commonest words' scores. A score is exactly linear in x if each unit is fully on or off.
+    /// Terms that copy the commonest words' scores. A score is exactly linear in x if each unit is fully on
+    /// or off.
     pub(super) fn first_terms(&self) -> FirstTerms {
         let counts: Vec<f64> = self.counts.iter().map(|&count| count as f64).collect();
         let commonest = top_indices(&counts, self.plan.terms / 2).into_iter().map(|word| word as u32);
@@ -194,7 +195,8 @@ fn places_among(candidates: &[u32], words: &ScoredWords) -> [usize; MOST_WORDS] 
 
 /// Rounds a value that is within the range of `i8`. Unlike `round`, it vectorises on every CPU.
 fn nearest_byte(value: f32) -> i8 {
-    /// 1.5·2²³. Floats of this size are whole numbers, so adding it leaves the nearest integer in the low bits.
+    /// 1.5·2²³. Floats of this size are whole numbers, so adding it leaves the nearest integer in the low
+    /// bits.
     const ROUNDER: f32 = (3 << 22) as f32;
     (value + ROUNDER).to_bits() as i8
 }

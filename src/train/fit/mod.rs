@@ -95,7 +95,8 @@ impl Model {
     }
 }
 
-/// A text's ids, unless most of its words are unknown to the model: a fit to those would hold for no other text.
+/// A text's ids, unless most of its words are unknown to the model: a fit to those would hold for no other
+/// text.
 fn read_for_fit(model: &Model, text: Text) -> Result<Vec<u32>> {
     let name = text.name().to_string();
     let vocabulary = &model.vocabulary;

@@ -1,7 +1,7 @@
 //! The sizes of a fit, from the work that it may take.
 //!
-//! *Work* is a count of operations, as in [`cost`](crate::train::run::cost), so a plan does not depend on the clock.
-//! Most of it goes to learning, which alternates between making examples and taking steps on them.
+//! *Work* is a count of operations, as in [`cost`](crate::train::run::cost), so a plan does not depend on the
+//! clock. Most of it goes to learning, which alternates between making examples and taking steps on them.
 
 use crate::{
     CacheSettings, Kind, Shape,
@@ -10,7 +10,8 @@ use crate::{
     train::run::cost::scoring_work,
 };
 
-/// The contexts that share their candidates. Projecting a candidate costs as much as scoring it in D contexts.
+/// The contexts that share their candidates. Projecting a candidate costs as much as scoring it in D
+/// contexts.
 pub(super) const GROUP_TOKENS: usize = 1536;
 /// The examples of a step that one task takes.
 pub(super) const SHARD_EXAMPLES: usize = 192;
@@ -39,10 +40,12 @@ const SUMMANDS: usize = 64;
 const CANDIDATES: usize = 1024;
 /// From this much work for each hidden unit, twice the summands and twice the candidates pay.
 const LARGE_FIT_PER_UNIT: f64 = 2.5e8;
-/// About the steps in a fit. With more work, steps get larger and not more, so that more cores can share them.
+/// About the steps in a fit. With more work, steps get larger and not more, so that more cores can share
+/// them.
 const STEPS: usize = 1500;
 
-// Bounds that keep each part of a fit useful with very little work, and stop it where more would gain nothing.
+// Bounds that keep each part of a fit useful with very little work, and stop it where more would gain
+// nothing.
 const FEWEST_MEASURED_TOKENS: usize = 100;
 const MOST_MEASURED_TOKENS: usize = 10_000;
 const FEWEST_COUNTED_TOKENS: usize = 10_000;
@@ -149,8 +152,8 @@ impl FitPlan {
     }
 }
 
-/// At most about how many distinct words are among `tokens` tokens. By Heaps's law they grow as the 0.7th power
-/// of a text's length, or a little slower.
+/// At most about how many distinct words are among `tokens` tokens. By Heaps's law they grow as the 0.7th
+/// power of a text's length, or a little slower.
 fn distinct_words(shape: Shape, tokens: usize) -> u64 {
     let words = (3.0 * (tokens as f64).powf(0.7)) as usize;
     words.min(shape.words) as u64

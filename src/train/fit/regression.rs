@@ -2,7 +2,8 @@
 //!
 //! For an example, the prediction is the log-sum-exp of the terms and the shortlist, and the target is ln Z.
 //!
-//! 1. Each x is centred and scaled, and gets one more input that is constant, whose weight stands for the bias.
+//! 1. Each x is centred and scaled, and gets one more input that is constant, whose weight stands for the
+//!    bias.
 //! 2. The biases are moved together until the mean error is about zero.
 //! 3. Each step draws examples at random. They are cut into shards, whose gradients are added in order.
 //! 4. At the end the centring and the scaling are folded into the terms, so that they apply to x itself.
@@ -88,8 +89,8 @@ impl Regression {
         regression
     }
 
-    /// Moves all the biases together until the mean error is about zero. Adam would need all the steps of a short fit
-    /// to get there.
+    /// Moves all the biases together until the mean error is about zero. Adam would need all the steps of a
+    /// short fit to get there.
     fn level(&mut self, examples: &[Group]) {
         /// The terms are only a part of the sum, so one move falls short.
         const MOVES: usize = 4;
@@ -158,8 +159,8 @@ impl Regression {
     }
 }
 
-/// The weights that learning starts from. The `first` terms copy words. The others start small and at random, with
-/// about half of the sum between them, and go on to learn the rarer words.
+/// The weights that learning starts from. The `first` terms copy words. The others start small and at random,
+/// with about half of the sum between them, and go on to learn the rarer words.
 fn first_weights(
     isa: Isa,
     first: &FirstTerms,

@@ -1,7 +1,7 @@
 //! Chooses the text that a normaliser is fitted on, and counts the shortlists.
 //!
-//! The text is cut into short *spans*, which are taken in a shuffled order. A decoder scores many hypotheses that
-//! are not good text, so some of the spans that are learnt from are spoilt on purpose.
+//! The text is cut into short *spans*, which are taken in a shuffled order. A decoder scores many hypotheses
+//! that are not good text, so some of the spans that are learnt from are spoilt on purpose.
 
 use rand::{RngExt, seq::SliceRandom};
 use rayon::prelude::*;
@@ -19,7 +19,8 @@ use crate::{
 const SPAN_TOKENS: usize = 64;
 /// The share of spans whose words are shuffled.
 const SHUFFLED_SPANS: f64 = 0.15;
-/// The share of spans in which some words are replaced: half by `<unk>`, and half by any word of the vocabulary.
+/// The share of spans in which some words are replaced: half by `<unk>`, and half by any word of the
+/// vocabulary.
 const DAMAGED_SPANS: f64 = 0.1;
 /// The share of such a span's words that are replaced.
 const DAMAGED_WORDS: f64 = 0.3;
@@ -69,7 +70,8 @@ impl<'a> Sampler<'a> {
         (self.text.len() / SPAN_TOKENS).max(1)
     }
 
-    /// The span at `index` of the shuffled order. It is moved back to the start of a sentence, if one is near.
+    /// The span at `index` of the shuffled order. It is moved back to the start of a sentence, if one is
+    /// near.
     fn span(&self, index: usize) -> &[u32] {
         let place = self.key.shuffled(index, self.spans()) * SPAN_TOKENS;
         let mut before = self.text[..place].iter().rev().take(SPAN_TOKENS);

@@ -48,8 +48,8 @@ impl<'a> Phase<'a> {
 /// Runs phases.
 #[derive(Debug)]
 pub(crate) struct PhaseRunner {
-    /// A step of one shard has no team, and stays on the core where its weights are. Sharing out its small tasks
-    /// would cost more in moved data than it saved.
+    /// A step of one shard has no team, and stays on the core where its weights are. Sharing out its small
+    /// tasks would cost more in moved data than it saved.
     team: Option<Team>,
     /// If the profiler has set it, each phase appends a list of its tasks with their times.
     pub timeline: Option<Vec<Vec<(Task, Duration)>>>,

@@ -4,8 +4,8 @@
 //! 2. It calls in the other threads, each of which calls in some more.
 //! 3. Each thread works through its own queue, and then takes from the far ends of the others.
 //!
-//! An idle rayon thread falls asleep within microseconds, and waking it takes tens. On many cores a phase lasts
-//! only hundreds. So between phases the threads *stand by*: they keep looking for work for a while.
+//! An idle rayon thread falls asleep within microseconds, and waking it takes tens. On many cores a phase
+//! lasts only hundreds. So between phases the threads *stand by*: they keep looking for work for a while.
 
 use std::{
     cell::Cell,
@@ -21,8 +21,8 @@ use rayon::{Scope, Yield};
 
 /// A thread that has found no work for this long may sleep: training has paused.
 const PATIENCE: Duration = Duration::from_millis(5);
-/// A thread stands by for at most this long at a time. It may have been called away from other work in the same
-/// pool, which must go on too.
+/// A thread stands by for at most this long at a time. It may have been called away from other work in the
+/// same pool, which must go on too.
 const LONGEST_WATCH: Duration = Duration::from_millis(200);
 
 thread_local! {
@@ -44,8 +44,8 @@ impl Team {
         rayon::scope(|scope| {
             let was_engaged = IS_ENGAGED.replace(true);
             self.wake();
-            // Each thread at work holds a clone of this, so its count says when all have finished. A clone is dropped even
-            // if a task panics.
+            // Each thread at work holds a clone of this, so its count says when all have finished. A clone is
+            // dropped even if a task panics.
             let at_work = Arc::new(());
             queues.work(scope, queues.0.len() - 1, Arc::clone(&at_work));
             // The end of the scope would wait too, but it would put this thread to sleep.
@@ -93,7 +93,8 @@ fn stand_by() {
 struct Queues<T>(Vec<Mutex<VecDeque<T>>>);
 
 impl<T: FnOnce() + Send> Queues<T> {
-    /// Gives each thread consecutive tasks. It gets the same ones in every step, so their data stay in its cache.
+    /// Gives each thread consecutive tasks. It gets the same ones in every step, so their data stay in its
+    /// cache.
     fn deal(tasks: Vec<T>, threads: usize) -> Self {
         let count = tasks.len();
         let mut tasks = tasks.into_iter();

@@ -1,7 +1,8 @@
 //! What a run will cost, from its shapes alone, so that plans made from it never depend on a clock.
 //!
-//! The unit of *work* is one `f32` multiply-add in a matrix product, or whatever takes as long. The estimates decide
-//! how much a run validates and how large its fit is, so changing one changes the models that runs give.
+//! The unit of *work* is one `f32` multiply-add in a matrix product, or whatever takes as long. The estimates
+//! decide how much a run validates and how large its fit is, so changing one changes the models that runs
+//! give.
 
 use super::{Training, start::Start};
 use crate::{
@@ -58,7 +59,8 @@ pub(super) fn training_work(shape: Shape, settings: &Settings, order: &Order) ->
     product_work(shape, settings) * (projections + recurrence) + estimator_work(shape, settings) + update
 }
 
-/// The work of a multiply-add in the run's precision. With their rounding, bytes take about a third of the time.
+/// The work of a multiply-add in the run's precision. With their rounding, bytes take about a third of the
+/// time.
 fn product_work(shape: Shape, settings: &Settings) -> f64 {
     match precision(shape, settings) {
         Precision::Byte => 0.35,
@@ -95,7 +97,8 @@ pub(in crate::train) fn scoring_work(shape: Shape) -> (f64, f64) {
     // Each word's score, with its part in the log-sum-exp.
     let normalizer = 1.15 * words * (hidden + 20.0);
     let projections = context * features * hidden;
-    // A state follows from the one before, so A multiplies one row at a time on one thread, which is far slower.
+    // A state follows from the one before, so A multiplies one row at a time on one thread, which is far
+    // slower.
     let recurrence = if shape.kind.is_recurrent() { 12.0 * hidden * hidden } else { 0.0 };
     // Each call projects the whole vocabulary, and takes the exp of the result.
     let preparing_words = words * hidden * (features + 40.0);

@@ -45,8 +45,8 @@ pub(super) fn check_training_words(
     Err(Error::content(name, cause))
 }
 
-/// Refuses validation text that is mostly unknown words. It would favour the model that predicts `<unk>` most, which
-/// is an untrained one.
+/// Refuses validation text that is mostly unknown words. It would favour the model that predicts `<unk>`
+/// most, which is an untrained one.
 pub(super) fn check_validation_words(
     name: &str,
     text: &TokenizedText,

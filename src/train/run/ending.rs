@@ -25,8 +25,8 @@ impl Run {
         })
     }
 
-    /// After the last step: fits the best model's normaliser, saves it, and removes the checkpoint. `seconds` is the time
-    /// so far.
+    /// After the last step: fits the best model's normaliser, saves it, and removes the checkpoint. `seconds`
+    /// is the time so far.
     pub(super) fn conclude(mut self, seconds: f64) -> Result<(Model, Report)> {
         let Results { curve, best_parameters } = self.results;
         let tokens = self.trainer.order.seen(self.trainer.state.step);
@@ -40,7 +40,8 @@ impl Run {
         let fitting = Instant::now();
         if let Some(plan) = fit_plan {
             let text = FitText { training: &text, held_out: self.held_out.as_deref() };
-            // It fails only if scores overflow or memory runs out, and then the weights are still worth saving.
+            // It fails only if scores overflow or memory runs out, and then the weights are still worth
+            // saving.
             fit_all(self.isa, &mut model, &text, &plan).ok();
         }
         let fitting_seconds = fitting.elapsed().as_secs_f64();

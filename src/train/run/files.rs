@@ -99,8 +99,8 @@ impl Files {
 }
 
 impl Drop for Files {
-    /// Waits for any write that is under way, so that the lock outlasts it. That happens only if the run is ending with
-    /// another error, so this one is not reported.
+    /// Waits for any write that is under way, so that the lock outlasts it. That happens only if the run is
+    /// ending with another error, so this one is not reported.
     fn drop(&mut self) {
         self.wait().ok();
     }

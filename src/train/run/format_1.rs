@@ -146,7 +146,8 @@ pub(super) fn tensor_number(group: &str, name: TensorName, layers: usize) -> usi
     if group.starts_with("optimizer") { position - WORD_TENSORS } else { position }
 }
 
-/// Reads a run's text as format 1 did: it counted the vocabulary before it held lines out, and kept repeated lines.
+/// Reads a run's text as format 1 did: it counted the vocabulary before it held lines out, and kept repeated
+/// lines.
 pub(super) fn read_text(
     texts: Vec<Text>,
     valid: Option<Text>,
@@ -171,9 +172,9 @@ fn held_out_spans(text: &TokenizedText) -> Vec<Range<usize>> {
     spread_spans(&text.tokens, sentence_end, (total / 500).clamp(1, 50), total)
 }
 
-// To format 1, `<UNK>` was a word like any other, but today's reader turns it into `<unk>`. The rest of this file gets
-// it past that reader in disguise. It adds an invisible character that changes no boundary of a word or a sentence,
-// and takes that out again afterwards.
+// To format 1, `<UNK>` was a word like any other, but today's reader turns it into `<unk>`. The rest of this
+// file gets it past that reader in disguise. It adds an invisible character that changes no boundary of a
+// word or a sentence, and takes that out again afterwards.
 
 const PLAIN: &str = "UNK";
 const DISGUISED: &str = "UNK\u{2060}";

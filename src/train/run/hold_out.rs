@@ -11,8 +11,8 @@ const SMALLEST_TEXT: usize = 2000;
 /// Any other holds out one token in this many, up to [`MOST_TOKENS`].
 const ONE_IN: usize = 25;
 const MOST_TOKENS: usize = 50_000;
-// Fine-tuning could make a good model worse, so it validates even a very small text. It also holds out a larger share
-// of a small one, until that gives enough tokens.
+// Fine-tuning could make a good model worse, so it validates even a very small text. It also holds out a
+// larger share of a small one, until that gives enough tokens.
 const SMALLEST_FINE_TUNING_TEXT: usize = 100;
 const FINE_TUNING_ONE_IN: usize = 10;
 const ENOUGH_FINE_TUNING_TOKENS: usize = 2000;
@@ -30,8 +30,9 @@ pub(super) struct HeldOut {
 }
 
 impl HeldOut {
-    /// The largest gain, in nats a token, that these lines could show although the model is no better on other text:
-    /// about two standard errors. It may come from luck, or from their sharing a subject with the lines beside them.
+    /// The largest gain, in nats a token, that these lines could show although the model is no better on
+    /// other text: about two standard errors. It may come from luck, or from their sharing a subject with the
+    /// lines beside them.
     pub(super) fn margin(self) -> f64 {
         2.0 / (self.tokens as f64).sqrt()
     }
@@ -54,8 +55,8 @@ pub(super) fn choose_lines(repeats: &Repeats, text_tokens: usize, total: usize) 
     let spans = (total / SPAN_TOKENS).clamp(1, MOST_SPANS);
     let mut chosen = Vec::new();
     let mut tokens = 0;
-    // Picture the text as `spans` equal parts, and go through it backwards. Each part that is reached allows one more
-    // share of the total, so each gives the lines at its end.
+    // Picture the text as `spans` equal parts, and go through it backwards. Each part that is reached allows
+    // one more share of the total, so each gives the lines at its end.
     for line in repeats.unique_lines().flat_map(|line| pieces(line, total)).rev() {
         let parts_reached = (text_tokens - line.end) * spans / text_tokens + 1;
         if tokens < total * parts_reached / spans {

@@ -1,7 +1,7 @@
 //! What identifies a run: its settings, and checksums of what it read.
 //!
-//! Its checkpoint records this, and so does its model once it has finished. `--resume` compares it with what it is
-//! given, so that it never carries on one run with another's text or options.
+//! Its checkpoint records this, and so does its model once it has finished. `--resume` compares it with what
+//! it is given, so that it never carries on one run with another's text or options.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -97,8 +97,9 @@ impl Identity {
         serde_json::from_value(asked.into()).unwrap_or_default()
     }
 
-    /// A message for each of `options` that is neither what this run was asked for nor what it used. Options that the
-    /// setup lacks, such as `min_count`, change the text or the vocabulary, and so show in the checksums.
+    /// A message for each of `options` that is neither what this run was asked for nor what it used. Options
+    /// that the setup lacks, such as `min_count`, change the text or the vocabulary, and so show in the
+    /// checksums.
     pub(super) fn contradictions(&self, options: &Options) -> Vec<Message> {
         let ran = self.as_options();
         let describe = |(name, now): (String, Value)| {

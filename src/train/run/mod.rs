@@ -1,7 +1,7 @@
 //! A whole run: from text to a saved model.
 //!
-//! 1. [`start`] claims the [`files`], reads the [`text`], and settles the run's [`identity`]. To [`resume`] a run, it
-//!    takes that from the [`checkpoint`].
+//! 1. [`start`] claims the [`files`], reads the [`text`], and settles the run's [`identity`]. To [`resume`] a
+//!    run, it takes that from the [`checkpoint`].
 //! 2. [`assemble`] checks the [`memory`] and builds the trainer.
 //! 3. [`rounds`] takes the steps, with [`validation`] and [`saving`] between them.
 //! 4. [`ending`] fits the normaliser and writes the model.

@@ -1,7 +1,7 @@
 //! The training loop. Steps come in *rounds*, and each round ends with a validation.
 //!
-//! After a round, the run keeps the parameters if they are the best so far, stops if it has diverged, and winds down
-//! if it has stalled.
+//! After a round, the run keeps the parameters if they are the best so far, stops if it has diverged, and
+//! winds down if it has stalled.
 
 use std::{
     ops::ControlFlow,
@@ -115,8 +115,8 @@ impl Run {
         let Some(validation) = &self.validation else { return };
         let Results { curve, best_parameters } = &mut self.results;
         match (&mut curve.best, best_parameters) {
-            // Format 1 measured its best model on another sample, and without the spelling of unknown words. So that is
-            // measured again.
+            // Format 1 measured its best model on another sample, and without the spelling of unknown words.
+            // So that is measured again.
             (Some(best), Some(parameters)) if self.identity.sources.began_in_format_1 => {
                 let model = &mut self.trainer.model;
                 std::mem::swap(&mut model.parameters, parameters);
@@ -172,8 +172,8 @@ impl Run {
         Ok(point)
     }
 
-    /// The symptom, if the run has diverged. A high validation perplexity may only mean overfitting or foreign text, so
-    /// it counts only if the model fails on its own training text too.
+    /// The symptom, if the run has diverged. A high validation perplexity may only mean overfitting or
+    /// foreign text, so it counts only if the model fails on its own training text too.
     fn failure(&self, validation_perplexity: Option<f64>) -> Option<String> {
         let Probe { sample, failing_perplexity } = self.probe.as_ref()?;
         if validation_perplexity.is_some_and(|perplexity| perplexity <= *failing_perplexity) {

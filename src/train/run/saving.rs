@@ -10,7 +10,8 @@ use crate::{Result, output::StagedFile};
 
 /// Within a long round, the most work that a crash can lose.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
-/// A save waits until this many times the last one's duration has passed, which bounds saving's share of a run.
+/// A save waits until this many times the last one's duration has passed, which bounds saving's share of a
+/// run.
 const SAVING_PATIENCE: u32 = 20;
 
 /// The last save.
@@ -29,8 +30,8 @@ impl Saved {
 }
 
 impl Run {
-    /// Saves at the end of a round, or within a long one, unless that would take too much of the run's time. Under
-    /// `--iterations`, each iteration ends with a checkpoint whatever that costs.
+    /// Saves at the end of a round, or within a long one, unless that would take too much of the run's time.
+    /// Under `--iterations`, each iteration ends with a checkpoint whatever that costs.
     pub(super) fn save_if_due(&mut self, saved: &mut Saved) -> Result<()> {
         let waited = saved.at.elapsed();
         let is_wanted = self.round_ends() || waited > CHECKPOINT_INTERVAL;
@@ -46,8 +47,8 @@ impl Run {
         Ok(())
     }
 
-    /// Saves the checkpoint, and then the best model if asked. The checkpoint goes first because it holds the best model
-    /// too, so a crash in between loses nothing.
+    /// Saves the checkpoint, and then the best model if asked. The checkpoint goes first because it holds the
+    /// best model too, so a crash in between loses nothing.
     pub(super) fn save(&mut self, with_model: bool) -> Result<()> {
         let Some(checkpoint_path) = self.files.checkpoint.clone() else { return Ok(()) };
         if !self.trainer.model.parameters.is_finite() {

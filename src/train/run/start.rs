@@ -75,7 +75,8 @@ impl Training {
         Model::load(path).map(Some)
     }
 
-    /// Reads the texts. Of `setup` it uses only what does not depend on them, so that may be a provisional one.
+    /// Reads the texts. Of `setup` it uses only what does not depend on them, so that may be a provisional
+    /// one.
     pub(super) fn read(
         &mut self,
         init: Option<&Model>,

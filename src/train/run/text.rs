@@ -147,7 +147,8 @@ impl Reader<'_> {
         })
     }
 
-    /// Removes the lines that only copy others. Returns the repeats that are left, and how many tokens were dropped.
+    /// Removes the lines that only copy others. Returns the repeats that are left, and how many tokens were
+    /// dropped.
     fn drop_copies(&self, text: &mut TokenizedText) -> (Repeats, usize) {
         let repeats = Repeats::find(text);
         let copies = repeats.copies();
@@ -169,8 +170,8 @@ impl Reader<'_> {
         if let Some(run) = self.earlier {
             return Ok(run.sources.held_out);
         }
-        // If the model to start from was trained on this very text, it has seen all but the lines that it held out. So the
-        // same ones are held out again.
+        // If the model to start from was trained on this very text, it has seen all but the lines that it
+        // held out. So the same ones are held out again.
         let whole_text_crc = token_checksum(&text.tokens);
         let of_init = self.init.and_then(Identity::of_finished).and_then(|run| run.sources.held_out);
         if let Some(held_out) = of_init.filter(|held_out| held_out.whole_text_crc == whole_text_crc) {

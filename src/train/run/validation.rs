@@ -1,7 +1,7 @@
 //! When to validate, and on how much text.
 //!
-//! Exact scoring costs far more for a token than training does. So validation has a budget, as a share of the run's
-//! [work](cost), and each round scores the same sample of the size that the budget allows.
+//! Exact scoring costs far more for a token than training does. So validation has a budget, as a share of the
+//! run's [work](cost), and each round scores the same sample of the size that the budget allows.
 
 use std::ops::Range;
 
@@ -137,9 +137,9 @@ impl Sample {
 /// Training text on which a model shows whether it has diverged.
 pub(super) struct Probe {
     pub sample: Sample,
-    /// The perplexity above which training has failed. It is that of a uniform guess, or a margin above the *baseline* if
-    /// that is higher. The baseline is the perplexity of the unigram model, or of the model that the run started from
-    /// if that was worse.
+    /// The perplexity above which training has failed. It is that of a uniform guess, or a margin above the
+    /// *baseline* if that is higher. The baseline is the perplexity of the unigram model, or of the model
+    /// that the run started from if that was worse.
     pub failing_perplexity: f64,
 }
 

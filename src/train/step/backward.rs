@@ -3,8 +3,8 @@
 //! 1. In a recurrent model, pass the drives' gradients back through time, and take the gradient of A.
 //! 2. List the words whose rows of R the shard has used.
 //! 3. Go through the predicted word's slot, to W_n, b_r, and the targets' embeddings and biases.
-//! 4. For each context slot, sum the rows' gradients by word. Two products then give the gradients of W_i and of
-//!    those words' embeddings.
+//! 4. For each context slot, sum the rows' gradients by word. Two products then give the gradients of W_i and
+//!    of those words' embeddings.
 //! 5. Sum the drives' gradients for b_h.
 
 use frbm_kernels::{MatRef, Matrix, add_rows, add_scaled, scatter_add, sum_rows, through_sigmoid};
@@ -86,8 +86,8 @@ impl Backward {
             self.through_slot(pass, forward, slot, dense, words);
         }
         if shape.kind.has_hidden_units() {
-            // `of_inputs` still has the drives' gradients summed by the last slot's words. It has the same total as
-            // they do, in fewer rows.
+            // `of_inputs` still has the drives' gradients summed by the last slot's words. It has the same
+            // total as they do, in fewer rows.
             zero(&mut self.of_bias, shape.hidden);
             sum_rows(isa, &mut self.of_bias, 1.0, self.of_inputs.view());
             dense.add_bias(0, Dense::HiddenBias, &self.of_bias);
@@ -118,8 +118,8 @@ impl Backward {
         }
     }
 
-    /// Gives `out` a row of zeros for each word that the shard has met, in ascending order. Mean-field's gradient
-    /// reaches every word.
+    /// Gives `out` a row of zeros for each word that the shard has met, in ascending order. Mean-field's
+    /// gradient reaches every word.
     fn list_words(
         &mut self,
         network: Network<'_>,

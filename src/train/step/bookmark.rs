@@ -1,4 +1,5 @@
-//! Going back to an earlier step, so that the profiler can time the same steps on different numbers of threads.
+//! Going back to an earlier step, so that the profiler can time the same steps on different numbers of
+//! threads.
 
 use super::{State, Trainer};
 use crate::model::Parameters;

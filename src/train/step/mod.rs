@@ -2,9 +2,10 @@
 //!
 //! 1. **Prepare.** Pack the weights, and now and then refresh the optimiser's preconditioners.
 //! 2. **Shards.** Each [`shard`] of a few hundred tokens goes from its words to its gradients on one core:
-//!    its [`order`](super::order) names its windows, then come the model's forward pass, the estimator and the
-//!    [`backward`] pass.
-//! 3. **Update.** Tiles of the dense tensors and ranges of words each sum their [`gradient`](super::gradient) and apply it.
+//!    its [`order`](super::order) names its windows, then come the model's forward pass, the estimator and
+//!    the [`backward`] pass.
+//! 3. **Update.** Tiles of the dense tensors and ranges of words each sum their [`gradient`](super::gradient)
+//!    and apply it.
 
 mod backward;
 mod bookmark;
@@ -143,7 +144,8 @@ impl Trainer {
         let mut hidden_mean = self.gradient.hidden_mean.as_deref_mut();
         let mut states: Vec<MatMut<'_>> = self.state.carried.iter_mut().map(Matrix::view_mut).collect();
         let mut phase = Phase::default();
-        // The last shard is listed first, and so measures the hidden units' mean. Only it is sure to have some tokens.
+        // The last shard is listed first, and so measures the hidden units' mean. Only it is sure to have
+        // some tokens.
         let of_shards = self.gradient.words.iter_mut().zip(&mut self.gradient.measured);
         for (shard, (words, measured)) in of_shards.enumerate().rev() {
             // Cut this shard's streams off the end of each layer's states.

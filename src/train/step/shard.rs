@@ -83,7 +83,8 @@ impl Workspace {
         }
         let Self { examples, forward, observed, .. } = self;
         forward.targets.clear();
-        // The candidates take the first rows. The second call overwrites their places with the observed words'.
+        // The candidates take the first rows. The second call overwrites their places with the observed
+        // words'.
         forward.targets.add(network, mode, &self.candidates, observed);
         forward.targets.add(network, mode, &examples.targets, observed);
         forward.run(network, mode, &examples.windows, outputs.states[0].view());

@@ -78,8 +78,8 @@ impl Trainer {
         let preconditioned_rows: usize =
             optimizer.preconditioners.iter().map(|block| block.inverse_root.rows()).sum();
         let preconditioned = FLOAT * shape.hidden * preconditioned_rows;
-        // A tile may fall to another core than last time, and its moments then follow it. A preconditioned tile has
-        // no second moment.
+        // A tile may fall to another core than last time, and its moments then follow it. A preconditioned
+        // tile has no second moment.
         let moments = 2 * FLOAT * moment_values - preconditioned;
 
         let flows = [
@@ -107,7 +107,8 @@ impl Trainer {
         shape.factored_slots() * shape.features * shape.hidden + recurrent_values
     }
 
-    /// The bytes of the estimator's own copy of R that a step rewrites, when `changed_rows` bytes of R have changed.
+    /// The bytes of the estimator's own copy of R that a step rewrites, when `changed_rows` bytes of R have
+    /// changed.
     fn packed_word_bytes(&self, changed_rows: usize) -> usize {
         match self.settings.estimator {
             _ if !self.model.shape.kind.has_embeddings() => 0,

@@ -41,7 +41,8 @@ fn sampled_and_exact_drop_the_same_values() {
 }
 
 /// The words' biases lie near their log frequencies, as in a trained model. Without the −ln q correction,
-/// rare words would count for a small part of their probability, and the error would be several times as large.
+/// rare words would count for a small part of their probability, and the error would be several times as
+/// large.
 #[test]
 fn the_mean_gradient_of_sampled_is_close_to_the_exact_one_with_few_candidates() {
     const CANDIDATES: usize = 50;

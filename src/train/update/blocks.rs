@@ -1,4 +1,5 @@
-//! Cuts the dense tensors into blocks of rows that follow one rule. The cuts follow from the model's shape alone.
+//! Cuts the dense tensors into blocks of rows that follow one rule. The cuts follow from the model's shape
+//! alone.
 
 use std::ops::Range;
 
@@ -10,8 +11,8 @@ use crate::{
     train::Optimizer,
 };
 
-/// The multiples of the learning rate for W_n and for b_h, tuned on validation text. b_h ends far from where it
-/// starts, so it needs large steps.
+/// The multiples of the learning rate for W_n and for b_h, tuned on validation text. b_h ends far from where
+/// it starts, so it needs large steps.
 const TARGET_RATE: f64 = 0.5;
 const HIDDEN_BIAS_RATE: f64 = 5.0;
 /// About the values in a block that has no preconditioner. Such a block is one task.

@@ -4,8 +4,8 @@
 //! part of the gradient.
 //!
 //! Shampoo and AdamW *centre* the hidden units. The gradients of W_n and of A are products with the hidden
-//! probabilities h, whose mean λ is the same for every example and would swamp them. So a row of those weights
-//! steps as if it multiplied h − λ:
+//! probabilities h, whose mean λ is the same for every example and would swamp them. So a row of those
+//! weights steps as if it multiplied h − λ:
 //!
 //! 1. λ times the gradient of the row's bias, in b_r or b_h, is taken from the row's gradient.
 //! 2. The row takes its step.
@@ -94,7 +94,8 @@ pub(super) struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// Adam's bias correction 1 − βᵗ: the share of its true value that a moment which started at zero has reached.
+    /// Adam's bias correction 1 − βᵗ: the share of its true value that a moment which started at zero has
+    /// reached.
     fn bias_correction(&self, beta: f64) -> f64 {
         1.0 - beta.powf(self.step as f64)
     }
@@ -161,8 +162,8 @@ impl Updater {
     }
 }
 
-/// Scales W_n down if its norm is above `max_norm`. Mean-field's gradient is biased, and would grow it without end.
-/// Under centring, b_r makes up for the change, as it does for a step.
+/// Scales W_n down if its norm is above `max_norm`. Mean-field's gradient is biased, and would grow it
+/// without end. Under centring, b_r makes up for the change, as it does for a step.
 fn cap_norm(update: &Update<'_>, layer: &mut Layer, center: Option<&[f32]>) {
     let Update { isa, shape, settings, .. } = *update;
     let rows = shape.slot(shape.target());

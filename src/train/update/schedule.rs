@@ -12,8 +12,8 @@ const WARM_UP_STEPS: u64 = 30;
 pub(in crate::train) struct Schedule {
     /// The steps that the run takes unless it stalls.
     planned: u64,
-    /// The first step and the end of the span over which a stalled run takes its rate to zero. Most of the gain of a
-    /// falling rate comes at its end, so stopping dead would waste it.
+    /// The first step and the end of the span over which a stalled run takes its rate to zero. Most of the
+    /// gain of a falling rate comes at its end, so stopping dead would waste it.
     wind_down: Option<(u64, u64)>,
 }
 
@@ -36,7 +36,8 @@ impl Schedule {
         self.wind_down.is_some()
     }
 
-    /// Ends the run `steps` steps after step `from`, unless it would end by then anyway or is already winding down.
+    /// Ends the run `steps` steps after step `from`, unless it would end by then anyway or is already winding
+    /// down.
     pub(in crate::train) fn wind_down(&mut self, from: u64, steps: u64) {
         if !self.stops_early() && from + steps < self.planned {
             self.wind_down = Some((from, from + steps));

@@ -66,8 +66,9 @@ impl Preconditioner {
     /// Sets P from the covariance, by the Newton–Schulz iteration.
     ///
     /// Take any X whose Gram matrix G = X·Xᵀ is the covariance. Each round multiplies X by the factor
-    /// F = a + b·G + c·G², which brings it closer to orthogonal. The product of the rounds' factors then makes X
-    /// orthogonal, so it is the inverse root of the covariance. X itself is never needed, since the next G is F·G·F.
+    /// F = a + b·G + c·G², which brings it closer to orthogonal. The product of the rounds' factors then
+    /// makes X orthogonal, so it is the inverse root of the covariance. X itself is never needed, since the
+    /// next G is F·G·F.
     fn set_inverse_root(&mut self, isa: Isa) {
         let mut gram = self.covariance.clone();
         let per_trace = trace(&gram).recip();

@@ -1,7 +1,8 @@
 //! The dense tensors' update, a *tile* for each task.
 //!
-//! A [`Block`] with a preconditioner is cut into strips of columns, each of which is a tile. Any other block is one
-//! tile. A tile's task sums its part of every core's gradient, centres it, and steps by its optimiser's rule.
+//! A [`Block`] with a preconditioner is cut into strips of columns, each of which is a tile. Any other block
+//! is one tile. A tile's task sums its part of every core's gradient, centres it, and steps by its
+//! optimiser's rule.
 
 use std::ops::Range;
 
@@ -107,7 +108,8 @@ pub(super) fn add_tasks<'a>(
     }
 }
 
-/// Cuts the tensors into tiles: each block off the top of its tensor, and then each strip off that block's left.
+/// Cuts the tensors into tiles: each block off the top of its tensor, and then each strip off that block's
+/// left.
 fn cut<'a>(update: &Update<'_>, tensors: Tensors<'a>) -> Vec<Tile<'a>> {
     let mut tiles = Vec::new();
     let mut blocks = blocks(update.shape, update.settings.optimizer).into_iter();

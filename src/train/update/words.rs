@@ -1,11 +1,11 @@
 //! Updates only the rows of R and b_w that a step touched, so that its cost does not grow with V.
 //!
-//! The vocabulary is cut into ranges of words, a task each. A task finds its words in each shard's sorted list, adds
-//! up their gradients, and moves each word's embedding and bias.
+//! The vocabulary is cut into ranges of words, a task each. A task finds its words in each shard's sorted
+//! list, adds up their gradients, and moves each word's embedding and bias.
 //!
-//! A row has one second moment and no first. The decay of that moment and of the weights is not applied at every
-//! step: it catches up when the row is next touched. Until then the stored row *is* the model's, so saving or
-//! validating needs no catching up.
+//! A row has one second moment and no first. The decay of that moment and of the weights is not applied at
+//! every step: it catches up when the row is next touched. Until then the stored row *is* the model's, so
+//! saving or validating needs no catching up.
 
 use frbm_kernels::{Isa, MatMut, Matrix, blend, dot, prefetch, scatter_add};
 
@@ -162,8 +162,8 @@ pub(super) fn add_tasks<'a>(
         });
     };
 
-    // The shards have much the same words, so cutting one shard's list evenly shares all the work out evenly. The
-    // last shard is never empty.
+    // The shards have much the same words, so cutting one shard's list evenly shares all the work out evenly.
+    // The last shard is never empty.
     let sample = &shards[shards.len() - 1].words;
     let words_per_task = TASK_ROWS.div_ceil(shards.len()).max(FEWEST_TASK_WORDS);
     for &word in sample.iter().step_by(words_per_task).skip(1) {
