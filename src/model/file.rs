@@ -106,11 +106,15 @@ impl Model {
         let characters = !kind.has_embeddings();
         text.alphabet = characters.then_some(text.alphabet.unwrap_or(Alphabet::Text));
         let stored_words = StoredWords::read(file, characters)?;
-        let shape = read_shape(file, kind, stored_words.iter().count(), stride.unwrap_or(1))?;
+        let word_count = stored_words.iter().count();
+        let shape = read_shape(file, kind, word_count, stride.unwrap_or(1))?;
 
-        // Once every shape matches, the allocation is in proportion to the file's own size.
+        // Every shape is checked before anything is allocated, so that a false header cannot exhaust the
+        // memory.
         let layout = layout(shape);
-        layout.iter().try_for_each(|entry| file.check_shape(&entry.name, &entry.dims))?;
+        for entry in &layout {
+            file.check_shape(&entry.name, &entry.dims)?;
+        }
         check_room(file, shape, &stored_words)?;
 
         let mut words = Vec::with_capacity(shape.words);
@@ -123,12 +127,23 @@ impl Model {
             }
         }
         vocabulary.choose_unknown(|word| parameters.word_tensors().bias.row(0)[word as usize]);
+        // Only a word model can use a normaliser.
         let normalizer_header = normalizer.filter(|_| !characters);
-        let fits = Fits {
-            normalizer: normalizer_header.and_then(|header| FittedNormalizer::read(file, header, shape)),
-            cache: cache.map(CacheSettings::check).transpose().map_err(|cause| file.error(cause))?,
-        };
-        Ok(Self { shape, continuous: continuous || characters, text, vocabulary, parameters, training, fits })
+        let normalizer = normalizer_header.and_then(|header| FittedNormalizer::read(file, header, shape));
+        if let Some(cache) = cache {
+            cache.check().map_err(|cause| file.error(cause))?;
+        }
+        // A character model's text is always one stream.
+        let continuous = continuous || characters;
+        Ok(Self {
+            shape,
+            continuous,
+            text,
+            vocabulary,
+            parameters,
+            training,
+            fits: Fits { normalizer, cache },
+        })
     }
 
     /// Writes the model file atomically, in place of any file at `path`.
@@ -222,7 +237,8 @@ fn read_shape(file: &TensorFile<'_>, kind: Kind, words: usize, stride: usize) ->
     if !kind.has_embeddings() {
         shape.features = words;
         shape.context = slots.saturating_sub(1);
-        shape.stack = (0..).take_while(|layer| file.has(&format!("layers.{layer}.input_weights"))).count();
+        let has_layer = |layer: &usize| file.has(&format!("layers.{layer}.input_weights"));
+        shape.stack = (0..).take_while(has_layer).count();
     }
     shape.check().map_err(|cause| file.error(cause))
 }

@@ -15,7 +15,9 @@ use std::ops::Range;
 
 use frbm_kernels::{Isa, MatRef, Matrix, add_rows, math, multiply_add, sigmoid_of_sum};
 
-use super::{Dropouts, KeptRows, Network, Origin, Shape, Windows, WordIndex, copy_matrix, repeat_row};
+use super::{
+    Dropouts, KeptRows, Network, Origin, Shape, Windows, WordIndex, append_rows, copy_matrix, repeat_row,
+};
 use crate::parallel::{Split, TILED_ROWS, for_blocks, row_block};
 
 /// The bounds on the rows in one task of a scoring pass. Fewer would not pay for handing the task to a
@@ -98,10 +100,7 @@ impl Targets {
             && dropout.rate > 0.0
         {
             let dropped = self.dropped_features.get_or_insert_default();
-            dropped.reshape(self.words.len(), features.cols());
-            let mut rows = dropped.view_mut().slice_rows(known..self.words.len());
-            rows.copy_from(features);
-            dropout.apply_to_columns(network.isa, rows);
+            dropout.apply_to_columns(network.isa, append_rows(dropped, known, features));
             features = dropped.view().slice_rows(known..self.words.len());
         }
         let new_inputs = self.inputs.view_mut().slice_rows(known..self.words.len());

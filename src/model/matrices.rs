@@ -9,6 +9,16 @@ pub(crate) fn copy_matrix(source: MatRef<'_>, out: &mut Matrix) {
     out.view_mut().copy_from(source);
 }
 
+/// Keeps the first `kept` rows of `matrix`, and puts a copy of `rows` after them. Returns that copy.
+#[inline]
+pub(crate) fn append_rows<'a>(matrix: &'a mut Matrix, kept: usize, rows: MatRef<'_>) -> MatMut<'a> {
+    let end = kept + rows.rows();
+    matrix.reshape(end, rows.cols());
+    let mut copy = matrix.view_mut().slice_rows(kept..end);
+    copy.copy_from(rows);
+    copy
+}
+
 /// Sets every row of `out` to `values`, such as a bias that a product is then added to.
 #[inline]
 pub(crate) fn repeat_row(values: &[f32], mut out: MatMut<'_>) {

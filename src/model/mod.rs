@@ -36,7 +36,7 @@ pub(crate) use fits::{Fits, FittedNormalizer, NO_WORD, NormalizerHeader, SHORTLI
 pub(crate) use forward::{Forward, Mode, Targets};
 pub(crate) use head::{ContextBlock, Head, SparseWords, WordBlock};
 pub use kind::Kind;
-pub(crate) use matrices::{copy_matrix, matrix_bytes, repeat_row};
+pub(crate) use matrices::{append_rows, copy_matrix, matrix_bytes, repeat_row};
 pub(crate) use network::{Network, PackedWeights, StandIns};
 pub(crate) use parameters::{Dense, Layer, Parameters, TensorName};
 pub(crate) use products::{KeptRows, PackingJob, Precision};

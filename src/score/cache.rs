@@ -22,7 +22,7 @@ use super::{Engine, History, Scorer, Token};
 use crate::{
     CacheSettings, Error, Model, Result,
     error::require_support,
-    model::matrix_bytes,
+    model::{append_rows, matrix_bytes},
     parallel::{TILED_ROWS, blocks, for_blocks},
 };
 
@@ -163,9 +163,7 @@ impl Memory {
         while next < keys.rows() {
             let open = self.open_keys.rows();
             let new = (KEY_BLOCK - open).min(keys.rows() - next);
-            self.open_keys.reshape(open + new, keys.cols());
-            let mut new_rows = self.open_keys.view_mut().slice_rows(open..open + new);
-            new_rows.copy_from(keys.slice_rows(next..next + new));
+            append_rows(&mut self.open_keys, open, keys.slice_rows(next..next + new));
             next += new;
 
             // A short last block is replaced by the longer one.

@@ -41,6 +41,14 @@ pub(crate) struct Token {
     pub padding: Option<u32>,
 }
 
+impl Token {
+    /// Consecutive `words`, of which the first starts afresh with `padding`.
+    pub(crate) fn span(words: &[u32], padding: u32) -> impl Iterator<Item = Self> {
+        let mut padding = Some(padding);
+        words.iter().map(move |&word| Self { word, padding: padding.take() })
+    }
+}
+
 impl From<u32> for Token {
     fn from(word: u32) -> Self {
         Self { word, padding: None }

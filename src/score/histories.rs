@@ -31,8 +31,9 @@ impl Histories {
     /// The histories of consecutive `tokens`. `context` holds the words before the first token, and is moved
     /// past the last.
     pub(super) fn new(model: &Model, context: &mut [u32], tokens: &[Token]) -> Self {
-        let order = context.len();
-        let mut contexts = Vec::with_capacity(tokens.len() * order);
+        let context_len = context.len();
+        // First move the context over the tokens, noting each one's context and whether its sentence goes on.
+        let mut contexts = Vec::with_capacity(tokens.len() * context_len);
         let mut continues = Vec::with_capacity(tokens.len());
         for token in tokens {
             if let Some(padding) = token.padding {
@@ -42,10 +43,11 @@ impl Histories {
             continues.push(model.shift(context, token.word));
         }
 
+        // Then number the distinct pairs of an origin and a context.
         let mut histories = Self::default();
         let mut known = HashMap::with_capacity_and_hasher(tokens.len(), Default::default());
         let mut origin = Origin::Given(0);
-        for (at, (token, context)) in tokens.iter().zip(contexts.chunks_exact(order)).enumerate() {
+        for (at, (token, context)) in tokens.iter().zip(contexts.chunks_exact(context_len)).enumerate() {
             if token.padding.is_some() || !model.shape.kind.is_recurrent() {
                 origin = Origin::Fresh;
             }
@@ -92,11 +94,11 @@ impl Histories {
     /// Sets `windows` to a range of the histories. A recurrent model's depend on each other, so it must
     /// take them all.
     pub(super) fn fill(&self, range: Range<usize>, windows: &mut Windows) {
-        let order = self.contexts.len() / self.of_token.len();
-        windows.reshape(order, range.len());
+        let context_len = self.contexts.len() / self.of_token.len();
+        windows.reshape(context_len, range.len());
         windows.levels.clone_from(&self.levels);
         for (row, &(token, origin)) in self.distinct[range].iter().enumerate() {
-            windows.set(row, &self.contexts[token as usize * order..][..order], origin);
+            windows.set(row, &self.contexts[token as usize * context_len..][..context_len], origin);
         }
     }
 

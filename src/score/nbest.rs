@@ -92,9 +92,10 @@ impl Scorer {
             // Spaces around a field belong to the layout, which matters to a character model.
             let hypotheses: Vec<&str> = entries.iter().map(|entry| entry.hypothesis.trim()).collect();
             let totals = self.independent_stream(Boundaries::SENTENCE).totals(&hypotheses)?;
-            let mut scored = entries.iter().zip(totals);
-            let written = scored.try_for_each(|(entry, total)| parser.write(out, entry, total.log10 * LN_10));
-            written.and_then(|()| out.flush()).map_err(Error::io("<output>"))
+            for (entry, total) in entries.iter().zip(totals) {
+                parser.write(out, entry, total.log10 * LN_10).map_err(Error::io("<output>"))?;
+            }
+            out.flush().map_err(Error::io("<output>"))
         })
     }
 }

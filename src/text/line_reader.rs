@@ -107,10 +107,13 @@ impl<Emit: FnMut(&str) -> Result<(), String>> Checked<Emit> {
 
     #[inline]
     pub(super) fn take(&mut self, token: &str) {
-        if self.refusal.is_none()
-            && let Err(cause) = check_length(token).and_then(|()| (self.emit)(token).map_err(Message::from))
-        {
+        if self.refusal.is_some() {
+            return;
+        }
+        if let Err(cause) = check_length(token) {
             self.refusal = Some(cause);
+        } else if let Err(cause) = (self.emit)(token) {
+            self.refusal = Some(cause.into());
         }
     }
 

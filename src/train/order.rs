@@ -244,22 +244,22 @@ impl<'a> Reader<'a> {
 
     /// Sets a row of `examples`. Its state comes from `origin`, unless a sentence or the text starts here.
     fn read(&mut self, window: usize, examples: &mut Examples, row: usize, origin: Origin) {
-        let Shape { context: order, stride, .. } = self.model.shape;
+        let Shape { context: context_len, stride, .. } = self.model.shape;
         let target = (window + 1) * stride - 1;
-        let oldest = target.saturating_sub(order);
+        let oldest = target.saturating_sub(context_len);
         // The context that is in hand helps only if it ends within this window's.
         if !(oldest..target).contains(&self.position) {
-            self.context[..order].fill(self.model.vocabulary.start());
+            self.context[..context_len].fill(self.model.vocabulary.start());
             self.position = oldest;
         }
         let mut continues = false;
         while self.position < target {
             let word = self.token(self.position);
-            continues = self.model.shift(&mut self.context[..order], word);
+            continues = self.model.shift(&mut self.context[..context_len], word);
             self.position += 1;
         }
         let origin = if continues && window > 0 { origin } else { Origin::Fresh };
-        examples.windows.set(row, &self.context[..order], origin);
+        examples.windows.set(row, &self.context[..context_len], origin);
         examples.targets[row] = self.token(target);
     }
 }

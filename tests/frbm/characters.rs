@@ -11,6 +11,7 @@ use crate::{
 
 const SENTENCE: &str = " HALLO SUPER JENS UND SUPER MAUSI!";
 
+/// Whether greedy generation gives the whole of [`SENTENCE`] from its start.
 fn recalls(scorer: &Scorer) -> bool {
     let generation =
         Generation { prompt: " HALL".into(), length: Some(29), greedy: true, ..Generation::default() };
@@ -36,7 +37,9 @@ fn the_trace_shows_each_window() {
     folder.ok("train text -o model --preset jayrnn");
     let output = folder.ok("generate model --greedy --prompt ' HALL' --length 29 --trace");
     let lines: Vec<&str> = output.lines().collect();
-    assert_eq!((lines.len(), lines[0], lines[29]), (30, r#""HALL^" -> "HALLO""#, SENTENCE));
+    assert_eq!(lines.len(), 30);
+    assert_eq!(lines[0], r#""HALL^" -> "HALLO""#);
+    assert_eq!(lines[29], SENTENCE);
 }
 
 #[test]

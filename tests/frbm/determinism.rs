@@ -10,9 +10,11 @@ fn assert_threads_change_nothing(kind: &str, sizes: &str, variants: &[&str]) {
             let changes =
                 format!("{sizes} {variant} --optimizer {optimizer} --batch 400 --candidates 70 --epochs 1");
             let flags = flags(kind, &changes);
-            let [one, others @ ..] =
-                [1, 2, 7, 64].map(|threads| on_threads(threads, || bytes(&train(&text, &flags))));
-            assert!(others.iter().all(|other| *other == one), "{flags}");
+            let file_on = |threads| on_threads(threads, || bytes(&train(&text, &flags)));
+            let expected = file_on(1);
+            for threads in [2, 7, 64] {
+                assert!(file_on(threads) == expected, "{flags}, {threads} threads");
+            }
         }
     }
 }

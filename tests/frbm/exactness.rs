@@ -196,16 +196,20 @@ fn a_continuous_model_scores_lone_sentences_as_a_sentence_model_does() {
     let test = marked(2);
     let lines: Vec<&str> = test.lines().collect();
     for kind in ["frbm", "temporal", "lbl"] {
-        let [sentence, continuous] = ["", "--continuous"].map(|flag| {
-            let perplexities = (1..=3).map(|seed| {
+        // The sum of the test lines' perplexities, over three seeds.
+        let total_perplexity = |flag: &str| {
+            let mut total = 0.0;
+            for seed in 1..=3 {
                 let flags = flags(kind, &format!("--epochs 10 --seed {seed} {flag}"));
                 let scorer = Scorer::new(train(&marked(1), &flags));
                 assert_eq!(scorer.predict("", 1).unwrap()[0].word, "first");
-                let totals = scorer.independent_stream(Boundaries::SENTENCE).totals(&lines).unwrap();
-                totals.iter().map(|line| line.perplexity()).sum::<f64>()
-            });
-            perplexities.sum::<f64>()
-        });
+                let scores = scorer.independent_stream(Boundaries::SENTENCE).totals(&lines).unwrap();
+                total += scores.iter().map(|line| line.perplexity()).sum::<f64>();
+            }
+            total
+        };
+        let sentence = total_perplexity("");
+        let continuous = total_perplexity("--continuous");
         assert!(continuous < 1.03 * sentence, "{kind}: {continuous} against {sentence}");
     }
 }

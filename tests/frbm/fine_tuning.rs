@@ -38,8 +38,8 @@ fn the_result_is_never_worse_than_the_start() {
 fn a_gain_that_a_few_held_out_lines_could_show_by_luck_does_not_replace_the_start() {
     let base = train(&chain(40, 1000, 1), &flags("frbm", "--epochs 1 --no-valid"));
     let (model, report) = fine_tune(&base, &chain(40, 300, 3), None, "--learning-rate 0.0001");
-    let [start, end] =
-        [report.curve.first(), report.curve.last()].map(|point| point.unwrap().validation_perplexity);
+    let start = report.curve.first().unwrap().validation_perplexity;
+    let end = report.curve.last().unwrap().validation_perplexity;
     assert!(end < start && report.validation_perplexity == start, "{start:?}, {end:?}");
     assert_eq!(model.embeddings().unwrap().row(0), base.embeddings().unwrap().row(0));
 }

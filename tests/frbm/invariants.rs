@@ -53,36 +53,49 @@ fn lines(mut text: Text) -> Option<Vec<String>> {
 
 pub fn text(bytes: &[u8]) -> bool {
     let whole = lines(source(bytes));
-    let slowly = lines(Text::from_reader(NAME, ByteAtATime(Cursor::new(bytes.to_vec()))));
-    // A slow pipe's first lines are answered before more has come, which might have shown that a CR is a
-    // stray one, or that NULs are those of binary data, or that blank lines lead up to JSON records.
-    let starts_blank =
-        slowly.as_ref().and_then(|lines| lines.first()).is_some_and(|line| line.trim().is_empty());
-    let has_stray_cr = |lines: &Vec<String>| lines.iter().any(|line| line.contains('\r'));
-    if !bytes.contains(&0) && !bytes.contains(&b'\r') && !starts_blank {
-        assert_eq!(whole, slowly);
-    } else if let (Some(whole), Some(slowly)) = (whole.as_ref().filter(|lines| !has_stray_cr(lines)), &slowly)
-    {
-        let with_words = |lines: &[String]| {
-            lines.iter().filter(|line| !line.trim().is_empty()).cloned().collect::<Vec<_>>()
-        };
-        assert_eq!(with_words(whole), with_words(slowly));
-    }
+    check_slow_pipe(bytes, whole.as_deref());
     for scorer in &*SCORERS {
         if let Some(evaluation) = accepted(scorer.evaluate(source(bytes))) {
             assert!(whole.is_some() && evaluation.oovs <= evaluation.tokens, "{evaluation:?}");
             assert!(evaluation.perplexity.is_finite() && evaluation.perplexity > 1.0, "{evaluation:?}");
-            let mut written = Vec::new();
-            scorer.model().info().text.write_tokens(source(bytes), &mut written).unwrap();
-            let written = String::from_utf8(written).unwrap();
-            let tokens = match evaluation.bits_per_character {
-                Some(_) => written.chars().count(),
-                None => written.split_whitespace().count() + written.lines().count(),
-            };
-            assert_eq!(tokens as u64, evaluation.tokens, "{written:?}");
+            assert_eq!(written_tokens(scorer.model(), bytes), evaluation.tokens, "{bytes:?}");
         }
     }
     whole.is_some()
+}
+
+/// Reading a byte at a time must give the lines that reading the `whole` gave.
+fn check_slow_pipe(bytes: &[u8], whole: Option<&[String]>) {
+    let slowly = lines(Text::from_reader(NAME, ByteAtATime(Cursor::new(bytes.to_vec()))));
+    let slowly = slowly.as_deref();
+    let is_blank = |line: &String| line.trim().is_empty();
+    let starts_blank = slowly.and_then(<[String]>::first).is_some_and(is_blank);
+    if !bytes.contains(&0) && !bytes.contains(&b'\r') && !starts_blank {
+        return assert_eq!(whole, slowly);
+    }
+
+    // A slow pipe's first lines are answered before more has come. That might have shown that a CR is a stray
+    // one, that NULs are those of binary data, or that blank lines lead up to JSON records. So less must agree.
+    let Some((whole, slowly)) = whole.zip(slowly) else { return };
+    let has_stray_cr = whole.iter().any(|line| line.contains('\r'));
+    if !has_stray_cr {
+        let with_words = |lines: &[String]| -> Vec<String> {
+            lines.iter().filter(|line| !is_blank(line)).cloned().collect()
+        };
+        assert_eq!(with_words(whole), with_words(slowly));
+    }
+}
+
+/// The tokens that `frbm tokenize` shows, with a `</s>` for each line of words.
+fn written_tokens(model: &Model, bytes: &[u8]) -> u64 {
+    let mut written = Vec::new();
+    model.info().text.write_tokens(source(bytes), &mut written).unwrap();
+    let written = String::from_utf8(written).unwrap();
+    if model.shape().kind.has_embeddings() {
+        (written.split_whitespace().count() + written.lines().count()) as u64
+    } else {
+        written.chars().count() as u64
+    }
 }
 
 pub fn vocabulary(bytes: &[u8]) -> bool {

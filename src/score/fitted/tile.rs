@@ -183,7 +183,7 @@ impl Buffers {
         let Shared { network, fit, fitted } = shared;
         let isa = network.isa;
         let hidden = network.shape.hidden;
-        let order = network.shape.context;
+        let context_len = network.shape.context;
         let terms = fit.weights.rows();
         let tokens = self.steps.len();
         self.drive.reshape(2, hidden);
@@ -192,10 +192,10 @@ impl Buffers {
 
         let mut rows = rows.chunks_exact(rows_per_token(network.shape)).peekable();
         for index in 0..tokens {
-            let context_rows = &rows.next().expect("each step has rows")[..order];
+            let context_rows = &rows.next().expect("each step has rows")[..context_len];
             let upcoming = rows.peek().map_or(Upcoming::default(), |rows| Upcoming {
-                context: &rows[..order],
-                words: &rows[order..],
+                context: &rows[..context_len],
+                words: &rows[context_len..],
             });
 
             let step = &mut self.steps[index];

@@ -110,8 +110,9 @@ fn other_layout(line: &str, id: &str) -> Option<&'static str> {
     let last_word = words[words.len() - 1];
 
     let has_number_column = columns.len() > 2 && columns[1..].iter().any(|column| is_number(column));
-    let has_score = columns[1..].iter().any(|column| is_fraction(column))
-        || words.iter().take(2).chain([&last_word]).any(|word| is_log_score(word));
+    let has_score_column = columns[1..].iter().any(|column| is_fraction(column));
+    let mut outer_words = words.iter().take(2).chain([&last_word]);
+    let has_score = has_score_column || outer_words.any(|word| is_log_score(word));
     let has_times = words.len() >= 5 && is_number(words[1]) && is_fraction(words[2]) && is_fraction(words[3]);
     let ends_with_id = last_word.starts_with('(')
         && last_word.ends_with(')')

@@ -32,11 +32,13 @@ pub(super) fn fit(engine: &Engine, fitted: &Fitted, model: &Model, words: &[u32]
     let cached = &cached[1..];
     let own: Vec<f64> = scores.iter().skip(1).map(|ln| ln.exp().max(f64::MIN_POSITIVE)).collect();
 
+    // The text's log probability with one of the sharpnesses, and the settings that give it.
     let at_sharpness = |index: usize| {
-        let pairs: Vec<(f64, f64)> =
-            own.iter().zip(cached).map(|(&own, all)| (own, all[index].into())).collect();
+        let of_cache = cached.iter().map(|at_each_sharpness| f64::from(at_each_sharpness[index]));
+        let pairs: Vec<(f64, f64)> = own.iter().copied().zip(of_cache).collect();
         let weight = rounded(best_weight(&pairs).min(HEAVIEST));
-        let ln: f64 = pairs.iter().map(|(own, cached)| (own + weight * (cached - own)).ln()).sum();
+        let ln_mixed = |&(own, cached): &(f64, f64)| (own + weight * (cached - own)).ln();
+        let ln: f64 = pairs.iter().map(ln_mixed).sum();
         (ln, CacheSettings { weight, sharpness: SHARPNESSES[index].into(), ..usual })
     };
     let fits: Vec<_> = (0..SHARPNESSES.len()).into_par_iter().map(at_sharpness).collect();

@@ -81,8 +81,7 @@ impl<'a> Sampler<'a> {
     }
 
     fn as_tokens(&self, words: &[u32], sentence_start: bool) -> Vec<Token> {
-        let mut padding = Some(History::padding(self.model, sentence_start));
-        words.iter().map(|&word| Token { word, padding: padding.take() }).collect()
+        Token::span(words, History::padding(self.model, sentence_start)).collect()
     }
 
     /// Perhaps spoils a span. `strength` multiplies the chance of that.

@@ -98,8 +98,12 @@ impl<T: FnOnce() + Send> Queues<T> {
     fn deal(tasks: Vec<T>, threads: usize) -> Self {
         let count = tasks.len();
         let mut tasks = tasks.into_iter();
-        let stretch = |thread| Mutex::new(tasks.by_ref().take(dealt(count, threads, thread).len()).collect());
-        Self((0..threads).map(stretch).collect())
+        let mut queues = Vec::with_capacity(threads);
+        for thread in 0..threads {
+            let share = dealt(count, threads, thread).len();
+            queues.push(Mutex::new(tasks.by_ref().take(share).collect()));
+        }
+        Self(queues)
     }
 
     /// Calls in `others` more threads, along a binary tree, and runs tasks until none is left.
@@ -172,7 +176,8 @@ mod tests {
         let pool = ThreadPoolBuilder::new().num_threads(2).build().unwrap();
         for failing in 0..4 {
             let tasks = (0..4).map(|task| move || assert_ne!(task, failing)).collect();
-            assert!(catch_unwind(AssertUnwindSafe(|| pool.install(|| Team::default().run(tasks)))).is_err());
+            let run = AssertUnwindSafe(|| pool.install(|| Team::default().run(tasks)));
+            assert!(catch_unwind(run).is_err());
         }
     }
 }

@@ -69,7 +69,8 @@ impl Checksums {
             (message!("the vocabulary"), self.vocabulary_crc == now.vocabulary_crc),
             (message!("the {} model", option("init")), self.init_model_crc == now.init_model_crc),
         ];
-        inputs.iter().filter(|(_, same)| !same).map(|(input, _)| message!("{} has changed", input)).collect()
+        let changed = inputs.iter().filter(|(_, is_same)| !is_same);
+        changed.map(|(input, _)| message!("{} has changed", input)).collect()
     }
 }
 

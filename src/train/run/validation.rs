@@ -113,8 +113,7 @@ impl Sample {
     fn of_spans(model: &Model, text: &[u32], spans: Vec<Range<usize>>) -> Self {
         let mut tokens = Vec::new();
         for span in spans {
-            let mut padding = Some(History::padding(model, true));
-            tokens.extend(text[span].iter().map(|&word| Token { word, padding: padding.take() }));
+            tokens.extend(Token::span(&text[span], History::padding(model, true)));
         }
         Self { tokens, ln_spelling: 0.0 }
     }

@@ -122,9 +122,12 @@ fn each_example_has_the_words_before_its_target() {
         for examples in examples(&trainer, 0) {
             for (row, &target) in examples.targets.iter().enumerate() {
                 let Ok(number) = vocabulary.word(target)[1..].parse::<usize>() else { continue };
-                let before = |distance: usize| match number % 7 >= distance {
-                    true => vocabulary.id(&format!("w{}", number - distance)).unwrap(),
-                    false => vocabulary.start(),
+                // A line has seven words, and `<s>` before them.
+                let before = |distance: usize| {
+                    if number % 7 < distance {
+                        return vocabulary.start();
+                    }
+                    vocabulary.id(&format!("w{}", number - distance)).unwrap()
                 };
                 assert_eq!(
                     [0, 1].map(|slot| examples.windows.slots[slot][row]),

@@ -150,7 +150,7 @@ impl Tile<'_> {
         update.gradient.dense(isa, layer, tensor, rows.clone(), self.cols.clone(), gradient);
 
         shift.biases = biases.filter(|_| center.is_some());
-        let (Some(biases), Some(center)) = (biases, center) else {
+        let Some((biases, center)) = biases.zip(center) else {
             return self.step(update, center.is_some(), buffers);
         };
         let center = &center[self.cols.clone()];

@@ -113,6 +113,16 @@ impl Buffers {
         }
     }
 
+    /// Steps each word that [`sum`](Self::sum) found.
+    fn apply(&self, isa: Isa, rule: RowStep, rows: &mut Rows<'_>) {
+        for (at, &word) in self.words.iter().enumerate() {
+            if let Some(&later) = self.words.get(at + PREFETCH_DISTANCE) {
+                rows.prefetch(later);
+            }
+            rule.apply(isa, rows, word, self.embeddings.row(at), self.biases[at]);
+        }
+    }
+
     /// Sums the gradients of the words of `rows`, in the order of the shards.
     fn sum(&mut self, isa: Isa, shards: &[WordGradient], rows: &Rows<'_>) {
         let end = rows.first + rows.states.len() as u32;
@@ -153,12 +163,7 @@ pub(super) fn add_tasks<'a>(
         phase.add(Task::UpdateWords, move || {
             let mut sums = buffers.take(|| Buffers::new(update.shape.words));
             sums.sum(update.isa, shards, &rows);
-            for (at, &word) in sums.words.iter().enumerate() {
-                if let Some(&later) = sums.words.get(at + PREFETCH_DISTANCE) {
-                    rows.prefetch(later);
-                }
-                rule.apply(update.isa, &mut rows, word, sums.embeddings.row(at), sums.biases[at]);
-            }
+            sums.apply(update.isa, rule, &mut rows);
         });
     };
 
