@@ -30,6 +30,7 @@ pub mod limits;
 mod message;
 mod model;
 mod ngram;
+mod notes;
 mod output;
 mod parallel;
 mod random;

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ._kenlm import ARPALoadComplain, Config, LoadMethod
 from ._model import Model
 from ._native import VERSION as __version__
-from ._native import FullScoreReturn, State
+from ._native import FrbmWarning, FullScoreReturn, State
 from ._train import train
 
 LanguageModel = Model
@@ -16,6 +16,7 @@ LanguageModel = Model
 __all__ = [
     "ARPALoadComplain",
     "Config",
+    "FrbmWarning",
     "FullScoreReturn",
     "LanguageModel",
     "LoadMethod",

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from ._kenlm import Config
-from ._keywords import to_json
 from ._native import Scorer, Stepper
 from ._text import Sentence, Source, StrPath, Text, file_source, line, source
 
@@ -69,7 +67,8 @@ class Model(Stepper):
             self._mix = _Mix(os.path.abspath(mix), encoding, 0.5 if mix_weight is None else mix_weight)
         elif mix_weight is not None:
             raise ValueError("mix_weight needs mix")
-        self._threads, self._isa = threads, isa
+        self._threads = threads
+        self._isa = isa
         self._unknown = unknown
         self._normalizer = normalizer
         self._cache = cache
@@ -82,7 +81,7 @@ class Model(Stepper):
     def _setup(self) -> _Setup:
         mix = self._mix
         arpa = (file_source(mix.path, mix.encoding), mix.weight) if mix else None
-        return json.dumps(self._unknown), json.dumps(self._normalizer), self._cache, arpa
+        return {"unknown": self._unknown, "normalizer": self._normalizer, "cache": self._cache, "mix": arpa}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle's oldest protocols would try to store the native base class by itself.
@@ -148,6 +147,7 @@ class Model(Stepper):
 
     @cached_property
     def _fold(self) -> Callable[[str], str]:
+        """What puts a word in the case of nine in ten of the model's words, or leaves it if none is."""
         lower = sum(map(str.islower, self.vocabulary))
         upper = sum(map(str.isupper, self.vocabulary))
         mixed = sum(map(str.istitle, self.vocabulary))
@@ -166,7 +166,9 @@ class Model(Stepper):
         """For each token: its log10 probability, its n-gram's length, and whether it is unknown.
         Nothing backs off, so the length grows to `order` and stays there."""
         scores = self._scorer.token_scores(line(sentence, strip=eos), bool(bos), bool(eos))
-        return ((log10, min(at, self.order), oov) for at, (log10, oov) in enumerate(scores, 1 + bos))
+        first_length = 2 if bos else 1
+        numbered = enumerate(scores, first_length)
+        return ((log10, min(length, self.order), oov) for length, (log10, oov) in numbered)
 
     def perplexity(self, sentence: Sentence) -> float:
         """The perplexity of one sentence, with its `</s>`."""
@@ -242,8 +244,16 @@ class Model(Stepper):
     ) -> str:
         """The prompt and `length` more tokens, or the rest of its sentence. The same seed gives the
         same text, and the default seed is fixed."""
-        choices = dict(length=length, greedy=greedy, temperature=temperature, top_k=top_k, top_p=top_p)
-        return self._scorer.generate(to_json({"prompt": line(prompt, strip=False), "seed": seed, **choices}))
+        generation: dict[str, object] = {
+            "prompt": line(prompt, strip=False),
+            "length": length,
+            "greedy": greedy,
+            "temperature": temperature,
+            "top_k": top_k,
+            "top_p": top_p,
+            "seed": seed,
+        }
+        return self._scorer.generate(generation)
 
     def neighbors(self, word: str, k: int = 10) -> list[tuple[str, float]]:
         """The `k` words whose embeddings are nearest to that of `word`, with their cosines."""
@@ -278,7 +288,7 @@ class Model(Stepper):
     ) -> list[str] | None:
         """Rescores a Moses or Kaldi n-best list, a file or an iterable of lines, in natural logs.
         Returns the new lines, or streams them to `output`."""
-        lines = self._scorer.rescore(source(nbest, encoding, field), json.dumps(format), output, overwrite)
+        lines = self._scorer.rescore(source(nbest, encoding, field), format, output, overwrite)
         return lines.decode().split("\n")[:-1] if output is None else None
 
     def fit_mix_weight(self, held_out: Text, *, encoding: str = "utf-8", field: str | None = None) -> float:

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable
-from typing import Any, SupportsIndex, TypeAlias, final
+from typing import Any, SupportsIndex, TypeAlias, TypedDict, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,22 +9,30 @@ from ._text import Sentence, Source, StrPath
 
 __all__ = [
     "VERSION",
+    "FrbmWarning",
     "FullScoreReturn",
     "Scorer",
     "State",
     "Stepper",
     "hidden_product",
     "log_sum_exp",
+    "main",
     "project",
     "train",
 ]
 
 _Floats: TypeAlias = NDArray[np.float32]
 _Word: TypeAlias = str | bytes | SupportsIndex
-# unknown and normalizer as JSON, cache, and an ARPA file with its share
-_Setup: TypeAlias = tuple[str, str, int | None, tuple[Source, float] | None]
+
+class _Setup(TypedDict):
+    unknown: str
+    normalizer: str
+    cache: int | None
+    mix: tuple[Source, float] | None  # an ARPA file and its share
 
 VERSION: str
+
+class FrbmWarning(UserWarning): ...
 
 @final
 class State:
@@ -74,9 +82,11 @@ class Scorer:
     def evaluate(self, text: Source) -> dict[str, Any]: ...
     def predict(self, context: str, count: int) -> list[tuple[str, float]]: ...
     def unnormalized_log10(self, context: str, words: list[str]) -> list[float]: ...
-    def generate(self, generation: str) -> str: ...
+    def generate(self, generation: dict[str, object]) -> str: ...
     def neighbors(self, word: str, count: int) -> list[tuple[str, float]]: ...
-    def rescore(self, nbest: Source, format: str, output: StrPath | None, overwrite: bool) -> bytes: ...
+    def rescore(
+        self, nbest: Source, format: str | None, output: StrPath | None, overwrite: bool
+    ) -> bytes: ...
     def export(self, path: StrPath, overwrite: bool) -> None: ...
     def save(self, path: StrPath) -> None: ...
     def to_bytes(self) -> bytes: ...
@@ -85,12 +95,15 @@ class Scorer:
     def vocabulary(self) -> list[str]: ...
     def embeddings(self) -> _Floats: ...
 
+def main(arguments: list[str]) -> int: ...
 def train(
     texts: list[Source],
     valid: Source | None,
-    options: str,
+    options: dict[str, object],
     init: Scorer | None,
     output: StrPath | None,
+    log: StrPath | None,
+    plot: StrPath | None,
     overwrite: bool,
     resume: bool,
     encoding: str,

@@ -12,7 +12,11 @@ Sentence: TypeAlias = str | bytes | Iterable[str]
 Text: TypeAlias = StrPath | Iterable[os.PathLike[str]] | Iterable[Sentence]
 
 _BLOCK_BYTES = 1 << 19
+# What a line counts for beyond its text, so that empty lines fill a block too.
+_LINE_OVERHEAD = 8
+# The items of an iterable that tell whether it holds paths or sentences.
 _INSPECTED = 100
+# One word with a slash in it, or anything that ends in an extension.
 _FILE_NAME = re.compile(r"\S*[/\\]\S*|.*\S\.[A-Za-z]\w*")
 
 
@@ -43,16 +47,18 @@ def line(sentence: Sentence, strip: bool = True) -> str:
     return " ".join(sentence)
 
 
-def batches(sentences: Iterable[Sentence], strip: bool = True) -> Iterator[list[str]]:
+def _batches(sentences: Iterable[Sentence]) -> Iterator[list[str]]:
     """The sentences as strings, in lists of a bounded size."""
     batch: list[str] = []
     size = 0
     for sentence in sentences:
-        batch.append(text := line(sentence, strip))
-        size += len(text) + 8
+        text = line(sentence)
+        batch.append(text)
+        size += len(text) + _LINE_OVERHEAD
         if size >= _BLOCK_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
@@ -100,11 +106,12 @@ def _plain_sources(text: Text, encoding: str) -> list[Source]:
             f"the strings of a list are sentences, but {names[0]!r} looks like a file's name; "
             "give files as pathlib.Path, or such sentences as lists of words"
         )
-    blocks = ("\n".join([*batch, ""]).encode() for batch in batches(items))
+    blocks = ("\n".join([*batch, ""]).encode() for batch in _batches(items))
     return [_source("<sentences>", None, "utf-8", blocks)]
 
 
 def source(text: Text, encoding: str, field: str | None = None) -> Source:
+    """`sources` where only one is allowed."""
     first, *others = sources(text, encoding, field)
     if others:
         raise ValueError(f"only training text may be several files, and here are {1 + len(others)}")

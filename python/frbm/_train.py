@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._keywords import to_json
 from ._model import Model
 from ._text import StrPath, Text, source, sources
 
@@ -16,6 +15,8 @@ def train(
     valid: Text | None = None,
     init: Model | StrPath | None = None,
     output: StrPath | None = None,
+    log: StrPath | None = None,
+    plot: StrPath | None = None,
     overwrite: bool = False,
     resume: bool = False,
     encoding: str = "utf-8",
@@ -32,6 +33,8 @@ def train(
     such as `hidden=256` or `preset="fast"`. `progress` is called with each event, as a dict. `init`
     is a model to fine-tune, or its file; it is not changed. `field` names the text in JSON lines.
 
+    `log` is a file for the learning curve as JSON lines, and `plot` one for it as SVG.
+
     With `output`, the model is kept there, and Ctrl-C or an exception in `progress` leaves a checkpoint
     that `resume=True` carries on from. If training diverges after a good round, the `RuntimeError` has
     the best model as its `model`.
@@ -40,15 +43,26 @@ def train(
         raise ValueError("resume needs output, and contradicts overwrite")
     if progress is not None and not callable(progress):
         raise TypeError("progress must be callable")
-    start = init._scorer if isinstance(init, Model) else None
-    settings = to_json(options if start else options | {"init": init})
-    texts = sources(text, encoding, field)
-    held_out = None if valid is None else source(valid, encoding, field)
     scorer, outcome = _native.train(
-        texts, held_out, settings, start, output, overwrite, resume, encoding, threads, isa, progress
+        texts=sources(text, encoding, field),
+        valid=None if valid is None else source(valid, encoding, field),
+        # A model's file is one of the library's options, but a model in memory is not.
+        options=options if isinstance(init, Model) else options | {"init": init},
+        init=init._scorer if isinstance(init, Model) else None,
+        output=output,
+        log=log,
+        plot=plot,
+        overwrite=overwrite,
+        resume=resume,
+        encoding=encoding,
+        threads=threads,
+        isa=isa,
+        progress=progress,
     )
     model = Model.__new__(Model)
-    model._scorer, model._threads, model._isa = scorer, threads, isa
+    model._scorer = scorer
+    model._threads = threads
+    model._isa = isa
     if isinstance(outcome, RuntimeError):
         vars(outcome)["model"] = model
         raise outcome

@@ -28,15 +28,18 @@ def project(
 
     `embeddings` is V×D, `weights` is D×H, and `ids` are integers from 0 to V − 1 in any shape.
     """
-    table, weights = _floats("embeddings", embeddings, 2), _floats("weights", weights, 2)
+    table = _floats("embeddings", embeddings, 2)
+    weights = _floats("weights", weights, 2)
     if table.shape[1] != len(weights):
         raise ValueError(f"embeddings {table.shape} and weights {weights.shape} do not multiply")
-    shape, flat = table.shape[:1], None
+    shape = table.shape[:1]
+    flat = None
     if ids is not None:
         ids = _array("ids", ids)
         if ids.dtype.kind not in "iu" and ids.size:
             raise TypeError(f"ids must be integers, not {ids.dtype}")
-        shape, flat = ids.shape, ids.astype(np.int64, order="C").ravel()
+        shape = ids.shape
+        flat = ids.astype(np.int64, order="C").ravel()
     out = np.empty((len(table if flat is None else flat), weights.shape[1]), _FLOAT32)
     _native.project(table, weights, flat, out, threads, isa)
     return out.reshape(*shape, weights.shape[1])
@@ -55,7 +58,8 @@ def hidden_product(
     `drives` is C×H, `inputs` is V×H, and `terms` has V values, zero by default. What is subtracted is
     the same along a row, so it cancels in a softmax; it keeps scores small enough for float32.
     """
-    drives, inputs = _floats("drives", drives, 2), _floats("inputs", inputs, 2)
+    drives = _floats("drives", drives, 2)
+    inputs = _floats("inputs", inputs, 2)
     terms = np.zeros(len(inputs), _FLOAT32) if terms is None else _floats("terms", terms, 1)
     if drives.shape[1] != inputs.shape[1]:
         raise ValueError(f"drives {drives.shape} and inputs {inputs.shape} differ in their hidden size")

@@ -1,6 +1,7 @@
 //! Running a job on a pool while the calling thread, without the GIL, answers signals and requests.
 
 use std::{
+    ops::ControlFlow,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{
         Arc,
@@ -13,7 +14,7 @@ use std::{
 use pyo3::prelude::*;
 
 use crate::{
-    convert::exception,
+    exception::exception,
     pool::{Pool, Threads},
 };
 
@@ -54,6 +55,11 @@ impl Caller {
         if self.has_stopped() { Err(frbm::Error::Interrupted("the call has stopped".into())) } else { Ok(()) }
     }
 
+    /// [`has_stopped`](Self::has_stopped), as an observer's answer.
+    pub fn go_on(&self) -> ControlFlow<()> {
+        if self.has_stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
     /// Runs Python code on the calling thread, to which iterators and callbacks may be tied. `None` if
     /// the call has stopped, or does so now because `request` raised.
     pub fn ask<T: Send + 'static>(
@@ -67,14 +73,17 @@ impl Caller {
     }
 }
 
+/// Runs `job` on a pool of `threads`, and serves its requests until it ends.
 pub fn run<T: Send + 'static>(
     py: Python<'_>,
     threads: Threads,
     on_stop: OnStop,
     job: impl FnOnce(&Caller) -> frbm::Result<T> + Send + 'static,
 ) -> PyResult<T> {
-    let (pool, stopped) = (Pool::take(py, threads)?, Arc::new(AtomicBool::new(false)));
-    let ((messages, mut inbox), (finish, outcome)) = (mpsc::channel(), mpsc::channel());
+    let pool = Pool::take(py, threads)?;
+    let stopped = Arc::new(AtomicBool::new(false));
+    let (messages, mut inbox) = mpsc::channel();
+    let (finish, outcome) = mpsc::channel();
     let caller = Caller { messages, stopped: Arc::clone(&stopped) };
     pool.rayon.spawn(move || {
         // Rayon would abort the interpreter on a panic.
@@ -84,6 +93,7 @@ pub fn run<T: Send + 'static>(
 
     let mut failure = None;
     loop {
+        // A receiver is not `Sync`, so only a unique borrow may cross into `detach`.
         let inbox = &mut inbox;
         let served = match py.detach(move || inbox.recv_timeout(SIGNAL_INTERVAL)) {
             Ok(Message::Done) => break,
@@ -102,7 +112,7 @@ pub fn run<T: Send + 'static>(
     let result = outcome.recv().expect("sent before `Done`").unwrap_or_else(|panic| resume_unwind(panic));
     match (failure, result) {
         (None, result) => result.map_err(exception),
-        // Such as a checkpoint that could not be written.
+        // A checkpoint that could not be written matters more than the Ctrl-C that asked for it.
         (Some(failure), Err(error)) if is_from_system(&error) => {
             let error = exception(error);
             error.set_cause(py, Some(failure));

@@ -12,6 +12,7 @@ use pyo3::{
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+/// The pools that are kept for later calls.
 const MOST_IDLE: usize = 8;
 
 /// A thread count. Zero, from `None`, is every core that the process may use.
@@ -39,8 +40,9 @@ pub struct Pool {
 /// Locked only under the GIL, which `os.fork` holds, so no child inherits it locked.
 fn idle(_: Python<'_>) -> MutexGuard<'static, Vec<Pool>> {
     static IDLE: Mutex<Vec<Pool>> = Mutex::new(Vec::new());
-    let (mut idle, process) = (IDLE.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
-    // A parent's threads are not here to be stopped, and may have left their locks held.
+    let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let process = std::process::id();
+    // After a fork, the parent's pools have no threads here and may hold locks, so even dropping one could hang.
     idle.extract_if(.., |pool| pool.process != process).for_each(std::mem::forget);
     idle
 }

@@ -1,24 +1,26 @@
-//! A loaded model. It never changes, so threads and forked processes share it without a lock.
+//! The native half of each method of `frbm.Model`.
 
 use std::{
-    io,
-    ops::ControlFlow,
-    path::PathBuf,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    io::{self, Write},
+    path::{Path, PathBuf},
 };
 
-use frbm::{Boundaries, Existing, Isa, Model, Normalizer, Scored, check_output, write_atomically};
+use frbm::{Boundaries, Isa, Model, Normalizer, Scored, check_output, write_atomically};
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
-use pyo3::{prelude::*, pybacked::PyBackedBytes, types::PyBytes};
+use pyo3::{
+    prelude::*,
+    pybacked::PyBackedBytes,
+    types::{PyBytes, PyDict},
+};
 use pythonize::pythonize;
 
 use crate::{
-    call::{self, Caller, OnStop},
-    convert::{Named, array, exception, from_json},
+    call::{self, OnStop},
+    convert::{Named, array, existing},
+    exception::exception,
+    keywords,
     lines::Lines,
+    loaded::Scorer,
     pool::Threads,
     setup::Setup,
     source::Source,
@@ -28,19 +30,6 @@ use crate::{
 /// normaliser's is smaller.
 const EXACT_BATCH_BYTES: usize = 1 << 19;
 const FITTED_BATCH_BYTES: usize = 1 << 22;
-/// The longest line that is scored on the caller's thread. The library keeps twice as much on one core.
-const SHORT_LINE_BYTES: usize = 2048;
-
-#[pyclass(frozen, module = "frbm._native")]
-pub struct Scorer {
-    inner: Arc<frbm::Scorer>,
-    threads: Threads,
-    isa: Isa,
-    /// Whether a sentence has been scored on a pool.
-    is_warm: AtomicBool,
-    /// The first states, without and with `<s>`.
-    starts: [OnceLock<frbm::State>; 2],
-}
 
 #[derive(FromPyObject)]
 enum ModelFile {
@@ -48,73 +37,14 @@ enum ModelFile {
     Path(PathBuf),
 }
 
-impl Scorer {
-    pub fn wrap(scorer: frbm::Scorer, threads: Threads, isa: Isa) -> Self {
-        Self {
-            inner: Arc::new(scorer),
-            threads,
-            isa,
-            is_warm: AtomicBool::new(false),
-            starts: Default::default(),
-        }
-    }
-
-    pub fn model(&self) -> &Model {
-        self.inner.model()
-    }
-
-    pub fn run<T: Send + 'static>(
-        &self,
-        py: Python<'_>,
-        job: impl FnOnce(&frbm::Scorer, &Caller) -> frbm::Result<T> + Send + 'static,
-    ) -> PyResult<T> {
-        let scorer = Arc::clone(&self.inner);
-        call::run(py, self.threads, OnStop::Leave, move |caller| job(&scorer, caller))
-    }
-
-    /// The scorer, if its short calls may stay on this thread and keep the GIL. Going to a pool and back
-    /// takes as long as scoring dozens of words with the fitted normaliser.
-    ///
-    /// Such a call must not reach rayon, as it would start the global pool, which a fork breaks.
-    pub fn on_this_thread(&self, py: Python<'_>) -> PyResult<Option<&frbm::Scorer>> {
-        if self.inner.normalizer() == Normalizer::Exact || self.inner.cache().is_some() {
-            return Ok(None);
-        }
-        if !self.is_warm.load(Ordering::Acquire) {
-            // A continuous model's first sentence works out its start by exact scoring, on all cores.
-            self.run(py, |scorer, _| scorer.score(""))?;
-            self.is_warm.store(true, Ordering::Release);
-        }
-        Ok(Some(&self.inner))
-    }
-
-    fn run_on_line<T: Send + 'static>(
-        &self,
-        py: Python<'_>,
-        line: &str,
-        job: impl FnOnce(&frbm::Scorer, &str) -> frbm::Result<T> + Send + 'static,
-    ) -> PyResult<T> {
-        if line.len() <= SHORT_LINE_BYTES
-            && let Some(scorer) = self.on_this_thread(py)?
-        {
-            return job(scorer, line).map_err(exception);
-        }
-        let line = line.to_string();
-        self.run(py, move |scorer, _| job(scorer, &line))
-    }
-
-    pub fn start(&self, py: Python<'_>, bos: bool) -> PyResult<frbm::State> {
-        let kept = &self.starts[usize::from(bos)];
-        if let Some(state) = kept.get() {
-            return Ok(state.clone());
-        }
-        let state = self.run(py, move |scorer, _| scorer.start(bos))?;
-        Ok(kept.get_or_init(|| state).clone())
-    }
-}
-
-fn existing(overwrite: bool) -> Existing {
-    if overwrite { Existing::Overwrite } else { Existing::Refuse }
+/// [`write_atomically`] for a job with errors of its own, which leave the file as it was.
+fn write_or_leave(path: &Path, job: impl FnOnce(&mut dyn Write) -> frbm::Result<()>) -> frbm::Result<()> {
+    let mut outcome = Ok(());
+    let written = write_atomically(path, |out| {
+        outcome = job(out);
+        if outcome.is_ok() { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
+    });
+    outcome.and(written)
 }
 
 #[pymethods]
@@ -144,11 +74,14 @@ impl Scorer {
         held_out: Source,
     ) -> PyResult<(Self, f64)> {
         let Self { threads, isa, .. } = *self;
-        self.run(py, move |original, caller| {
+        let input = held_out.name();
+        let (mixed, weight) = self.run(py, move |original, caller| {
             let mut scorer = setup.scorer(original.model().clone(), isa, caller)?;
             let weight = scorer.fit_mix_weight(held_out.open(caller))?;
             Ok((Self::wrap(scorer, threads, isa), weight))
-        })
+        })?;
+        mixed.judge_input(py, &input)?;
+        Ok((mixed, weight))
     }
 
     /// A copy whose normaliser is fitted on `text`.
@@ -175,23 +108,26 @@ impl Scorer {
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         let py = sentences.py();
         let batch_bytes = match self.inner.normalizer() {
-            Normalizer::Exact => EXACT_BATCH_BYTES,
             Normalizer::Fitted => FITTED_BATCH_BYTES,
+            _ => EXACT_BATCH_BYTES,
         };
         let mut sentences = sentences.try_iter()?;
         let mut scores = Vec::new();
-        loop {
-            // A quick batch ends before `run` has looked for Ctrl-C.
-            py.check_signals()?;
-            let lines = Lines::take(&mut sentences, eos, batch_bytes)?;
-            if lines.is_empty() {
-                return array(py, scores);
+        self.reading(py, "the batch", || {
+            loop {
+                // A quick batch ends before `run` has looked for Ctrl-C.
+                py.check_signals()?;
+                let lines = Lines::take(&mut sentences, eos, batch_bytes)?;
+                if lines.is_empty() {
+                    return Ok(());
+                }
+                let totals = self.run(py, move |scorer, _| {
+                    scorer.independent_stream(Boundaries { bos, eos }).totals(&lines.to_vec())
+                })?;
+                scores.extend(totals.iter().map(|line| line.log10));
             }
-            let totals = self.run(py, move |scorer, _| {
-                scorer.independent_stream(Boundaries { bos, eos }).totals(&lines.to_vec())
-            })?;
-            scores.extend(totals.iter().map(|line| line.log10));
-        }
+        })?;
+        array(py, scores)
     }
 
     fn token_scores(&self, py: Python<'_>, line: &str, bos: bool, eos: bool) -> PyResult<Vec<(f64, bool)>> {
@@ -220,10 +156,12 @@ impl Scorer {
             let tokens = features.tokens().len();
             let mut values = Vec::new();
             values.try_reserve_exact(tokens * hidden).map_err(|_| {
-                frbm::Error::Memory(format!("the features of {tokens} tokens do not fit in memory"))
+                frbm::Error::Memory(format!("the features of {tokens} tokens do not fit in memory").into())
             })?;
             features.for_each_block(|block, _| {
-                (0..block.rows()).for_each(|row| values.extend_from_slice(block.row(row)));
+                for row in 0..block.rows() {
+                    values.extend_from_slice(block.row(row));
+                }
                 caller.check()
             })?;
             Ok(values)
@@ -245,11 +183,15 @@ impl Scorer {
     }
 
     fn evaluate<'py>(&self, py: Python<'py>, text: Source) -> PyResult<Bound<'py, PyAny>> {
-        Ok(pythonize(py, &self.run(py, |scorer, caller| scorer.evaluate(text.open(caller)))?)?)
+        let evaluation = self.reading(py, &text.name(), || {
+            self.run(py, |scorer, caller| scorer.evaluate(text.open(caller)))
+        })?;
+        Ok(pythonize(py, &evaluation)?)
     }
 
     fn predict(&self, py: Python<'_>, context: String, count: usize) -> PyResult<Vec<(String, f64)>> {
-        let predictions = self.run(py, move |scorer, _| scorer.predict(&context, count))?;
+        let predictions = self
+            .reading(py, "the context", || self.run(py, move |scorer, _| scorer.predict(&context, count)))?;
         Ok(predictions.into_iter().map(|next| (next.word, next.probability)).collect())
     }
 
@@ -257,12 +199,10 @@ impl Scorer {
         self.run(py, move |scorer, _| scorer.unnormalized_log10(&context, &words))
     }
 
-    fn generate(&self, py: Python<'_>, generation: &str) -> PyResult<String> {
-        let generation = from_json(generation)?;
-        self.run(py, move |scorer, caller| {
-            scorer.generate_observed(&generation, |_| {
-                if caller.has_stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })
+    fn generate(&self, py: Python<'_>, generation: &Bound<'_, PyDict>) -> PyResult<String> {
+        let generation = keywords::read_struct(generation)?;
+        self.reading(py, "the prompt", || {
+            self.run(py, move |scorer, caller| scorer.generate_observed(&generation, |_| caller.go_on()))
         })
     }
 
@@ -276,28 +216,29 @@ impl Scorer {
         &self,
         py: Python<'_>,
         nbest: Source,
-        format: &str,
+        format: Bound<'_, PyAny>,
         output: Option<PathBuf>,
         overwrite: bool,
     ) -> PyResult<Vec<u8>> {
-        let format = from_json(format)?;
-        self.run(py, move |scorer, caller| {
-            let mut lines = Vec::new();
-            let Some(path) = output else {
-                return scorer.rescore(nbest.open(caller), format, &mut lines).map(|()| lines);
-            };
-            check_output(&path, existing(overwrite), nbest.path.as_deref().as_slice())?;
-            let mut scored = Ok(());
-            let written = write_atomically(&path, |out| {
-                scored = scorer.rescore(nbest.open(caller), format, out);
-                if scored.is_ok() { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
-            });
-            scored.and(written).map(|()| lines)
+        let format = keywords::read("format", format)?;
+        self.reading(py, &nbest.name(), || {
+            self.run(py, move |scorer, caller| {
+                let mut lines = Vec::new();
+                match output {
+                    None => scorer.rescore(nbest.open(caller), format, &mut lines)?,
+                    Some(path) => {
+                        check_output(&path, existing(overwrite), nbest.path.as_deref().as_slice())?;
+                        write_or_leave(&path, |out| scorer.rescore(nbest.open(caller), format, out))?;
+                    }
+                }
+                Ok(lines)
+            })
         })
     }
 
     fn export(&self, py: Python<'_>, path: PathBuf, overwrite: bool) -> PyResult<()> {
         self.run(py, move |scorer, _| {
+            // A model without embeddings is refused before any file is touched.
             scorer.model().embeddings()?;
             check_output(&path, existing(overwrite), &[])?;
             write_atomically(&path, |out| scorer.model().write_word2vec(out))
@@ -309,11 +250,12 @@ impl Scorer {
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let mut bytes = Vec::new();
-        let write = |scorer: &frbm::Scorer, _: &_| {
-            scorer.model().write(&mut bytes).map(|()| bytes).map_err(frbm::Error::io("<pickle>"))
-        };
-        Ok(PyBytes::new(py, &self.run(py, write)?))
+        let bytes = self.run(py, |scorer, _| {
+            let mut bytes = Vec::new();
+            scorer.model().write(&mut bytes).map_err(frbm::Error::io("<pickle>"))?;
+            Ok(bytes)
+        })?;
+        Ok(PyBytes::new(py, &bytes))
     }
 
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

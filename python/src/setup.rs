@@ -3,9 +3,10 @@
 use frbm::{Isa, Model, Ngram, Normalizer, Unknown};
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyBool};
 
-use crate::{call::Caller, convert::from_json, source::Source};
+use crate::{call::Caller, keywords, source::Source};
 
 /// The keywords of `frbm.Model` that change its scores.
+#[derive(Default)]
 pub struct Setup {
     unknown: Unknown,
     normalizer: Normalizer,
@@ -14,7 +15,9 @@ pub struct Setup {
     mix: Option<(Source, f64)>,
 }
 
+#[derive(Default)]
 enum Cache {
+    #[default]
     None,
     /// Of the size that the model's file names.
     Usual,
@@ -25,8 +28,12 @@ impl FromPyObject<'_, '_> for Setup {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (unknown, normalizer, cache, mix): (String, String, _, _) = object.extract()?;
-        Ok(Self { unknown: from_json(&unknown)?, normalizer: from_json(&normalizer)?, cache, mix })
+        Ok(Self {
+            unknown: keywords::read("unknown", object.get_item("unknown")?)?,
+            normalizer: keywords::read("normalizer", object.get_item("normalizer")?)?,
+            cache: object.get_item("cache")?.extract()?,
+            mix: object.get_item("mix")?.extract()?,
+        })
     }
 }
 
@@ -51,6 +58,7 @@ impl Setup {
             Cache::Tokens(tokens) => Some(tokens),
         };
         let mut scorer = frbm::Scorer::try_with_isa(model, isa)?;
+        scorer.count_unknown_words();
         scorer.set_unknown(self.unknown);
         scorer.set_normalizer(self.normalizer)?;
         scorer.set_cache(cache)?;

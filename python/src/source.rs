@@ -26,13 +26,27 @@ impl FromPyObject<'_, '_> for Source {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (name, path, Named(encoding), read, field, keep_blank_lines, sentence_per_line) =
-            object.extract()?;
-        Ok(Self { name, path, encoding, read, field, layout: Layout { keep_blank_lines, sentence_per_line } })
+        Ok(Self {
+            name: object.getattr("name")?.extract()?,
+            path: object.getattr("path")?.extract()?,
+            encoding: object.getattr("encoding")?.extract::<Named<Encoding>>()?.0,
+            read: object.getattr("read")?.unbind(),
+            field: object.getattr("field")?.extract()?,
+            layout: Layout {
+                keep_blank_lines: object.getattr("keep_blank_lines")?.extract()?,
+                sentence_per_line: object.getattr("sentence_per_line")?.extract()?,
+                ..Layout::default()
+            },
+        })
     }
 }
 
 impl Source {
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        self.name.display().to_string()
+    }
+
     pub fn open(self, caller: &Caller) -> Text {
         let reader = Reader { caller: caller.clone(), read: Arc::new(self.read), block: Cursor::default() };
         let text = Text::from_reader(self.name.display(), reader).encoding(self.encoding).layout(self.layout);
@@ -43,6 +57,7 @@ impl Source {
     }
 }
 
+/// Asks the calling thread for each block.
 struct Reader {
     caller: Caller,
     read: Arc<Py<PyAny>>,

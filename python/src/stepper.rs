@@ -11,8 +11,8 @@ use pyo3::{
 };
 
 use crate::{
-    convert::exception,
-    scorer::Scorer,
+    exception::exception,
+    loaded::Scorer,
     state::{FullScoreReturn, Position, State},
 };
 
@@ -151,6 +151,7 @@ fn position_of(py: Python<'_>, scorer: &Scorer, state: &State) -> PyResult<Posit
     state.position().map_or_else(|| start(py, scorer, false), Ok)
 }
 
+/// The position one word on from `before`. Its n-gram grows until it fills the context.
 fn after(scorer: &Scorer, before: &Position, state: frbm::State) -> Position {
     Position { state, length: before.length.min(scorer.model().shape().context) + 1 }
 }

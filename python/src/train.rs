@@ -7,17 +7,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use frbm::{Encoding, Error, Event, Existing, Isa, Training, check_output};
-use pyo3::prelude::*;
+use frbm::{
+    Encoding, Error, Event, Existing, Interface, Isa, Message, Model, Report, Training, check_output,
+    curve_files::CurveFiles,
+};
+use pyo3::{prelude::*, types::PyDict};
 use pythonize::pythonize;
 use serde_json::json;
 
 use crate::{
     call::{self, Caller, OnStop},
-    convert::{Named, exception, from_json},
+    convert::{Named, existing},
+    exception::exception,
+    keywords,
+    loaded::Scorer,
     pool::Threads,
-    scorer::Scorer,
+    setup::Setup,
     source::Source,
+    warning::warn,
 };
 
 /// Training waits for the callback, so most steps are not reported.
@@ -31,9 +38,11 @@ pub fn train(
     py: Python<'_>,
     texts: Vec<Source>,
     valid: Option<Source>,
-    options: &str,
+    options: &Bound<'_, PyDict>,
     init: Option<Bound<'_, Scorer>>,
     output: Option<PathBuf>,
+    log: Option<PathBuf>,
+    plot: Option<PathBuf>,
     overwrite: bool,
     resume: bool,
     encoding: Named<Encoding>,
@@ -41,39 +50,37 @@ pub fn train(
     isa: Named<Isa>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<(Scorer, Py<PyAny>)> {
-    let (options, Named(encoding), Named(isa)) = (from_json(options)?, encoding, isa);
-    let existing = match (resume, overwrite) {
-        (true, _) => Existing::Resume,
-        (_, true) => Existing::Overwrite,
-        _ => Existing::Refuse,
-    };
-    let init = init.map(|scorer| scorer.get().model().clone());
+    let Named(isa) = isa;
     let on_stop = if output.is_some() { OnStop::Wait } else { OnStop::Leave };
+    let curve_files = CurveFiles { log, plot };
+    let mut training = Training {
+        options: keywords::read_struct(options)?,
+        init: init.map(|scorer| scorer.get().model().clone()),
+        output,
+        existing: if resume { Existing::Resume } else { existing(overwrite) },
+        encoding: encoding.0,
+        isa,
+        ..Training::default()
+    };
+    let cores = frbm::usable_threads(threads.0);
+    if cores < threads.0 {
+        warn(py, &format!("there are fewer cores than `threads`, so `threads={cores}` is enough"))?;
+    }
+
     let (scorer, outcome) = call::run(py, threads, on_stop, move |caller| {
-        // The library sees readers, not files, so it cannot guard these itself.
-        let inputs: Vec<&Path> = texts.iter().chain(&valid).filter_map(|text| text.path.as_deref()).collect();
-        if let Some(model) = &output {
-            check_output(model, Existing::Overwrite, &inputs)?;
-            let checkpoint = Training::checkpoint_path(model);
-            if checkpoint.exists() {
-                check_output(&checkpoint, Existing::Overwrite, &inputs)?;
-            }
-        }
-        let texts = texts.into_iter().map(|text| text.open(caller)).collect();
-        let valid = valid.map(|text| text.open(caller));
-        let training = Training { texts, valid, options, init, output, existing, encoding, isa };
-        let (model, outcome) = match training.run(observer(caller, progress.map(Arc::new))) {
-            Ok((model, report)) => (model, Ok(report)),
-            Err(Error::Diverged(mut divergence)) => match divergence.best.take() {
-                Some(best) => (best, Err(Error::Diverged(divergence))),
-                None => return Err(Error::Diverged(divergence)),
-            },
-            Err(error) => return Err(error),
-        };
-        Ok((frbm::Scorer::with_isa(model, isa), outcome))
+        let text_files = texts.iter().chain(&valid).filter_map(|text| text.path.as_deref());
+        check_outputs(&training, &curve_files, text_files.collect())?;
+        training.texts = texts.into_iter().map(|text| text.open(caller)).collect();
+        training.valid = valid.map(|text| text.open(caller));
+        let mut observer = Observer { caller, progress: progress.map(Arc::new), next_step: Instant::now() };
+        let (model, outcome) = with_best_model(curve_files.run(training, |event| observer.observe(event)))?;
+        Ok((Setup::default().scorer(model, isa, caller)?, outcome))
     })?;
     let outcome = match outcome {
         Ok(report) => {
+            if let Some(note) = report.note() {
+                warn(py, note.worded(Interface::Python))?;
+            }
             let summary = pythonize(py, &report)?;
             summary.set_item("curve", pythonize(py, &report.curve)?)?;
             summary.unbind()
@@ -83,20 +90,67 @@ pub fn train(
     Ok((Scorer::wrap(scorer, threads, isa), outcome))
 }
 
-fn observer(caller: &Caller, progress: Option<Arc<Py<PyAny>>>) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
-    let mut next_step = Instant::now();
-    move |event| {
-        let due = |_: &_| match event {
-            Event::Step(at) => at.step == at.steps || Instant::now() >= next_step,
-            _ => true,
-        };
-        if let Some(progress) = progress.as_ref().filter(due).cloned() {
-            let fields = json!(event);
-            caller.ask(move |py| progress.call1(py, (pythonize(py, &fields)?,)).map(drop));
-            if matches!(event, Event::Step(_)) {
-                next_step = Instant::now() + STEP_INTERVAL;
-            }
+/// The library gets the texts as readers, not files, so it cannot itself keep outputs from replacing them.
+fn check_outputs(training: &Training, curve_files: &CurveFiles, text_files: Vec<&Path>) -> frbm::Result<()> {
+    let inputs = [text_files, training.inputs()].concat();
+    if let Some(model) = &training.output {
+        check_output(model, Existing::Overwrite, &inputs)?;
+        let checkpoint = Training::checkpoint_path(model);
+        if checkpoint.exists() {
+            check_output(&checkpoint, Existing::Overwrite, &inputs)?;
         }
-        if caller.has_stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+    curve_files.check(training, &inputs)
+}
+
+/// Takes the best model out of a divergence, so that it can be made ready to score like any other.
+fn with_best_model(outcome: frbm::Result<(Model, Report)>) -> frbm::Result<(Model, frbm::Result<Report>)> {
+    match outcome {
+        Ok((model, report)) => Ok((model, Ok(report))),
+        Err(Error::Diverged(mut divergence)) => match divergence.best.take() {
+            Some(best) => Ok((best, Err(Error::Diverged(divergence)))),
+            None => Err(Error::Diverged(divergence)),
+        },
+        Err(error) => Err(error),
+    }
+}
+
+/// Passes a run's events and notes to the thread that called `train`.
+struct Observer<'a> {
+    caller: &'a Caller,
+    progress: Option<Arc<Py<PyAny>>>,
+    /// When a step is next worth reporting.
+    next_step: Instant,
+}
+
+impl Observer<'_> {
+    fn observe(&mut self, event: Event<'_>) -> ControlFlow<()> {
+        match event {
+            Event::Started(plan) => {
+                for note in plan.notes(rayon::current_num_threads()) {
+                    self.warn(note);
+                }
+                self.report(event);
+            }
+            Event::Step(progress) => {
+                let is_last = progress.step == progress.steps;
+                if is_last || Instant::now() >= self.next_step {
+                    self.report(event);
+                    self.next_step = Instant::now() + STEP_INTERVAL;
+                }
+            }
+            _ => self.report(event),
+        }
+        self.caller.go_on()
+    }
+
+    fn warn(&self, note: Message) {
+        self.caller.ask(move |py| warn(py, note.worded(Interface::Python)));
+    }
+
+    fn report(&self, event: Event<'_>) {
+        let Some(progress) = self.progress.clone() else { return };
+        let fields = json!(event);
+        self.caller.ask(move |py| progress.call1(py, (pythonize(py, &fields)?,)).map(drop));
     }
 }

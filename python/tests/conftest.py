@@ -1,4 +1,5 @@
 import math
+import multiprocessing
 import random
 from collections import Counter
 from pathlib import Path
@@ -9,6 +10,11 @@ import pytest
 PARTS = ["the a", "cat dog bird market", "sat slept sang fell", "on near under", "the a", "mat tree roof"]
 
 
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("forks") and "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("this system cannot fork")
+
+
 @pytest.fixture(scope="session")
 def checkout() -> Path:
     return Path(__file__).parents[2]
@@ -17,7 +23,8 @@ def checkout() -> Path:
 @pytest.fixture(scope="session")
 def data(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """A folder with train.txt, valid.txt, test.txt and unigrams.arpa."""
-    folder, rng = tmp_path_factory.mktemp("data"), random.Random(1)
+    folder = tmp_path_factory.mktemp("data")
+    rng = random.Random(1)
     for name, count in [("train", 600), ("valid", 40), ("test", 40)]:
         sentences = ([rng.choice(part.split()) for part in PARTS[: rng.choice([3, 6])]] for _ in range(count))
         (folder / f"{name}.txt").write_text("".join(" ".join(words) + "\n" for words in sentences))

@@ -19,7 +19,7 @@ def work(models: list[frbm.Model]) -> list[float]:
     return [frbm.kernels.log_sum_exp(large)[0], *(model.score("the cat sat") for model in models)]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.forks), "spawn"])
 def test_workers(method: str, model: frbm.Model, mixed: frbm.Model) -> None:
     inherited[:] = [model, mixed] if method == "fork" else []
     expected = work([model, mixed])
@@ -42,6 +42,7 @@ def use_fitted(path: Path) -> list[float]:
     return scores
 
 
+@pytest.mark.forks
 def test_short_calls_survive_a_fork(data: Path, tiny: dict, tmp_path: Path) -> None:
     frbm.train(data / "train.txt", model="temporal", continuous=True, output=tmp_path / "model", **tiny)
     expected = use_fitted(tmp_path / "model")
@@ -56,11 +57,12 @@ def test_threads_share_a_model(model: frbm.Model, lines: list[str]) -> None:
 
 # The signal comes from a Python thread, so it is sent only if the call releases the GIL.
 INTERRUPTED = """
-import itertools, os, signal, sys, threading, frbm
+import itertools, signal, sys, threading, warnings, frbm
+warnings.simplefilter("ignore", frbm.FrbmWarning)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 model, endless = frbm.Model("model.safetensors", threads=1), itertools.repeat("the cat sat")
 model.score_batch(["a"])
-ctrl_c = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
+ctrl_c = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
 started = lambda event: event["event"] == "started" and ctrl_c.start()
 try:
     {call}

@@ -63,6 +63,7 @@ def test_an_unknown_word_is_charged_once(model: frbm.Model) -> None:
         assert [scorer.score_partial_token(start) for start in ["mar", "zeb"]] == [0, -10]
 
 
+@pytest.mark.forks
 def test_batches_run_in_forked_workers(model: frbm.Model, fitted: frbm.Model, mixed: frbm.Model) -> None:
     batch = [heard("the sat cat", "the cat sat"), heard("a dog slept")] * 2
     for each in [model, fitted, mixed]:

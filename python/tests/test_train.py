@@ -1,7 +1,9 @@
 import gzip
+import json
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from xml.etree import ElementTree
 
 import frbm
 import numpy as np
@@ -89,7 +91,7 @@ def test_a_stopped_run_resumes(data: Path, tmp_path: Path, model: frbm.Model, ti
     text, output = data / "train.txt", tmp_path / "model"
     with pytest.raises(KeyboardInterrupt):
         frbm.train(text, output=output, progress=stop, **tiny)
-    with pytest.raises(ValueError, match="pass resume"):
+    with pytest.raises(FileExistsError, match="pass `resume=True`"):
         frbm.train(text, output=output, **tiny)
     frbm.train(text, output=output, resume=True, **tiny)
     assert output.read_bytes() == (data / "model.safetensors").read_bytes()
@@ -135,8 +137,10 @@ def test_divergence_hands_over_the_best_model(data: Path, model: frbm.Model) -> 
         ({"hidden": -3}, ValueError, "hidden"),
         ({"hidden": 0}, ValueError, "hidden"),
         ({"dropout": float("nan")}, ValueError, "dropout"),
+        ({"model": 3}, TypeError, "model"),
+        ({"tokenize": "unknown field"}, TypeError, "tokenize"),
         ({"model": "gpt"}, ValueError, "char-rbm"),
-        ({"cd_steps": 2}, ValueError, "cd_steps does not apply"),
+        ({"cd_steps": 2}, ValueError, '`cd_steps` does not apply to `estimator="sampled"`'),
         ({"threads": 0}, ValueError, "threads"),
         ({"isa": "mmx"}, ValueError, "portable"),
         ({"encoding": "klingon"}, ValueError, "klingon"),
@@ -158,3 +162,30 @@ def test_errors(data: Path, tiny: dict, keywords: dict, error: type[Exception], 
 def test_part_of_an_epoch() -> None:
     model = frbm.train(["a b c"] * 50, hidden=4, batch=10, epochs=0.5)
     assert model.report["tokens"] == 100
+
+
+def test_a_log_and_a_plot_follow_the_run(data: Path, tmp_path: Path, tiny: dict) -> None:
+    def stop(event: dict) -> None:
+        if event["event"] == "round":
+            raise KeyboardInterrupt
+
+    text = data / "train.txt"
+    files = {"output": tmp_path / "model", "log": tmp_path / "log", "plot": tmp_path / "plot.svg"}
+    with pytest.raises(KeyboardInterrupt):
+        frbm.train(text, progress=stop, **files, **tiny)
+    model = frbm.train(text, resume=True, **files)
+    assert [json.loads(line) for line in files["log"].read_text().splitlines()] == model.report["curve"]
+    assert ElementTree.parse(files["plot"]).getroot().tag.endswith("svg")
+
+    with pytest.raises(FileExistsError, match="`overwrite=True`"):
+        frbm.train(text, log=files["log"], **tiny)
+    with pytest.raises(ValueError, match="is an input"):
+        frbm.train(text, log=text, overwrite=True, **tiny)
+    with pytest.raises(ValueError, match="two outputs"):
+        frbm.train(text, log=tmp_path / "both", plot=tmp_path / "both", **tiny)
+
+
+def test_a_file_named_like_a_flag_keeps_its_name(data: Path, tmp_path: Path, tiny: dict) -> None:
+    (tmp_path / "a --max-vocab b").touch()
+    with pytest.raises(FileExistsError, match="a --max-vocab b: already exists"):
+        frbm.train(data / "train.txt", output=tmp_path / "a --max-vocab b", **tiny)

@@ -24,7 +24,10 @@ mod train;
 mod unknown_note;
 mod waiting;
 
-use std::{ffi::OsString, io};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+};
 
 pub use bench::record_commit;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -141,7 +144,10 @@ impl Command {
 /// It acts as the whole process: it takes over the calling thread and the signals, and may exit.
 pub fn main(arguments: Vec<OsString>) -> u8 {
     let cli = Cli::parse_from(scoring::without_greedy_cache(arguments));
-    match run(cli) {
+    let outcome = run(cli);
+    // After an error, part of a line may be left. Rust would write it on exit, but Python does not.
+    io::stdout().flush().ok();
+    match outcome {
         Ok(()) => 0,
         // The reader has all that it wants, as with `| head`.
         Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => 0,

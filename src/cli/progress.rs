@@ -16,8 +16,10 @@ pub struct Display {
     isa: Isa,
     /// Hidden unless standard error is a terminal.
     bar: ProgressBar,
+    /// When progress was last shown.
     shown: Instant,
     latest: Option<Progress>,
+    /// Whether the model is of characters, not words.
     characters: bool,
 }
 
@@ -42,59 +44,53 @@ impl Display {
     }
 
     fn plan(&mut self, plan: &Plan) {
-        let Shape { kind, words, features, hidden, context, .. } = plan.shape;
-        self.characters = !kind.has_embeddings();
-        let unknown = |oovs: u64, tokens: u64| {
-            let name = if !kind.has_embeddings() { "outside the alphabet" } else { "OOVs" };
-            format!("{} {name} ({:.2}%)", HumanCount(oovs), 100.0 * oovs as f64 / tokens as f64)
-        };
-        if plan.repeated_tokens > 0 {
-            note(format_args!(
-                "the text is heavily repeated: {} tokens that copy earlier lines are left out",
-                HumanCount(plan.repeated_tokens)
-            ));
+        self.characters = !plan.shape.kind.has_embeddings();
+        let threads = rayon::current_num_threads();
+        let tokens = HumanCount(plan.tokens);
+        let words = HumanCount(plan.shape.words as u64);
+        note(format_args!(
+            "text: {tokens} tokens, vocabulary {words}, {}",
+            self.unknown(plan.oovs, plan.tokens)
+        ));
+        if plan.validation_tokens == 0 {
+            note("validation: none, so the last model is kept");
+        } else {
+            let unknown = self.unknown(plan.validation_oovs, plan.validation_tokens);
+            note(format_args!("validation: {} tokens, {unknown}", HumanCount(plan.validation_tokens)));
         }
         note(format_args!(
-            "text: {} tokens, vocabulary {}, {}",
-            HumanCount(plan.tokens),
-            HumanCount(words as u64),
-            unknown(plan.oovs, plan.tokens)
+            "model: {}; memory needed: about {}",
+            describe_model(plan.shape),
+            HumanBytes(plan.memory_bytes)
         ));
-        match plan.validation_tokens {
-            0 => note("validation: none, so the last model is kept"),
-            tokens => note(format_args!(
-                "validation: {} tokens, {}",
-                HumanCount(tokens),
-                unknown(plan.validation_oovs, tokens)
-            )),
-        }
-        let sizes = match kind {
-            _ if self.characters => format!("window {}, {hidden} hidden units", context + 1),
-            _ if !kind.has_hidden_units() => format!("context {context}, {features} features"),
-            _ => format!("context {context}, {features} features, {hidden} hidden units"),
-        };
-        let (weights, memory) = (HumanCount(plan.shape.weights() as u64), HumanBytes(plan.memory_bytes));
-        note(format_args!("model: {kind}, {sizes}, {weights} weights; memory needed: about {memory}"));
         note(format_args!(
             "training: estimator {}, {} of {} tokens in {}; {}, {}",
             plan.settings.estimator,
             counted(plan.steps, "step"),
             HumanCount(plan.settings.batch as u64),
             counted(plan.settings.shards as u64, "shard"),
-            counted(rayon::current_num_threads() as u64, "thread"),
+            counted(threads as u64, "thread"),
             self.isa,
         ));
-        if let Some(advice) = plan.idle_threads_note(rayon::current_num_threads()) {
-            note(advice.worded(Interface::CommandLine));
+        for text in plan.notes(threads) {
+            note(text.worded(Interface::CommandLine));
         }
         if plan.first_step > 0 {
             note(format_args!("resuming from step {}", HumanCount(plan.first_step)));
         }
     }
 
+    /// How many of a text's `tokens` are outside the vocabulary.
+    fn unknown(&self, oovs: u64, tokens: u64) -> String {
+        let name = if self.characters { "outside the alphabet" } else { "OOVs" };
+        let percent = 100.0 * oovs as f64 / tokens as f64;
+        format!("{} {name} ({percent:.2}%)", HumanCount(oovs))
+    }
+
     fn step(&mut self, progress: Progress) {
         self.latest = Some(progress);
-        if self.shown.elapsed() < if self.bar.is_hidden() { LOG_INTERVAL } else { REDRAW } {
+        let interval = if self.bar.is_hidden() { LOG_INTERVAL } else { REDRAW };
+        if self.shown.elapsed() < interval {
             return;
         }
         self.shown = Instant::now();
@@ -126,17 +122,25 @@ impl Display {
         self.bar.suspend(|| note(format_args!("epoch {:.2}{quality}{training}{}", point.epoch, self.pace())));
     }
 
+    /// The speed and the time left, after a comma, once there has been a step.
     fn pace(&self) -> String {
-        self.latest.map_or(String::new(), |Progress { tokens_per_second, seconds_left, .. }| {
-            let left = seconds_left.ceil() as u64;
-            format!(
-                ", {} tokens/s, {}:{:02} left",
-                HumanCount(tokens_per_second as u64),
-                left / 60,
-                left % 60
-            )
-        })
+        let Some(progress) = self.latest else { return String::new() };
+        let speed = HumanCount(progress.tokens_per_second as u64);
+        let seconds_left = progress.seconds_left.ceil() as u64;
+        format!(", {speed} tokens/s, {}:{:02} left", seconds_left / 60, seconds_left % 60)
     }
+}
+
+fn describe_model(shape: Shape) -> String {
+    let Shape { kind, features, hidden, context, .. } = shape;
+    let sizes = if !kind.has_embeddings() {
+        format!("window {}, {hidden} hidden units", context + 1)
+    } else if kind.has_hidden_units() {
+        format!("context {context}, {features} features, {hidden} hidden units")
+    } else {
+        format!("context {context}, {features} features")
+    };
+    format!("{kind}, {sizes}, {} weights", HumanCount(shape.weights() as u64))
 }
 
 /// The figures that the run has, each after a comma.

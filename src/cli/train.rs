@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{Global, Out, existing, note, progress::Display, signals, summary};
-use crate::{Error, Event, Existing, Options, Report, Result, Training, curve_files::CurveFiles};
+use crate::{Error, Event, Existing, Interface, Options, Report, Result, Training, curve_files::CurveFiles};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -62,8 +62,10 @@ impl Train {
             note(format_args!("there are fewer cores than --threads, so --threads {cores} is enough"));
         }
         let report = self.watch(training, Display::new(self.quiet, global.isa))?;
-        if !self.quiet {
-            self.explain(&report);
+        if !self.quiet
+            && let Some(text) = report.note()
+        {
+            note(format_args!("{}: {}", self.output.display(), text.worded(Interface::CommandLine)));
         }
         summary::print(out, &report, self.json)
     }
@@ -82,21 +84,5 @@ impl Train {
             if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(report)
-    }
-
-    /// Says so if the model is not a newly trained one.
-    fn explain(&self, report: &Report) {
-        let model = self.output.display();
-        match report.curve.first() {
-            None => {
-                note(format_args!("{model}: its run has finished already, so there is nothing to resume"))
-            }
-            Some(start) if start.step == 0 && start.validation_perplexity == report.validation_perplexity => {
-                note(format_args!(
-                    "{model}: no round did clearly better than the --init model, so that was kept"
-                ));
-            }
-            Some(_) => {}
-        }
     }
 }

@@ -83,6 +83,7 @@ impl Watch {
     /// Runs `job`, in which the scorer scores the text.
     pub fn run<T>(mut self, job: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(meter) = self.meter.take() else { return job() };
+        // Nothing is sent: the watcher learns that the job has ended when `running` is dropped.
         let (running, ended) = mpsc::channel::<()>();
         thread::scope(|scope| {
             let watcher = move || {
@@ -101,13 +102,16 @@ impl Watch {
     fn tick(&mut self, meter: &Meter) {
         let queued = meter.queued() - self.earlier_tokens;
         let scored = meter.scored().saturating_sub(self.earlier_tokens);
-        let elapsed = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
+        let elapsed = self.last_tick.elapsed();
+        self.last_tick = Instant::now();
         if scored < queued {
             self.busy += elapsed;
         }
-        if std::mem::replace(&mut self.last_scored, scored) == scored {
+        if scored == self.last_scored {
             return;
         }
+        self.last_scored = scored;
+        // Of the share of the text that has been read, only a part has been scored.
         let done = self.text.share().map(|share| share * scored as f64 / queued as f64);
         let outlook = Outlook { busy: self.busy, done };
         if self.bar.is_none() && outlook.is_long() {

@@ -47,6 +47,16 @@ impl Scorer {
         if count.words < least_words { None } else { count.note(&self.model.vocabulary) }
     }
 
+    /// [`unknown_words_note`](Self::unknown_words_note) for a scorer that is given one text after another: if
+    /// there were words enough to judge by, the count starts again from zero.
+    pub fn take_unknown_words_note(&self, least_words: u64) -> Option<Message> {
+        let mut count = self.unknown_words.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        if count.words < least_words {
+            return None;
+        }
+        std::mem::take(&mut *count).note(&self.model.vocabulary)
+    }
+
     /// Counts a token of the user's text, if that was asked for.
     pub(super) fn count(&self, token: &str, id: u32) {
         if let Some(count) = &self.unknown_words {

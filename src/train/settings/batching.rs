@@ -15,11 +15,14 @@ const SMALLEST_SHARED_BATCH: usize = 160;
 /// The shards that suit a batch: a power of two, so that they fall evenly on most machines' cores.
 pub(in crate::train) fn shards_for(batch: usize, bptt: usize) -> usize {
     let fewest = if batch >= SMALLEST_SHARED_BATCH { 2 } else { 1 };
-    let most = (batch / SMALLEST_SHARD).max(fewest).min(batch / bptt).clamp(1, limits::SHARDS);
+    let worthwhile = (batch / SMALLEST_SHARD).max(fewest);
+    let streams = batch / bptt;
+    let most = worthwhile.min(streams).clamp(1, limits::SHARDS);
     1 << most.ilog2()
 }
 
-/// Moves whichever of the two was left to its default. If both were given, they must fit already.
+/// Makes `batch` a multiple of `bptt`, by moving whichever was left to its default.
+/// If both were given, they must fit already.
 pub(super) fn fit_streams(settings: &mut Settings, given: &Options) -> Result<()> {
     let Settings { batch, bptt, .. } = *settings;
     if batch.is_multiple_of(bptt) {
@@ -34,7 +37,10 @@ pub(super) fn fit_streams(settings: &mut Settings, given: &Options) -> Result<()
                 return Err(misfit(batch, bptt));
             }
         }
-        (None, _) => settings.batch = ((batch + bptt / 2) / bptt).max(1) * bptt,
+        (None, _) => {
+            let nearest_streams = (batch + bptt / 2) / bptt;
+            settings.batch = nearest_streams.max(1) * bptt;
+        }
     }
     Ok(())
 }
@@ -70,6 +76,7 @@ fn nearest_divisor(number: usize, wanted: usize) -> usize {
     divisors.min_by(|&a, &b| factor(a).total_cmp(&factor(b))).unwrap_or(1)
 }
 
+/// Names the nearest values that would fit.
 fn misfit(batch: usize, bptt: usize) -> Error {
     let above = batch.next_multiple_of(bptt);
     let batches = match above - bptt {

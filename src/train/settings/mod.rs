@@ -1,8 +1,8 @@
 //! From what a user asks for to what a run does.
 //!
-//! [`options`] declares each option once. [`resolve`] checks them against the [`rules`] that they name,
-//! and fills in the rest from [`defaults`] or the [`jayrnn`] preset. To add a setting, declare it and give
-//! it a default; `run/format_1.rs` says what it was in runs that began without it.
+//! [`options`] declares each option once. [`resolve`] checks them against the [`rules`] that they name
+//! and for [`conflicts`], and fills in the rest from [`defaults`] or the [`jayrnn`] preset. To add a setting,
+//! declare it and give it a default; `run/format_1.rs` says what it was in runs that began without it.
 
 mod batching;
 mod choices;

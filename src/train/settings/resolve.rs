@@ -38,6 +38,7 @@ impl Options {
     /// Completes the options for a text, or says what is wrong with them.
     pub(in crate::train) fn resolve(&self, init: Option<&Model>, facts: &TextFacts) -> Result<Setup> {
         self.check_ranges()?;
+        // `self` is what the user gave, and so what may be refused. `chosen` adds the preset's options.
         let chosen = self.with_preset(init);
         let kind = chosen.kind(init);
         let text = self.text_settings(init);
@@ -82,6 +83,7 @@ impl Options {
         self.resolve(init, &facts)
     }
 
+    /// How the run reads its text. A model to start from brings its own way.
     pub(crate) fn text_settings(&self, init: Option<&Model>) -> TextSettings {
         let layout = Layout {
             keep_blank_lines: self.keep_blank_lines,
@@ -123,6 +125,7 @@ impl Options {
         Ok(estimator)
     }
 
+    /// The sizes that are given, and for the rest those of `init` or of the recipe.
     fn shape(&self, init: Option<&Model>, recipe: &Recipe, words: usize) -> Result<Shape> {
         let kind = self.kind(init);
         let Recipe { context, features, hidden, .. } = *recipe;
@@ -130,6 +133,7 @@ impl Options {
             Some(model) => Shape { kind, words, ..model.shape },
             None => Shape { kind, words, features, hidden, context, stride: 1, stack: 1 },
         };
+        // A character is a one-hot vector, and a log-bilinear model's drive is a predicted embedding.
         let features = if kind.has_embeddings() { self.features.unwrap_or(default.features) } else { words };
         let shape = Shape {
             features,
