@@ -16,8 +16,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     for log in logs {
         let text = fs::read_to_string(log).map_err(frbm::Error::io(log))?;
         let curve: Vec<CurvePoint> = text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-        runs.push((log.file_stem().unwrap_or_default().to_string_lossy(), curve));
+        let name = log.file_stem().unwrap_or_default().to_string_lossy();
+        runs.push((name, curve));
     }
-    let runs: Vec<_> = runs.iter().map(|(name, curve)| (&**name, &curve[..])).collect();
+    let runs: Vec<_> = runs.iter().map(|(name, curve)| (name.as_ref(), curve.as_slice())).collect();
     Ok(frbm::plot::learning_curves(&runs).save(chart)?)
 }

@@ -42,6 +42,7 @@ impl Tasks {
     }
 }
 
+/// Does `work` in the cheapest place for its `cost`.
 fn run(py: Python<'_>, threads: Threads, cost: usize, work: impl FnOnce(Tasks) + Send) -> PyResult<()> {
     if cost < WORTH_DETACHING {
         work(Tasks::Here);
@@ -60,7 +61,8 @@ fn view<'a>(array: &'a PyReadonlyArray2<'_, f32>) -> PyResult<MatRef<'a>> {
 }
 
 fn view_mut<'a>(array: &'a mut PyReadwriteArray2<'_, f32>) -> PyResult<MatMut<'a>> {
-    let (rows, cols) = (array.shape()[0], array.shape()[1]);
+    let rows = array.shape()[0];
+    let cols = array.shape()[1];
     Ok(MatMut::new(array.as_slice_mut()?, rows, cols))
 }
 
@@ -91,7 +93,10 @@ pub fn project(
     threads: Threads,
     isa: Named<Isa>,
 ) -> PyResult<()> {
-    let (table, weights, out, isa) = (view(&embeddings)?, view(&weights)?, view_mut(&mut out)?, isa.0);
+    let Named(isa) = isa;
+    let table = view(&embeddings)?;
+    let weights = view(&weights)?;
+    let out = view_mut(&mut out)?;
     let checked = |&id: &i64| {
         let outside = || PyIndexError::new_err(format!("id {id} is out of range for {} rows", table.rows()));
         u32::try_from(id).ok().filter(|&id| (id as usize) < table.rows()).ok_or_else(outside)
@@ -104,7 +109,8 @@ pub fn project(
             // One task uses each weight once, so packing them all first would only add a pass.
             return kernels::multiply(isa, rows, weights, out);
         }
-        let (weights, blocks) = (Packed::new(isa, weights), || row_blocks(rows, 2 * ROWS));
+        let weights = Packed::new(isa, weights);
+        let blocks = || row_blocks(rows, 2 * ROWS);
         let outs = parts(out, blocks().map(MatRef::rows), MatMut::split_rows);
         tasks.map(blocks().zip(outs), |(rows, out)| kernels::project(rows, &weights, out));
     })
@@ -120,24 +126,25 @@ pub fn hidden_product(
     threads: Threads,
     isa: Named<Isa>,
 ) -> PyResult<()> {
-    let (drives, inputs, terms, out) =
-        (view(&drives)?, view(&inputs)?, terms.as_slice()?, view_mut(&mut out)?);
-    let (isa, hidden) = (isa.0, inputs.cols().max(1));
+    let Named(isa) = isa;
+    let drives = view(&drives)?;
+    let inputs = view(&inputs)?;
+    let terms = terms.as_slice()?;
+    let out = view_mut(&mut out)?;
+    let hidden = inputs.cols().max(1);
     let cost = (drives.rows() + ELEMENT_COST).saturating_mul((inputs.rows() + ELEMENT_COST) * 2 * hidden);
     run(py, threads, cost, |tasks| {
         let contexts = tasks.map(row_blocks(drives, ROWS), |drives| ContextFactors::new(isa, drives));
-        let size = (BLOCK_VALUES / hidden / 64).clamp(1, 4) * 64;
-        let strips = parts(out, terms.chunks(size).map(<[f32]>::len), MatMut::split_cols);
-        tasks.map(
-            row_blocks(inputs, size).zip(terms.chunks(size)).zip(strips),
-            |((inputs, terms), strip)| {
-                let words = WordFactors::new(isa, inputs, terms);
-                let outs = parts(strip, contexts.iter().map(ContextFactors::contexts), MatMut::split_rows);
-                tasks.map(contexts.iter().zip(outs), |(block, out)| {
-                    kernels::hidden_product(block, &words, out)
-                });
-            },
-        );
+        // A block is whole register tiles of words, and small enough to leave several for the cores to share.
+        let block_words = (BLOCK_VALUES / hidden / 64).clamp(1, 4) * 64;
+        let blocks = row_blocks(inputs, block_words).zip(terms.chunks(block_words));
+        // Each block of words fills a strip of columns, a block of contexts at a time.
+        let strips = parts(out, terms.chunks(block_words).map(<[f32]>::len), MatMut::split_cols);
+        tasks.map(blocks.zip(strips), |((inputs, terms), strip)| {
+            let words = WordFactors::new(isa, inputs, terms);
+            let outs = parts(strip, contexts.iter().map(ContextFactors::contexts), MatMut::split_rows);
+            tasks.map(contexts.iter().zip(outs), |(block, out)| kernels::hidden_product(block, &words, out));
+        });
     })
 }
 
@@ -149,10 +156,12 @@ pub fn log_sum_exp(
     threads: Threads,
     isa: Named<Isa>,
 ) -> PyResult<()> {
-    let (scores, out) = (view(&scores)?, out.as_slice_mut()?);
-    let size = (BLOCK_VALUES / scores.cols().max(1)).max(1);
-    run(py, threads, scores.rows() * (scores.cols() + ELEMENT_COST) * ELEMENT_COST, |tasks| {
-        tasks.map(row_blocks(scores, size).zip(out.chunks_mut(size)), |(scores, out)| {
+    let scores = view(&scores)?;
+    let out = out.as_slice_mut()?;
+    let block_rows = (BLOCK_VALUES / scores.cols().max(1)).max(1);
+    let cost = scores.rows() * (scores.cols() + ELEMENT_COST) * ELEMENT_COST;
+    run(py, threads, cost, |tasks| {
+        tasks.map(row_blocks(scores, block_rows).zip(out.chunks_mut(block_rows)), |(scores, out)| {
             for (row, out) in out.iter_mut().enumerate() {
                 *out = kernels::log_sum_exp(isa.0, scores.row(row));
             }

@@ -64,7 +64,9 @@ def test_rescoring_mends_what_the_decoder_got_wrong(
     rng = random.Random(1)
     arguments: list[object] = [data / "model.safetensors", "--normalizer=fitted"]
     for name, references in [("tune", lines[:20]), ("test", lines[20:])]:
-        nbest, scores, refs = [], [], []
+        nbest = []
+        scores = []
+        refs = []
         for number, reference in enumerate(references):
             # The decoder prefers one wrong word in each, and sometimes offers an empty hypothesis.
             hypotheses = {"roof " + reference.partition(" ")[2]: -1, reference: -1.1 - rng.random(), "": -99}

@@ -17,7 +17,8 @@ def test_numpy_computes_the_same_from_the_file(
     tensors = {name: tensor.astype(np.float64) for name, tensor in load_file(tmp_path / "model").items()}
     embeddings = tensors["embeddings"]
     lines = [*lines, "the zebra sat"]
-    hidden, energies = [], []
+    hidden = []
+    energies = []
     for line in lines:
         context = [embeddings[-1]] * (model.order - 1)
         state = np.zeros(len(tensors["hidden_bias"]))

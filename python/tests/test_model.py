@@ -97,7 +97,8 @@ def test_embeddings(model: frbm.Model, tmp_path: Path) -> None:
 
 
 def test_rescoring(model: frbm.Model, tmp_path: Path) -> None:
-    ln, output = model.score("the cat sat") * math.log(10), tmp_path / "costs"
+    ln = model.score("the cat sat") * math.log(10)
+    output = tmp_path / "costs"
     assert model.rescore(["0 ||| the cat sat ||| A= 1 ||| 2"]) == [
         f"0 ||| the cat sat ||| A= 1 FRBM0= {ln:.6f} ||| 2"
     ]

@@ -67,7 +67,8 @@ def test_exceptions_come_out_as_themselves(data: Path, tiny: dict) -> None:
 
 
 def test_the_callback_runs_on_the_calling_thread_and_may_score(data: Path, tiny: dict) -> None:
-    other, events = frbm.train(data / "train.txt", threads=1, **tiny), []
+    other = frbm.train(data / "train.txt", threads=1, **tiny)
+    events = []
 
     def progress(event: dict) -> None:
         assert threading.current_thread() is threading.main_thread()
@@ -88,7 +89,8 @@ def test_a_stopped_run_resumes(data: Path, tmp_path: Path, model: frbm.Model, ti
         if event["event"] == "step":
             raise KeyboardInterrupt
 
-    text, output = data / "train.txt", tmp_path / "model"
+    text = data / "train.txt"
+    output = tmp_path / "model"
     with pytest.raises(KeyboardInterrupt):
         frbm.train(text, output=output, progress=stop, **tiny)
     with pytest.raises(FileExistsError, match="pass `resume=True`"):
@@ -108,7 +110,8 @@ def test_a_finished_run_resumes_as_it_is(data: Path, model: frbm.Model) -> None:
 
 
 def test_fine_tuning_starts_from_a_model_or_its_file(data: Path, model: frbm.Model) -> None:
-    text, valid = ["the zebra sat on the mat", "a zebra fell"] * 200, ["the zebra fell"]
+    text = ["the zebra sat on the mat", "a zebra fell"] * 200
+    valid = ["the zebra fell"]
     before = model.score(valid[0])
     tuned = [
         frbm.train(text, valid=valid, init=start, min_count=1)

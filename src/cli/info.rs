@@ -30,10 +30,11 @@ impl Info {
 }
 
 /// Drops the sizes and settings that are named after an option which would not apply to `run`, and the
-/// checksums, which only `--resume` reads.
+/// record of the run's inputs, which only `--resume` reads.
 fn keep_what_applies(description: &mut Value, run: &Situation) {
     let Value::Object(fields) = description else { return };
-    fields.retain(|name, _| run.takes(name) && !name.ends_with("_crc"));
+    let is_for_resuming = |name: &str| matches!(name, "checksums" | "held_out" | "file_rules");
+    fields.retain(|name, _| run.takes(name) && !is_for_resuming(name));
     for inner in fields.values_mut() {
         keep_what_applies(inner, run);
     }

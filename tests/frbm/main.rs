@@ -42,6 +42,7 @@ mod settings;
 mod signals;
 mod states;
 mod streams;
+mod summaries;
 mod text;
 mod training;
 mod unknown;
