@@ -8,10 +8,11 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use frbm_kernels::MatMut;
+pub(crate) use frbm_kernels::blocks;
+use frbm_kernels::{MatMut, TILE_ROWS};
 
 /// The rows that a kernel takes at a time where the choice is free: eight register tiles.
-pub(crate) const TILED_ROWS: usize = 48;
+pub(crate) const TILED_ROWS: usize = 8 * TILE_ROWS;
 
 /// An output that can be cut in two.
 pub(crate) trait Split: Send + Sized {
@@ -72,17 +73,10 @@ pub(crate) fn for_blocks<T: Split>(
 /// The rows in a task: whole register tiles, about `most` of them, and fewer when threads would idle.
 /// Only for work whose result does not depend on the blocks.
 pub(crate) fn row_block(rows: usize, most: usize) -> usize {
-    /// The rows of one register tile.
-    const TILE_ROWS: usize = 6;
     /// A second task lets a thread that finishes early take work from a slower one.
     const TASKS_PER_THREAD: usize = 2;
     let even_share = rows.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads());
     even_share.clamp(TILE_ROWS, most).next_multiple_of(TILE_ROWS)
-}
-
-/// `0..len` in ranges of `size`, the last one shorter.
-pub(crate) fn blocks(len: usize, size: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
-    (0..len).step_by(size).map(move |start| start..len.min(start + size))
 }
 
 /// A reusable value for each task that runs at once. A thread gets the same one each time if it is free, so

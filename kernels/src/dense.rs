@@ -13,33 +13,46 @@ pub fn dense_product(
     right: (&[f32], bool),
     out: &mut [f32],
 ) {
+    let (left, left_is_transposed) = left;
+    let (right, right_is_transposed) = right;
     let sizes = [rows.checked_mul(depth), depth.checked_mul(cols), rows.checked_mul(cols)];
-    assert_eq!([left.0.len(), right.0.len(), out.len()].map(Some), sizes, "the shapes do not multiply");
-    let bytes = 4 * (left.0.len() + right.0.len() + out.len());
+    assert_eq!([left.len(), right.len(), out.len()].map(Some), sizes, "the shapes do not multiply");
+    let bytes = 4 * (left.len() + right.len() + out.len());
     span!("dense_product", MultiplyAdd: rows * depth * cols, bytes: bytes);
-    let strides = |transposed: bool, rows: usize, cols: usize| {
-        if transposed { (1, rows as isize) } else { (cols as isize, 1) }
-    };
-    let (a, b) = (strides(left.1, rows, depth), strides(right.1, depth, cols));
-    let (left, right, out) = (left.0.as_ptr(), right.0.as_ptr(), out.as_mut_ptr());
-    // SAFETY: each slice holds exactly its matrix, the strides are those of a dense layout, and `out`
-    // is borrowed exclusively.
+
+    let left_strides = Strides::dense(rows, depth, left_is_transposed);
+    let right_strides = Strides::dense(depth, cols, right_is_transposed);
+    let out_strides = Strides::dense(rows, cols, false);
+    // SAFETY: each slice holds exactly its matrix, the strides are those of a dense layout, and `out` is borrowed
+    // exclusively.
     unsafe {
         matrixmultiply::sgemm(
             rows,
             depth,
             cols,
             1.0,
-            left,
-            a.0,
-            a.1,
-            right,
-            b.0,
-            b.1,
+            left.as_ptr(),
+            left_strides.row,
+            left_strides.col,
+            right.as_ptr(),
+            right_strides.row,
+            right_strides.col,
             0.0,
-            out,
-            cols as isize,
-            1,
+            out.as_mut_ptr(),
+            out_strides.row,
+            out_strides.col,
         )
+    }
+}
+
+/// The values from one row to the next, and from one column to the next.
+struct Strides {
+    row: isize,
+    col: isize,
+}
+
+impl Strides {
+    fn dense(rows: usize, cols: usize, transposed: bool) -> Self {
+        if transposed { Self { row: 1, col: rows as isize } } else { Self { row: cols as isize, col: 1 } }
     }
 }

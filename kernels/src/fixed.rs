@@ -2,14 +2,18 @@
 //!
 //! Integer addition gives the same bits in any order. So each thread can keep one running sum of whatever
 //! work falls to it, and the total still does not depend on how the work was shared out.
+//!
+//! 1. Divide each term by the format's unit, clip it, and round it to an integer.
+//! 2. Add it to the thread's sum.
+//! 3. Add up the threads' sums, and multiply by the unit.
 
 use std::ops::Range;
 
 use crate::{
     Isa, MatMut, MatRef,
-    isa::dispatch,
+    dispatch::dispatch,
     meter::span,
-    simd::{IntVector, MAX_LANES, Vector},
+    simd::{FloatVector, IntVector, MAX_LANES, Simd},
     tile::for_vectors,
 };
 
@@ -27,6 +31,7 @@ impl FixedPoint {
     /// multiple of `terms · largest / 2³⁰`.
     pub fn new(terms: usize, largest: f32) -> Self {
         assert!(terms > 0 && largest.is_normal() && largest > 0.0, "the range must be positive");
+        // The terms share 2³⁰. That is half of what an `i32` holds, so rounding the limit up does no harm.
         let limit = ((1 << 30) / terms).max(1) as f32;
         Self { unit: largest / limit, limit }
     }
@@ -35,6 +40,7 @@ impl FixedPoint {
 /// A running sum of matrices.
 #[derive(Clone, Debug, Default)]
 pub struct FixedSum {
+    /// Each row starts on a cache line.
     lines: Vec<wide::i32x16>,
     cols: usize,
     /// Whether each row has had a term since it was cleared. The others hold stale values.
@@ -61,14 +67,16 @@ impl FixedSum {
         let stride = self.stride();
         let started = &mut self.started[first_row..][..term.rows()];
         let sums: &mut [i32] = bytemuck::must_cast_slice_mut(&mut self.lines);
-        dispatch!(isa, V => {
-            let mut nan_unless_finite = V::zero();
+        dispatch!(isa, simd => {
+            let mut nan_unless_finite = simd.zero();
             for row in 0..term.rows() {
                 let sums = &mut sums[(first_row + row) * stride..][..stride];
-                if !std::mem::replace(&mut started[row], true) {
+                if !started[row] {
                     sums.fill(0);
+                    started[row] = true;
                 }
-                nan_unless_finite = nan_unless_finite + add_row::<V>(sums, format, term.row(row));
+                let of_row = add_row(simd, sums, format, term.row(row));
+                nan_unless_finite = nan_unless_finite + of_row;
             }
             nan_unless_finite.reduce_add() == 0.0
         })
@@ -91,8 +99,8 @@ impl FixedSum {
         );
         let cells = rows.len() * cols.len();
         span!("FixedSum::total", MultiplyAdd: cells, bytes: 8 * cells);
-        dispatch!(isa, V => for row in rows.clone() {
-            total_row::<V>(sums, format, row, cols.start, out.row(row - rows.start));
+        dispatch!(isa, simd => for row in rows.clone() {
+            total_row(simd, sums, format, row, cols.start, out.row(row - rows.start));
         })
     }
 
@@ -102,38 +110,41 @@ impl FixedSum {
     }
 }
 
-/// Returns zeros, or NaN in a lane where a value was not finite.
+/// Adds `values` to `sums`. Returns zeros, or NaN in a lane where a value was not finite.
 #[inline(always)]
-fn add_row<V: Vector>(sums: &mut [i32], format: FixedPoint, values: &[f32]) -> V {
-    let per_unit = V::splat(format.unit.recip());
-    let limit = V::splat(format.limit);
-    let mut nan_unless_finite = V::zero();
-    for_vectors!(V, lanes in values.len() => {
+fn add_row<S: Simd>(simd: S, sums: &mut [i32], format: FixedPoint, values: &[f32]) -> S::Floats {
+    let per_unit = simd.splat(format.unit.recip());
+    let highest = simd.splat(format.limit);
+    let lowest = simd.splat(-format.limit);
+    let mut nan_unless_finite = simd.zero();
+    for_vectors!(simd, lanes in values.len() => {
         let sums = &mut sums[lanes.start..];
-        let value = V::load_or(&values[lanes], 0.0);
-        nan_unless_finite = nan_unless_finite + value * V::zero();
-        let units = limit.min(limit.neg().max(value * per_unit)).round();
-        V::store_ints(V::load_ints(sums) + units, sums)
+        let value = simd.load_or(&values[lanes], 0.0);
+        // Zero times an infinity or a NaN is NaN.
+        nan_unless_finite = nan_unless_finite + value * simd.zero();
+        let units = highest.min(lowest.max(value * per_unit)).round();
+        (simd.load_ints(sums) + units).store_ints(sums)
     });
     nan_unless_finite
 }
 
 #[inline(always)]
-fn total_row<V: Vector>(
+fn total_row<S: Simd>(
+    simd: S,
     sums: &[&FixedSum],
     format: FixedPoint,
     row: usize,
     first_col: usize,
     out: &mut [f32],
 ) {
-    for_vectors!(V, lanes in out.len() => {
-        let mut total = V::Ints::splat(0);
+    for_vectors!(simd, lanes in out.len() => {
+        let mut total = simd.splat_int(0);
         for sum in sums {
             if sum.started[row] {
                 let values: &[i32] = bytemuck::must_cast_slice(&sum.lines);
-                total = total + V::load_ints(&values[row * sum.stride() + first_col + lanes.start..]);
+                total = total + simd.load_ints(&values[row * sum.stride() + first_col + lanes.start..]);
             }
         }
-        (V::from_ints(total) * V::splat(format.unit)).store_some(&mut out[lanes])
+        (total.to_floats() * simd.splat(format.unit)).store_some(&mut out[lanes])
     })
 }

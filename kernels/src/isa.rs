@@ -1,65 +1,77 @@
-//! Instruction levels, and the dispatch from a level to its vector type.
+//! Instruction levels: their names, and the tokens that prove that this CPU has them.
 
 use std::{fmt, str::FromStr};
+
+#[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
+use crate::simd::neon_dot::NeonDot;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{
+    avx2::{Avx2, Avx2Vnni},
+    avx512::{Avx512, Avx512Vnni},
+};
+
+/// Every level of any CPU, slowest first.
+const NAMES: [&str; 3] = ["portable", "avx2", "avx512"];
+/// After a level's name, asks for it without the byte dot product.
+const WITHOUT_DOT: &str = "-no-dot";
 
 /// An instruction level that this CPU supports. Holding one is the proof that it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Isa {
-    level: Level,
-    /// Whether byte products use a dot-product instruction: VNNI on x86-64, SDOT on AArch64.
-    byte_dot: bool,
+    pub(crate) level: Level,
+    pub(crate) byte_dot: Option<ByteDot>,
 }
 
-/// After a level's name, asks for it without the byte dot product.
-const WITHOUT_DOT: &str = "-no-dot";
-
+/// The token of any level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Level {
     Portable,
-    Avx2,
-    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+}
+
+/// The token of any level's dot product of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ByteDot {
+    #[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
+    Neon(NeonDot),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2Vnni),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512Vnni),
 }
 
 impl Level {
-    const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Portable => "portable",
-            Self::Avx2 => "avx2",
-            Self::Avx512 => "avx512",
+    fn detect(name: &str) -> Option<Self> {
+        match name {
+            "portable" => Some(Self::Portable),
+            #[cfg(target_arch = "x86_64")]
+            "avx2" => Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            "avx512" => Avx512::detect().map(Self::Avx512),
+            _ => None,
         }
     }
 
-    fn detect(self) -> Option<Isa> {
-        let supported = match self {
-            Self::Portable => true,
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw"),
-            #[cfg(not(target_arch = "x86_64"))]
-            _ => false,
-        };
-        supported.then(|| Isa { level: self, byte_dot: self.has_byte_dot() })
-    }
-
-    fn has_byte_dot(self) -> bool {
+    fn detect_byte_dot(self) -> Option<ByteDot> {
         match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => is_x86_feature_detected!("avxvnni"),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => is_x86_feature_detected!("avx512vnni"),
             #[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
-            Self::Portable => std::arch::is_aarch64_feature_detected!("dotprod"),
-            _ => false,
+            Self::Portable => NeonDot::detect().map(ByteDot::Neon),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(level) => Avx2Vnni::detect(level).map(ByteDot::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(level) => Avx512Vnni::detect(level).map(ByteDot::Avx512),
+            #[cfg(any(not(target_arch = "aarch64"), feature = "portable-16-lanes"))]
+            Self::Portable => None,
         }
     }
 }
 
 impl Isa {
     /// The level that runs everywhere: SSE2 on x86-64, NEON on AArch64.
-    pub const PORTABLE: Self = Self { level: Level::Portable, byte_dot: false };
+    pub const PORTABLE: Self = Self { level: Level::Portable, byte_dot: None };
 
     /// The fastest level of this CPU.
     pub fn best() -> Self {
@@ -68,28 +80,34 @@ impl Isa {
 
     /// Every level of this CPU, slowest first.
     pub fn available() -> impl Iterator<Item = Self> {
-        Level::ALL.into_iter().filter_map(Level::detect)
+        NAMES.into_iter().filter_map(Self::detect)
+    }
+
+    fn detect(name: &str) -> Option<Self> {
+        let level = Level::detect(name)?;
+        Some(Self { level, byte_dot: level.detect_byte_dot() })
     }
 
     /// `portable`, `avx2` or `avx512`.
     pub fn name(self) -> &'static str {
-        self.level.name()
+        match self.level {
+            Level::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(_) => "avx512",
+        }
     }
 
     /// Whether byte products use the CPU's dot-product instruction: VNNI, or NEON's SDOT.
     #[inline(always)]
     pub fn has_byte_dot(self) -> bool {
-        self.byte_dot
+        self.byte_dot.is_some()
     }
 
     /// The same level as a CPU without that instruction runs it. Every result stays the same, to the bit.
     pub fn without_byte_dot(self) -> Self {
-        Self { byte_dot: false, ..self }
-    }
-
-    #[inline(always)]
-    pub(crate) fn level(self) -> Level {
-        self.level
+        Self { byte_dot: None, ..self }
     }
 }
 
@@ -110,14 +128,15 @@ impl FromStr for Isa {
     type Err = IsaError;
 
     fn from_str(name: &str) -> Result<Self, IsaError> {
-        if let Some(level) = name.strip_suffix(WITHOUT_DOT).filter(|level| !level.ends_with(WITHOUT_DOT)) {
-            return level.parse().map(Self::without_byte_dot);
-        }
-        match Level::ALL.into_iter().find(|level| level.name() == name) {
-            Some(level) => level.detect().ok_or(IsaError::Unsupported(level.name())),
-            None if name == "auto" => Ok(Self::best()),
-            None => Err(IsaError::Unknown),
-        }
+        let without_dot = name.strip_suffix(WITHOUT_DOT);
+        let isa = match without_dot.unwrap_or(name) {
+            "auto" => Self::best(),
+            level => {
+                let known = NAMES.into_iter().find(|&known| known == level).ok_or(IsaError::Unknown)?;
+                Self::detect(known).ok_or(IsaError::Unsupported(known))?
+            }
+        };
+        Ok(if without_dot.is_some() { isa.without_byte_dot() } else { isa })
     }
 }
 
@@ -145,78 +164,3 @@ impl fmt::Display for IsaError {
 }
 
 impl std::error::Error for IsaError {}
-
-/// Evaluates `$body` with `$V` naming the vector type of `$isa`, and that level's instructions enabled.
-///
-/// Whatever `$body` calls on `$V` must be `#[inline(always)]`, closures included: code that is not
-/// inlined is compiled without the level's instructions, and runs many times slower. Each use defines
-/// its own entry points, so a profile shows names like `hidden_product::avx2`.
-macro_rules! dispatch {
-    ($isa:expr, $V:ident => $body:expr) => {
-        match $crate::Isa::level($isa) {
-            #[cfg(target_arch = "x86_64")]
-            $crate::isa::Level::Avx512 => $crate::isa::dispatch!(@enable avx512 "avx512f,avx512bw", $V => $body),
-            #[cfg(target_arch = "x86_64")]
-            $crate::isa::Level::Avx2 => $crate::isa::dispatch!(@enable avx2 "avx2,fma", $V => $body),
-            _ => {
-                #[inline(never)]
-                fn portable<T>(kernel: impl FnOnce() -> T) -> T {
-                    kernel()
-                }
-                type $V = $crate::simd::portable::Floats;
-                portable(#[inline(always)] || $body)
-            }
-        }
-    };
-    (@enable $level:ident $features:literal, $V:ident => $body:expr) => {{
-        #[target_feature(enable = $features)]
-        fn $level<T>(kernel: impl FnOnce() -> T) -> T {
-            kernel()
-        }
-        type $V = $crate::simd::$level::Floats;
-        let kernel = $crate::isa::once(#[inline(always)] || $body);
-        // SAFETY: an `Isa` of this level exists only once these features have been detected.
-        unsafe { $level(kernel) }
-    }};
-}
-pub(crate) use dispatch;
-
-/// [`dispatch!`] for byte products: `$B` names the level's [`ByteElement`](crate::element::ByteElement).
-macro_rules! dispatch_bytes {
-    ($isa:expr, $B:ident => $body:expr) => {
-        match ($crate::Isa::level($isa), $crate::Isa::has_byte_dot($isa)) {
-            #[cfg(target_arch = "x86_64")]
-            ($crate::isa::Level::Avx512, true) => {
-                dispatch_bytes!(@enable avx512_vnni in avx512 "avx512f,avx512bw,avx512vnni", $B => $body)
-            }
-            #[cfg(target_arch = "x86_64")]
-            ($crate::isa::Level::Avx2, true) => {
-                dispatch_bytes!(@enable avx2_vnni in avx2 "avx2,fma,avxvnni", $B => $body)
-            }
-            #[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
-            (_, true) => dispatch_bytes!(@enable neon_sdot in portable "neon,dotprod", $B => $body),
-            _ => $crate::isa::dispatch!($isa, V => {
-                type $B = $crate::element::BytePairs<V>;
-                $body
-            }),
-        }
-    };
-    (@enable $entry:ident in $level:ident $features:literal, $B:ident => $body:expr) => {{
-        #[target_feature(enable = $features)]
-        fn $entry<T>(kernel: impl FnOnce() -> T) -> T {
-            kernel()
-        }
-        type $B = $crate::element::ByteQuads<$crate::simd::$level::Floats>;
-        let kernel = $crate::isa::once(#[inline(always)] || $body);
-        // SAFETY: `byte_dot` is set only once this level's dot product has been detected.
-        unsafe { $entry(kernel) }
-    }};
-}
-pub(crate) use dispatch_bytes;
-
-/// Only a call's argument may carry an attribute, and the body must stay outside the `unsafe` block.
-#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", not(feature = "portable-16-lanes"))))]
-#[inline(always)]
-pub(crate) fn once<T>(kernel: impl FnOnce() -> T) -> impl FnOnce() -> T {
-    kernel
-}

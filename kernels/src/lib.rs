@@ -1,36 +1,12 @@
-//! SIMD CPU kernels for factored RBM language models: slices in, slices out.
-//!
-//! | Kernel | Entry points |
-//! | --- | --- |
-//! | The R·W projection and its backward products | [`project`], [`input_gradient`], [`weight_gradient`] |
-//! | The same products in bytes, with a stated error | [`multiply_bytes`], [`multiply_add_bytes`] |
-//! | The log1p-exp hidden product and its gradient | [`hidden_product`], [`hidden_gradient`] |
-//! | That gradient over the few words that matter | [`sparse_softmax`], [`sparse_hidden_gradient`] |
-//! | Log-sum-exp over the vocabulary | [`log_sum_exp`], [`softmax`], [`draw`], [`WordSampler`] |
-//! | A few words' gains from 16-bit tables, and a fitted normaliser | [`sum_drives`], [`HiddenUnits`], [`ByteAffine`] |
-//!
-//! Each is written once and compiled for every instruction level. An [`Isa`] picks the level at run
-//! time, so a plain release build gets full speed. Kernels start no threads: split the output with
-//! [`MatMut::split_rows`] or [`MatMut::split_cols`] and run the parts on any pool.
-//!
-//! Every function is safe, and panics if its shapes disagree.
-//!
-//! ```
-//! use frbm_kernels::{Isa, MatMut, MatRef, Packed, log_sum_exp, project};
-//!
-//! let isa = Isa::best();
-//! let embeddings = MatRef::new(&[1.0, 0.0, 0.0, 1.0, 1.0, 1.0], 3, 2);
-//! let weights = Packed::new(isa, MatRef::new(&[1.0, 2.0, 3.0, 4.0], 2, 2));
-//! let mut out = [0.0; 4];
-//! project(embeddings.gather(&[2, 0]), &weights, MatMut::new(&mut out, 2, 2));
-//! assert_eq!(out, [4.0, 6.0, 1.0, 2.0]);
-//! assert!((log_sum_exp(isa, &[1000.0, 1000.0]) - 1000.693).abs() < 1e-3);
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
+// Only the modules that are marked below, and the `dispatch!` macros, hold `unsafe` code.
+#![deny(unsafe_code)]
 
 mod bytes;
+#[allow(unsafe_code)]
 mod dense;
+mod dispatch;
 mod draw;
 mod element;
 mod elementwise;
@@ -39,17 +15,22 @@ mod hidden;
 mod isa;
 mod log_sum_exp;
 pub mod math;
+#[allow(unsafe_code)]
 mod matrix;
 #[cfg(feature = "meter")]
+#[allow(unsafe_code)]
 pub mod meter;
 mod multiply;
 mod noise;
 mod optimizer;
 mod pack;
 pub mod peak;
+#[allow(unsafe_code)]
+mod prefetch;
 mod projection;
 pub mod reference;
 mod rows;
+#[allow(unsafe_code)]
 mod simd;
 mod sparse_softmax;
 mod tabulated;
@@ -87,9 +68,11 @@ pub use multiply::{Right, multiply, multiply_add};
 pub use noise::{bernoulli, dropout, dropout_rows};
 pub use optimizer::{AdamStep, MomentumStep};
 pub use pack::Packed;
+pub use prefetch::prefetch;
 pub use projection::{input_gradient, project, weight_gradient};
 pub use rand_core::{self, Rng};
-pub use rows::{add_rows, prefetch, scatter_add, sum_rows};
+pub use rows::{add_rows, scatter_add, sum_rows};
+pub use simd::{PANEL_COLS, TILE_ROWS};
 pub use sparse_softmax::{Weighted, sparse_softmax};
 pub use tabulated::{HiddenUnits, TableLine, sum_drives, tabulate_drive, tabulate_input};
-pub use tile::{TILE_ROWS, blocks};
+pub use tile::blocks;

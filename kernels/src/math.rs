@@ -1,29 +1,36 @@
 //! Vectorised exp, log, sigmoid and softplus, each in place on a slice.
 //!
-//! The bounds hold at every instruction level. A result under 1.7e-38 is flushed to zero, because
-//! arithmetic on denormals is slow on many CPUs. NaN gives NaN.
+//! The bounds hold at every instruction level. A result under 1.7e-38 is flushed to zero, because arithmetic on
+//! denormals is slow on many CPUs. NaN gives NaN.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, SQRT_2};
 
 use crate::{
     Isa,
-    isa::dispatch,
+    dispatch::dispatch,
     meter::span,
-    simd::{IntVector, Vector},
+    simd::{FloatVector, IntVector, Simd},
     tile::for_vectors,
 };
 
+/// A normal `f32` is 2^(field − `EXPONENT_BIAS`) · (1 + fraction). The fraction is its low `MANTISSA_BITS` bits, and
+/// the *exponent field* lies above them. Fields 1 to 254 are normal numbers.
 pub(crate) const MANTISSA_BITS: i32 = 23;
 pub(crate) const EXPONENT_BIAS: i32 = 127;
 
-/// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
+/// 1.5 · 2²³. Floats of this size are one apart, so adding it rounds a small number to a whole one, and leaves
+/// that in the sum's low bits.
+pub(crate) const ROUNDER: i32 = 3 << (MANTISSA_BITS - 1);
+
+/// ln 2 in two parts. The first has nine bits, so its product with an exponent is exact.
 const LN_2_HIGH: f32 = 355.0 / 512.0;
 const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 
 macro_rules! in_place {
     ($isa:ident, $values:ident, $function:ident) => {
-        dispatch!($isa, V => for_vectors!(V, lanes in $values.len() => {
-            $function(V::load_or(&$values[lanes.clone()], 1.0)).store_some(&mut $values[lanes])
+        dispatch!($isa, simd => for_vectors!(simd, lanes in $values.len() => {
+            let x = simd.load_or(&$values[lanes.clone()], 1.0);
+            $function(simd, x).store_some(&mut $values[lanes])
         }))
     };
 }
@@ -52,41 +59,68 @@ pub fn softplus(isa: Isa, values: &mut [f32]) {
     in_place!(isa, values, softplus_lanes)
 }
 
+/// Keeps each lane within ±`limit`. A NaN stays.
+#[inline(always)]
+pub(crate) fn within<S: Simd>(simd: S, x: S::Floats, limit: f32) -> S::Floats {
+    x.max(simd.splat(-limit)).min(simd.splat(limit))
+}
+
+/// Zero in the lanes whose magnitude is under `limit`, which keeps denormals out of later arithmetic.
+#[inline(always)]
+pub(crate) fn flush_below<S: Simd>(simd: S, x: S::Floats, limit: f32) -> S::Floats {
+    x.abs().if_less(simd.splat(limit), simd.zero(), x)
+}
+
 /// Horner's rule, highest power first.
 #[inline(always)]
-pub(crate) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
-    let mut sum = V::splat(coefficients[0]);
+pub(crate) fn polynomial<S: Simd, const N: usize>(
+    simd: S,
+    x: S::Floats,
+    coefficients: [f32; N],
+) -> S::Floats {
+    let mut sum = simd.splat(coefficients[0]);
     for i in 1..N {
-        sum = sum.mul_add(x, V::splat(coefficients[i]));
+        sum = sum.mul_add(x, simd.splat(coefficients[i]));
     }
     sum
 }
 
 #[inline(always)]
-fn exp_lanes<V: Vector>(x: V) -> V {
-    exp_bounded(x.min(V::splat(89.0)))
+fn exp_lanes<S: Simd>(simd: S, x: S::Floats) -> S::Floats {
+    /// Just past ln(`f32::MAX`) = 88.72, so it gives infinity. Its n is 128, and 2ⁿ⁻¹ is still finite.
+    const HIGHEST: f32 = 89.0;
+    exp_bounded(simd, x.min(simd.splat(HIGHEST)))
 }
 
-/// eˣ for x ≤ 89, as 2ⁿ⁻¹ · 2eʳ with |r| ≤ ln 2 / 2. Taking n − 1 keeps 2eʳ above one, so the
-/// result is normal or zero, never denormal.
+/// eˣ for x ≤ 89.
+///
+/// 1. Write x as n · ln 2 + r, with a whole n and |r| ≤ ln 2 / 2.
+/// 2. Take 2eʳ by a polynomial.
+/// 3. Multiply by 2ⁿ⁻¹, which is made by writing its exponent field.
+///
+/// Moving one factor of two from step 3 to step 2 keeps the polynomial above one. So the result is normal or zero,
+/// and never denormal.
 #[inline(always)]
-pub(crate) fn exp_bounded<V: Vector>(x: V) -> V {
-    // Twice the minimax polynomial for eʳ.
+pub(crate) fn exp_bounded<S: Simd>(simd: S, x: S::Floats) -> S::Floats {
+    /// Twice the minimax polynomial for eʳ.
     const SERIES: [f32; 7] = [0.0027628934, 0.016737562, 0.083336786, 0.3333304, 0.9999999, 2.0, 2.0];
-    // Adding 1.5 · 2²³ rounds to an integer, and leaves the exponent field of 2ⁿ⁻¹ in the low bits.
-    const ROUNDER: f32 = ((3 << 22) + EXPONENT_BIAS - 1) as f32;
+    /// Its n is −126, so 2ⁿ⁻¹ has an exponent field of zero, which is the float zero.
+    const LOWEST: f32 = -87.3;
+    /// Rounds to n, and leaves the exponent field of 2ⁿ⁻¹ in the low bits.
+    const TO_FIELD: f32 = (ROUNDER + EXPONENT_BIAS - 1) as f32;
 
-    let x = x.max(V::splat(-87.3));
-    let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
-    let n = rounded - V::splat(ROUNDER);
-    let r = n.mul_add(V::splat(-LN_2_LOW), n.mul_add(V::splat(-LN_2_HIGH), x));
-    polynomial(r, SERIES) * V::from_bits(rounded.to_bits().shift_left(MANTISSA_BITS))
+    let x = x.max(simd.splat(LOWEST));
+    let field = x.mul_add(simd.splat(LOG2_E), simd.splat(TO_FIELD));
+    let n = field - simd.splat(TO_FIELD);
+    let rough_r = n.mul_add(simd.splat(-LN_2_HIGH), x);
+    let r = n.mul_add(simd.splat(-LN_2_LOW), rough_r);
+    polynomial(simd, r, SERIES) * field.to_bits().shift_left(MANTISSA_BITS).reinterpret_as_floats()
 }
 
-/// ln(2ⁿ · (1 + f)) for 1 + f between 1/√2 and √2.
+/// ln(2ⁿ · (1 + f)) = n · ln 2 + ln(1 + f), for 1 + f between 1/√2 and √2.
 #[inline(always)]
-fn ln_reduced<V: Vector>(n: V, f: V) -> V {
-    // The minimax polynomial for ln(1 + f) / f.
+fn ln_reduced<S: Simd>(simd: S, n: S::Floats, f: S::Floats) -> S::Floats {
+    /// The minimax polynomial for ln(1 + f) / f.
     const SERIES: [f32; 10] = [
         -0.076221086,
         0.1290469,
@@ -99,45 +133,60 @@ fn ln_reduced<V: Vector>(n: V, f: V) -> V {
         -0.49999988,
         1.0,
     ];
-    n.mul_add(V::splat(LN_2_HIGH), f.mul_add(polynomial(f, SERIES), n * V::splat(LN_2_LOW)))
+    let small_parts = f.mul_add(polynomial(simd, f, SERIES), n * simd.splat(LN_2_LOW));
+    n.mul_add(simd.splat(LN_2_HIGH), small_parts)
 }
 
-/// ln(2ᵉ · x) for a positive, normal x.
+/// ln(2^`exponent` · x) for a positive, normal x.
+///
+/// 1. Subtract the bits of 1/√2 from those of x. The exponent field is then the n for which x / 2ⁿ lies between
+///    1/√2 and √2.
+/// 2. Divide by 2ⁿ, by subtracting n from the field.
+/// 3. Add n to `exponent` as an integer, which is exact however large that is.
 #[inline(always)]
-pub(crate) fn ln_scaled<V: Vector>(x: V, exponent: V::Ints) -> V {
-    let n = (x.to_bits() - V::splat(FRAC_1_SQRT_2).to_bits()).shift_right(MANTISSA_BITS);
-    let mantissa = V::from_bits(x.to_bits() - n.shift_left(MANTISSA_BITS));
-    ln_reduced(V::from_ints(n + exponent), mantissa - V::splat(1.0))
+pub(crate) fn ln_scaled<S: Simd>(simd: S, x: S::Floats, exponent: S::Ints) -> S::Floats {
+    let n = (x.to_bits() - simd.splat(FRAC_1_SQRT_2).to_bits()).shift_right(MANTISSA_BITS);
+    let mantissa = (x.to_bits() - n.shift_left(MANTISSA_BITS)).reinterpret_as_floats();
+    ln_reduced(simd, (n + exponent).to_floats(), mantissa - simd.splat(1.0))
 }
 
+/// ln x for any x.
 #[inline(always)]
-pub(crate) fn ln_lanes<V: Vector>(x: V) -> V {
-    let smallest_normal = V::splat(f32::MIN_POSITIVE);
+pub(crate) fn ln_lanes<S: Simd>(simd: S, x: S::Floats) -> S::Floats {
     // A denormal is its bits, read as an integer, times 2⁻¹⁴⁹.
-    let normal = x.if_less(smallest_normal, V::from_ints(x.to_bits()), x);
-    let exponent = x.if_less(smallest_normal, V::splat(-149.0), V::zero()).round();
-    let finite = x.if_less(V::splat(f32::INFINITY), ln_scaled(normal, exponent), x);
-    let at_most_zero = x.if_less(V::zero(), V::splat(f32::NAN), V::splat(f32::NEG_INFINITY) + x);
-    V::zero().if_less(x, finite, at_most_zero)
+    let smallest_normal = simd.splat(f32::MIN_POSITIVE);
+    let normal = x.if_less(smallest_normal, x.to_bits().to_floats(), x);
+    let exponent = x.if_less(smallest_normal, simd.splat(-149.0), simd.zero()).round();
+    let of_positive = x.if_less(simd.splat(f32::INFINITY), ln_scaled(simd, normal, exponent), x);
+    // Zero gives −∞. Adding x changes that only if x is NaN.
+    let of_others = x.if_less(simd.zero(), simd.splat(f32::NAN), simd.splat(f32::NEG_INFINITY) + x);
+    simd.zero().if_less(x, of_positive, of_others)
 }
 
-/// e^−|x|, which is what sigmoid and softplus need at either end.
+/// e^−|x|, which never overflows. Sigmoid and softplus need no other exp at either end.
 #[inline(always)]
-pub(crate) fn exp_of_minus_abs<V: Vector>(x: V) -> V {
-    exp_bounded(V::from_bits(x.to_bits() | V::Ints::splat(i32::MIN)))
+pub(crate) fn exp_of_minus_abs<S: Simd>(simd: S, x: S::Floats) -> S::Floats {
+    let sign_bit = simd.splat_int(i32::MIN);
+    exp_bounded(simd, (x.to_bits() | sign_bit).reinterpret_as_floats())
 }
 
+/// With t = e^−|x|, σ(x) is t / (1 + t) below zero and 1 / (1 + t) above it.
 #[inline(always)]
-pub(crate) fn sigmoid_lanes<V: Vector>(x: V) -> V {
-    let (one, tail) = (V::splat(1.0), exp_of_minus_abs(x));
-    x.if_less(V::zero(), tail, one) / (one + tail)
+pub(crate) fn sigmoid_lanes<S: Simd>(simd: S, x: S::Floats) -> S::Floats {
+    let one = simd.splat(1.0);
+    let tail = exp_of_minus_abs(simd, x);
+    x.if_less(simd.zero(), tail, one) / (one + tail)
 }
 
+/// With t = e^−|x|, softplus(x) = max(x, 0) + ln(1 + t).
+///
+/// Forming 1 + t would round away a small t, so the log's n and f are taken from t itself. Below √2, 1 + t is
+/// 2⁰ · (1 + t). From there to 2, it is 2¹ · (1 + (t − 1) / 2).
 #[inline(always)]
-fn softplus_lanes<V: Vector>(x: V) -> V {
-    let (tail, split) = (exp_of_minus_abs(x), V::splat(SQRT_2 - 1.0));
-    // 1 + tail is never formed: it would round away a small tail.
-    let n = tail.if_less(split, V::zero(), V::splat(1.0));
-    let f = tail.if_less(split, tail, tail.mul_add(V::splat(0.5), V::splat(-0.5)));
-    x.max(V::zero()) + ln_reduced(n, f)
+fn softplus_lanes<S: Simd>(simd: S, x: S::Floats) -> S::Floats {
+    let tail = exp_of_minus_abs(simd, x);
+    let split = simd.splat(SQRT_2 - 1.0);
+    let n = tail.if_less(split, simd.zero(), simd.splat(1.0));
+    let f = tail.if_less(split, tail, tail.mul_add(simd.splat(0.5), simd.splat(-0.5)));
+    x.max(simd.zero()) + ln_reduced(simd, n, f)
 }

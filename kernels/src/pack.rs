@@ -1,25 +1,26 @@
 //! Packs a product's right operand into panels that a tile reads front to back.
 //!
-//! A panel is `PANEL` columns of every row, row after row. The last panel is padded with zeros to a
-//! whole vector.
+//! A *panel* is as many columns as a register tile is wide, of every row, row after row. The last panel is padded
+//! with zeros to a whole vector.
 
 use bytemuck::{must_cast_slice, must_cast_slice_mut};
 
 use crate::{
     Isa, MatRef, Operand,
-    isa::dispatch,
+    dispatch::dispatch,
     matrix::{CacheLine, LINE_FLOATS},
     meter::span,
-    simd::{MAX_LANES, Vector},
+    simd::{FloatVector, MAX_LANES, Simd},
     tile::blocks,
 };
 
-/// The rows of a panel that one packing job writes.
+/// The rows of a panel that one packing job writes: at most 64 KiB.
 const JOB_ROWS: usize = 256;
 
 /// A matrix packed for one instruction level, to be multiplied many times.
 #[derive(Clone, Debug, Default)]
 pub struct Packed {
+    /// The panels, one after another. There may be spare lines, from a larger matrix.
     lines: Vec<CacheLine>,
     isa: Isa,
     rows: usize,
@@ -47,15 +48,20 @@ impl Packed {
     ) -> impl Iterator<Item = impl FnOnce() + Send> {
         let (rows, cols) = source.shape();
         let width = panel_width(isa);
-        (self.isa, self.rows, self.cols) = (isa, rows, cols);
-        let len = (rows * cols.next_multiple_of(width)).div_ceil(LINE_FLOATS);
-        if len > self.lines.len() {
-            self.lines.reserve_exact(len - self.lines.len());
-            self.lines.resize(len, CacheLine::ZERO);
+        self.isa = isa;
+        self.rows = rows;
+        self.cols = cols;
+        let lines = (rows * cols.next_multiple_of(width)).div_ceil(LINE_FLOATS);
+        if lines > self.lines.len() {
+            self.lines.reserve_exact(lines - self.lines.len());
+            self.lines.resize(lines, CacheLine::ZERO);
         }
+
+        // A chunk may not be empty, even if the matrix is.
         let panels = must_cast_slice_mut(&mut self.lines).chunks_mut((rows * width).max(1));
         panels.zip(blocks(cols, width)).flat_map(move |(panel, cols)| {
-            panel.chunks_mut(JOB_ROWS * width).zip(blocks(rows, JOB_ROWS)).map(move |(out, rows)| {
+            let parts = panel.chunks_mut(JOB_ROWS * width).zip(blocks(rows, JOB_ROWS));
+            parts.map(move |(out, rows)| {
                 let block = source.block(rows, cols.clone());
                 move || {
                     let bytes = 8 * block.stored.rows() * block.stored.cols();
@@ -89,69 +95,87 @@ impl Packed {
 
 /// The columns of a panel.
 pub(crate) fn panel_width(isa: Isa) -> usize {
-    dispatch!(isa, V => V::PANEL)
+    #[inline(always)]
+    fn width<S: Simd>(_: S) -> usize {
+        S::PANEL
+    }
+    dispatch!(isa, simd => width(simd))
 }
 
 /// Writes `block`, at most a panel wide, as the rows of a panel.
 pub(crate) fn pack_panel(isa: Isa, block: Operand<'_>, out: &mut [f32]) {
     if block.transposed {
-        dispatch!(isa, V => transpose_rows::<V>(block.stored, out))
+        dispatch!(isa, simd => transpose_rows(simd, block.stored, out))
     } else {
-        dispatch!(isa, V => copy_rows::<V>(block.stored, out))
+        dispatch!(isa, simd => copy_rows(simd, block.stored, out))
     }
 }
 
 #[inline(always)]
-fn copy_rows<V: Vector>(source: MatRef<'_>, out: &mut [f32]) {
-    for (row, out) in (0..source.rows()).zip(out.chunks_exact_mut(V::PANEL)) {
+fn copy_rows<S: Simd>(simd: S, source: MatRef<'_>, out: &mut [f32]) {
+    for (row, out) in (0..source.rows()).zip(out.chunks_exact_mut(S::PANEL)) {
         let row = source.row(row);
-        for v in 0..V::TILE_VECTORS {
-            let at = v * V::LANES;
+        for v in 0..S::TILE_VECTORS {
+            let at = v * S::LANES;
             if at < row.len() {
-                V::load_or(&row[at..], 0.0).store(&mut out[at..]);
+                simd.load_or(&row[at..], 0.0).store(&mut out[at..]);
             }
         }
     }
 }
 
+/// A square of `LANES` × `LANES` values, a row to a vector. Narrow levels leave the last vectors unused.
+type Square<S> = [<S as Simd>::Floats; MAX_LANES];
+
+/// Writes each column of `source` as a row of the panel, a square at a time.
 #[inline(always)]
-fn transpose_rows<V: Vector>(source: MatRef<'_>, out: &mut [f32]) {
-    for rows in blocks(source.rows(), V::LANES) {
+fn transpose_rows<S: Simd>(simd: S, source: MatRef<'_>, out: &mut [f32]) {
+    for rows in blocks(source.rows(), S::LANES) {
         let mut inputs: [&[f32]; MAX_LANES] = [&[]; MAX_LANES];
         for row in rows.clone() {
             inputs[row - rows.start] = source.row(row);
         }
-        for cols in blocks(source.cols(), V::LANES) {
-            let mut square = [V::zero(); MAX_LANES];
-            for lane in 0..V::LANES {
+        for cols in blocks(source.cols(), S::LANES) {
+            let mut square = [simd.zero(); MAX_LANES];
+            for lane in 0..S::LANES {
                 if let Some(values) = inputs[lane].get(cols.start..) {
-                    square[lane] = V::load_or(values, 0.0);
+                    square[lane] = simd.load_or(values, 0.0);
                 }
             }
-            let square = transpose(square);
-            let out = &mut out[cols.start * V::PANEL + rows.start..];
-            for lane in 0..V::LANES {
+            let square = transpose::<S>(square);
+            let out = &mut out[cols.start * S::PANEL + rows.start..];
+            for lane in 0..S::LANES {
                 if lane < cols.len() {
-                    square[lane].store(&mut out[lane * V::PANEL..]);
+                    square[lane].store(&mut out[lane * S::PANEL..]);
                 }
             }
         }
     }
 }
 
-/// Each round rotates the bits of an element's index by one, so log2(LANES) of them swap row and column.
+/// Write a value's place in binary, the row's bits before the column's. A round of deinterleaving rotates those
+/// bits by one, so log2(`LANES`) rounds swap the row and the column.
 #[inline(always)]
-fn transpose<V: Vector>(square: [V; MAX_LANES]) -> [V; MAX_LANES] {
-    let square = deinterleave_rows(deinterleave_rows(square));
-    let square = if V::LANES >= 8 { deinterleave_rows(square) } else { square };
-    if V::LANES >= 16 { deinterleave_rows(square) } else { square }
+fn transpose<S: Simd>(mut square: Square<S>) -> Square<S> {
+    square = deinterleave_rows::<S>(square);
+    square = deinterleave_rows::<S>(square);
+    if S::LANES >= 8 {
+        square = deinterleave_rows::<S>(square);
+    }
+    if S::LANES >= 16 {
+        square = deinterleave_rows::<S>(square);
+    }
+    square
 }
 
+/// Moves the even lanes of all the rows to the top half of the square, and the odd ones to the bottom half.
 #[inline(always)]
-fn deinterleave_rows<V: Vector>(square: [V; MAX_LANES]) -> [V; MAX_LANES] {
+fn deinterleave_rows<S: Simd>(square: Square<S>) -> Square<S> {
     let mut next = square;
-    for pair in 0..V::LANES / 2 {
-        (next[pair], next[pair + V::LANES / 2]) = square[2 * pair].deinterleave(square[2 * pair + 1]);
+    for pair in 0..S::LANES / 2 {
+        let (even, odd) = square[2 * pair].deinterleave(square[2 * pair + 1]);
+        next[pair] = even;
+        next[pair + S::LANES / 2] = odd;
     }
     next
 }

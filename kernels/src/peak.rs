@@ -6,10 +6,9 @@ use std::hint::black_box;
 
 use crate::{
     Isa,
-    element::{ByteElement, Ints},
-    isa::{dispatch, dispatch_bytes},
+    dispatch::{dispatch, dispatch_bytes},
     math::exp_bounded,
-    simd::{IntVector, Vector},
+    simd::{ByteSimd, FloatVector, Simd},
     tile::load_vectors,
 };
 
@@ -21,9 +20,9 @@ const CHAINS: usize = 14;
 macro_rules! chains {
     ($isa:ident, $rounds:ident, |$x:ident, $one:ident, $zero:ident| $even:expr, $odd:expr) => {{
         #[inline(always)]
-        fn run<V: Vector>(rounds: usize) -> usize {
-            let [$one, $zero] = black_box([V::splat(1.0), V::zero()]);
-            let mut chains = black_box([V::splat(0.5); CHAINS]);
+        fn run<S: Simd>(simd: S, rounds: usize) -> usize {
+            let [$one, $zero] = black_box([simd.splat(1.0), simd.zero()]);
+            let mut chains = black_box([simd.splat(0.5); CHAINS]);
             for _ in 0..rounds {
                 for chain in 0..CHAINS {
                     let $x = chains[chain];
@@ -31,9 +30,9 @@ macro_rules! chains {
                 }
             }
             black_box(chains);
-            rounds * CHAINS * V::LANES
+            rounds * CHAINS * S::LANES
         }
-        dispatch!($isa, V => run::<V>($rounds))
+        dispatch!($isa, simd => run(simd, $rounds))
     }};
     ($isa:ident, $rounds:ident, |$x:ident, $one:ident, $zero:ident| $step:expr) => {
         chains!($isa, $rounds, |$x, $one, $zero| $step, $step)
@@ -59,62 +58,62 @@ pub fn divisions(isa: Isa, rounds: usize) -> usize {
 /// Exps, as the kernels take them.
 pub fn exps(isa: Isa, rounds: usize) -> usize {
     #[inline(always)]
-    fn run<V: Vector>(rounds: usize) -> usize {
+    fn run<S: Simd>(simd: S, rounds: usize) -> usize {
         // An exp needs too many registers for chains, so its inputs and results stay in L1.
-        let mut inputs = [V::splat(-0.5); CHAINS];
+        let mut inputs = [simd.splat(-0.5); CHAINS];
         let mut results = inputs;
         for _ in 0..rounds {
             for (result, input) in results.iter_mut().zip(black_box(&mut inputs)) {
-                *result = exp_bounded(*input);
+                *result = exp_bounded(simd, *input);
             }
             black_box(&mut results);
         }
-        rounds * CHAINS * V::LANES
+        rounds * CHAINS * S::LANES
     }
-    dispatch!(isa, V => run::<V>(rounds))
+    dispatch!(isa, simd => run(simd, rounds))
 }
 
 /// Multiply-adds of bytes, by the dot-product instruction if `isa` has one.
 pub fn byte_multiply_adds(isa: Isa, rounds: usize) -> usize {
     #[inline(always)]
-    fn run<B: ByteElement>(rounds: usize) -> usize {
-        let opaque = Ints::<B>::splat(1);
+    fn run<S: Simd, B: ByteSimd<S>>(bytes: B, rounds: usize) -> usize {
+        let opaque = bytes.simd().splat_int(1);
         let (left, mut chains) = black_box((opaque, [opaque; CHAINS]));
         for _ in 0..rounds {
             for sum in &mut chains {
                 // A product of constants would be taken once, outside the loop.
-                *sum = B::add_products(left, if B::WRAPS { *sum } else { left }, *sum);
+                *sum = bytes.add_products(*sum, left, if B::WRAPS { *sum } else { left });
             }
         }
         black_box(chains);
-        rounds * CHAINS * 4 * B::Vector::LANES
+        rounds * CHAINS * 4 * S::LANES
     }
-    dispatch_bytes!(isa, B => run::<B>(rounds))
+    dispatch_bytes!(isa, bytes => run(bytes, rounds))
 }
 
 /// Reads `values` from front to back, and returns the bytes read.
 pub fn read(isa: Isa, values: &[f32]) -> usize {
-    dispatch!(isa, V => read_parts::<V, 1>(values))
+    dispatch!(isa, simd => read_parts::<_, 1>(simd, values))
 }
 
 /// [`read`], but of four quarters side by side. That keeps more loads from far memory under way.
 pub fn read_side_by_side(isa: Isa, values: &[f32]) -> usize {
-    dispatch!(isa, V => read_parts::<V, 4>(values))
+    dispatch!(isa, simd => read_parts::<_, 4>(simd, values))
 }
 
 #[inline(always)]
-fn read_parts<V: Vector, const PARTS: usize>(values: &[f32]) -> usize {
+fn read_parts<S: Simd, const PARTS: usize>(simd: S, values: &[f32]) -> usize {
     const VECTORS: usize = 8;
-    let block_len = VECTORS * V::LANES;
+    let block_len = VECTORS * S::LANES;
     let blocks_a_part = values.len() / (PARTS * block_len);
     let mut parts: [&[f32]; PARTS] = [&[]; PARTS];
     for part in 0..PARTS {
         parts[part] = &values[part * blocks_a_part * block_len..][..blocks_a_part * block_len];
     }
-    let mut seen = [V::Ints::splat(0); VECTORS];
+    let mut seen = [simd.splat_int(0); VECTORS];
     for block in 0..blocks_a_part {
         for part in parts {
-            let block: [V; VECTORS] = load_vectors(&part[block * block_len..]);
+            let block: [S::Floats; VECTORS] = load_vectors(simd, &part[block * block_len..]);
             for v in 0..VECTORS {
                 seen[v] = seen[v] | block[v].to_bits();
             }

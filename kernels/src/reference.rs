@@ -11,9 +11,12 @@ pub fn dot(a: &[f32], b: &[f32]) -> f64 {
 /// One value of `left · right`.
 pub fn product_at(left: Operand<'_>, right: Operand<'_>, row: usize, col: usize) -> f64 {
     assert_eq!(left.shape().1, right.shape().0, "the shapes do not multiply");
-    let at =
-        |m: Operand<'_>, i, j| f64::from(if m.transposed { m.stored.row(j)[i] } else { m.stored.row(i)[j] });
-    (0..left.shape().1).map(|k| at(left, row, k) * at(right, k, col)).sum()
+    (0..left.shape().1).map(|k| value_at(left, row, k) * value_at(right, k, col)).sum()
+}
+
+fn value_at(matrix: Operand<'_>, row: usize, col: usize) -> f64 {
+    let stored = matrix.stored;
+    f64::from(if matrix.transposed { stored.row(col)[row] } else { stored.row(row)[col] })
 }
 
 /// 1 / (1 + e⁻ˣ).
@@ -43,16 +46,23 @@ pub fn log_sum_exp(scores: impl Iterator<Item = f64> + Clone) -> f64 {
 pub fn misfit(counts: &[u32], probabilities: &[f64]) -> f64 {
     assert_eq!(counts.len(), probabilities.len(), "the lengths differ");
     let draws: f64 = counts.iter().copied().map(f64::from).sum();
-    let (mut cells, mut pooled) = (Vec::new(), (0.0, 0.0));
+    let mut chi_squared = 0.0;
+    let mut pools = 0.0;
+    let mut seen = 0.0_f64;
+    let mut expected = 0.0;
     for (&count, probability) in counts.iter().zip(probabilities) {
-        pooled = (pooled.0 + f64::from(count), pooled.1 + probability * draws);
-        if pooled.1 >= 10.0 {
-            cells.push(std::mem::take(&mut pooled));
+        seen += f64::from(count);
+        expected += probability * draws;
+        if expected >= 10.0 {
+            chi_squared += (seen - expected).powi(2) / expected;
+            pools += 1.0;
+            seen = 0.0;
+            expected = 0.0;
         }
     }
-    cells.push((pooled.0 + 1.0, pooled.1 + 1.0));
-    let chi_squared: f64 = cells.iter().map(|(seen, expected)| (seen - expected).powi(2) / expected).sum();
-    let freedom = (cells.len() as f64 - 2.0).max(1.0);
+    // What is left over may be expected never. One more draw on both sides keeps its term finite.
+    chi_squared += (seen - expected).powi(2) / (expected + 1.0);
+    let freedom = f64::max(pools - 1.0, 1.0);
     // Wilson and Hilferty: the cube root of χ² is nearly normal.
     let variance = 2.0 / (9.0 * freedom);
     ((chi_squared / freedom).cbrt() - 1.0 + variance) / variance.sqrt()

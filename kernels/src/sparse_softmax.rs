@@ -9,16 +9,19 @@
 
 use crate::{
     Isa,
-    isa::dispatch,
+    dispatch::dispatch,
     log_sum_exp::{largest, shifted_exp},
     meter::span,
-    simd::{IntVector, MAX_LANES, Vector},
+    simd::{FloatVector, IntVector, MAX_LANES, Simd},
     tile::for_vectors,
 };
 
-/// Lengths are integers, with a floor as 2 to this power, so that running sums are exact.
+/// Lengths are integers, with a floor as 2 to this power, so that running sums are exact. An `f32`
+/// holds each such length exactly.
 const FLOOR_BITS: i32 = 22;
 const FLOOR: i32 = 1 << FLOOR_BITS;
+/// The weights whose marks are collected at a time, as the bits of a `u64`.
+const CHUNK: usize = u64::BITS as usize;
 
 /// A position in a list, with its weight.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,15 +50,15 @@ pub fn sparse_softmax(
     assert!(u32::try_from(scores.len()).is_ok(), "there are too many scores");
     span!("sparse_softmax", Exp: scores.len(), bytes: 4 * scores.len());
     kept.clear();
-    dispatch!(isa, V => {
-        let max = largest::<V>(scores);
-        let total = exponentiate::<V>(scores, max);
+    dispatch!(isa, simd => {
+        let max = largest(simd, scores);
+        let total = exponentiate(simd, scores, max);
         let log_sum = max + total.ln();
         if log_sum.is_finite() {
             if let Some(index) = left_out {
                 scores[index] = 0.0;
             }
-            select::<V>(scores, total, floor, uniform, kept);
+            select(simd, scores, total, floor, uniform, kept);
         }
         log_sum
     })
@@ -63,11 +66,11 @@ pub fn sparse_softmax(
 
 /// Replaces each score by exp(score − `max`), and returns their sum.
 #[inline(always)]
-fn exponentiate<V: Vector>(scores: &mut [f32], max: f32) -> f32 {
-    let mut sum = V::zero();
-    for_vectors!(V, lanes in scores.len() => {
+fn exponentiate<S: Simd>(simd: S, scores: &mut [f32], max: f32) -> f32 {
+    let mut sum = simd.zero();
+    for_vectors!(simd, lanes in scores.len() => {
         let scores = &mut scores[lanes];
-        let weights = shifted_exp::<V>(scores, max);
+        let weights = shifted_exp(simd, scores, max);
         sum = sum + weights;
         weights.store_some(scores)
     });
@@ -76,39 +79,50 @@ fn exponentiate<V: Vector>(scores: &mut [f32], max: f32) -> f32 {
 
 /// Each weight's length. One that is a whole floor long always holds a mark, and moves no other's.
 #[inline(always)]
-fn lengths<V: Vector>(weights: &[f32], scale: V) -> V::Ints {
-    (V::load_or(weights, 0.0) * scale).min(V::splat(FLOOR as f32)).round()
+fn lengths<S: Simd>(simd: S, weights: &[f32], scale: S::Floats) -> S::Ints {
+    (simd.load_or(weights, 0.0) * scale).min(simd.splat(FLOOR as f32)).round()
 }
 
+/// Where each lane's running sum starts: at the random offset, plus the lengths of all the lanes before it.
 #[inline(always)]
-fn select<V: Vector>(weights: &[f32], total: f32, floor: f32, uniform: f32, kept: &mut Vec<Weighted>) {
-    let scale = V::splat(FLOOR as f32 / (floor * total));
+fn lane_starts<S: Simd>(simd: S, weights: &[f32], scale: S::Floats, uniform: f32) -> S::Ints {
     // Only the distance past the last mark matters, so sums may wrap.
-    let mut lane_lengths = V::Ints::splat(0);
-    for_vectors!(V, lanes in weights.len() => lane_lengths = lane_lengths + lengths(&weights[lanes], scale));
+    let mut totals = simd.splat_int(0);
+    for_vectors!(simd, lanes in weights.len() => totals = totals + lengths(simd, &weights[lanes], scale));
+    let mut lane_lengths = [0i32; MAX_LANES];
+    totals.store_ints(&mut lane_lengths);
 
     let mut starts = [0i32; MAX_LANES];
-    V::store_ints(lane_lengths, &mut starts);
     let mut position = (uniform * FLOOR as f32) as i32;
-    for start in &mut starts[..V::LANES] {
-        let length = std::mem::replace(start, position);
-        position = position.wrapping_add(length);
+    for lane in 0..S::LANES {
+        starts[lane] = position;
+        position = position.wrapping_add(lane_lengths[lane]);
     }
+    simd.load_ints(&starts)
+}
 
+/// Keeps the weights that hold a mark. `total` turns a weight into a probability.
+#[inline(always)]
+fn select<S: Simd>(simd: S, weights: &[f32], total: f32, floor: f32, uniform: f32, kept: &mut Vec<Weighted>) {
+    let scale = simd.splat(FLOOR as f32 / (floor * total));
     let per_total = total.recip();
-    let mut positions = V::load_ints(&starts);
-    for (chunk, weights) in weights.chunks(64).enumerate() {
+    let mut positions = lane_starts(simd, weights, scale, uniform);
+    for (chunk, weights) in weights.chunks(CHUNK).enumerate() {
         let mut marked = 0u64;
-        for_vectors!(V, lanes in weights.len() => {
-            positions = (positions & V::Ints::splat(FLOOR - 1)) + lengths(&weights[lanes.clone()], scale);
-            marked |= u64::from(positions.shift_left(31 - FLOOR_BITS).signs()) << lanes.start
+        for_vectors!(simd, lanes in weights.len() => {
+            let past_last_mark = positions & simd.splat_int(FLOOR - 1);
+            positions = past_last_mark + lengths(simd, &weights[lanes.clone()], scale);
+            // A position is now under two floors. So it has passed a mark if its `FLOOR` bit is set.
+            let passed = positions.shift_left(31 - FLOOR_BITS).signs();
+            marked |= u64::from(passed) << lanes.start
         });
         while marked != 0 {
             let at = marked.trailing_zeros() as usize;
+            // Clears the lowest bit that is set.
             marked &= marked - 1;
             let probability = weights[at] * per_total;
             let weight = if probability > floor { probability } else { floor };
-            kept.push(Weighted { index: (64 * chunk + at) as u32, weight });
+            kept.push(Weighted { index: (CHUNK * chunk + at) as u32, weight });
         }
     }
 }

@@ -1,50 +1,63 @@
 //! Covers a panel's rows with register tiles whose shape is known at compile time.
+//!
+//! A tile's loops have constant bounds, so they unroll and its arrays live in registers. One loop that does not
+//! unroll is enough to put a whole array on the stack.
 
 use std::ops::Range;
 
-use crate::simd::Vector;
-
-/// The rows of the tallest register tile. Work that is split at multiples of this many rows wastes none.
-pub const TILE_ROWS: usize = 6;
+use crate::simd::{FloatVector, Simd, TILE_ROWS};
 
 /// Work on one panel that keeps `ROWS` × `VECTORS` accumulators in registers.
-pub(crate) trait Tile<V: Vector> {
-    fn run<const ROWS: usize, const VECTORS: usize>(&mut self, first_row: usize);
+pub(crate) trait Tile<S: Simd> {
+    fn run<const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, first_row: usize);
 }
 
 /// Runs `tile` over `rows` rows of a panel that is `cols` wide. Edges get smaller tiles, not padding.
 #[inline(always)]
-pub(crate) fn cover<V: Vector>(tile: &mut impl Tile<V>, rows: usize, cols: usize) {
-    match cols.div_ceil(V::LANES) {
+pub(crate) fn cover<S: Simd>(simd: S, tile: &mut impl Tile<S>, rows: usize, cols: usize) {
+    // The `const` guards keep a level from compiling tiles that it never runs.
+    match cols.div_ceil(S::LANES) {
         0 => {}
-        1 => cover_rows::<V, 1>(tile, rows),
-        2 => cover_rows::<V, 2>(tile, rows),
-        3 if const { V::TILE_VECTORS >= 3 } => cover_rows::<V, 3>(tile, rows),
-        4 if const { V::TILE_VECTORS >= 4 } => cover_rows::<V, 4>(tile, rows),
+        1 => cover_rows::<S, 1>(simd, tile, rows),
+        2 => cover_rows::<S, 2>(simd, tile, rows),
+        3 if const { S::TILE_VECTORS >= 3 } => cover_rows::<S, 3>(simd, tile, rows),
+        4 if const { S::TILE_VECTORS >= 4 } => cover_rows::<S, 4>(simd, tile, rows),
         _ => unreachable!("wider than a panel"),
     }
 }
 
+/// [`cover`] for a known width: always the tallest tile that still fits.
 #[inline(always)]
-pub(crate) fn cover_rows<V: Vector, const VECTORS: usize>(tile: &mut impl Tile<V>, rows: usize) {
+pub(crate) fn cover_rows<S: Simd, const VECTORS: usize>(simd: S, tile: &mut impl Tile<S>, rows: usize) {
     let mut row = 0;
     while row < rows {
         row += match rows - row {
-            6.. if const { V::TILE_ROWS >= 6 } => run::<V, 6, VECTORS>(tile, row),
-            4.. => run::<V, 4, VECTORS>(tile, row),
-            2.. => run::<V, 2, VECTORS>(tile, row),
-            _ => run::<V, 1, VECTORS>(tile, row),
+            TILE_ROWS.. if const { S::TILE_ROWS == TILE_ROWS } => {
+                run::<S, TILE_ROWS, VECTORS>(simd, tile, row)
+            }
+            4.. => run::<S, 4, VECTORS>(simd, tile, row),
+            2.. => run::<S, 2, VECTORS>(simd, tile, row),
+            _ => run::<S, 1, VECTORS>(simd, tile, row),
         };
     }
 }
 
+/// Runs one tile, and returns the rows that it covered.
 #[inline(always)]
-fn run<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &mut impl Tile<V>, row: usize) -> usize {
-    tile.run::<ROWS, VECTORS>(row);
+fn run<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    tile: &mut impl Tile<S>,
+    row: usize,
+) -> usize {
+    tile.run::<ROWS, VECTORS>(simd, row);
     ROWS
 }
 
 /// `0..len` in ranges of `size`, the last one shorter. `size` must not be zero.
+///
+/// ```
+/// assert!(frbm_kernels::blocks(5, 2).eq([0..2, 2..4, 4..5]));
+/// ```
 #[inline(always)]
 pub fn blocks(len: usize, size: usize) -> impl DoubleEndedIterator<Item = Range<usize>> + Clone {
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
@@ -52,46 +65,46 @@ pub fn blocks(len: usize, size: usize) -> impl DoubleEndedIterator<Item = Range<
 
 /// The first `N` vectors of `values`.
 #[inline(always)]
-pub(crate) fn load_vectors<V: Vector, const N: usize>(values: &[f32]) -> [V; N] {
-    let values = &values[..N * V::LANES];
-    let mut vectors = [V::zero(); N];
+pub(crate) fn load_vectors<S: Simd, const N: usize>(simd: S, values: &[f32]) -> [S::Floats; N] {
+    let values = &values[..N * S::LANES];
+    let mut vectors = [simd.zero(); N];
     for v in 0..N {
-        vectors[v] = V::load(&values[v * V::LANES..]);
+        vectors[v] = simd.load(&values[v * S::LANES..]);
     }
     vectors
 }
 
-/// A tile's row, of which only the last vector may be short.
+/// A tile's row, of which only the last vector may be short. Its missing lanes are zero.
 #[inline(always)]
-pub(crate) fn load_row<V: Vector, const N: usize>(row: &[f32]) -> [V; N] {
-    let (whole, last) = row.split_at((N - 1) * V::LANES);
-    let mut vectors = [V::load_or(last, 0.0); N];
+pub(crate) fn load_row<S: Simd, const N: usize>(simd: S, row: &[f32]) -> [S::Floats; N] {
+    let (whole, last) = row.split_at((N - 1) * S::LANES);
+    let mut vectors = [simd.load_or(last, 0.0); N];
     for v in 0..N - 1 {
-        vectors[v] = V::load(&whole[v * V::LANES..]);
+        vectors[v] = simd.load(&whole[v * S::LANES..]);
     }
     vectors
 }
 
 /// The inverse of [`load_row`].
 #[inline(always)]
-pub(crate) fn store_row<V: Vector, const N: usize>(vectors: [V; N], row: &mut [f32]) {
-    let (whole, last) = row.split_at_mut((N - 1) * V::LANES);
+pub(crate) fn store_row<S: Simd, const N: usize>(_: S, vectors: [S::Floats; N], row: &mut [f32]) {
+    let (whole, last) = row.split_at_mut((N - 1) * S::LANES);
     for v in 0..N - 1 {
-        vectors[v].store(&mut whole[v * V::LANES..]);
+        vectors[v].store(&mut whole[v * S::LANES..]);
     }
     vectors[N - 1].store_some(last);
 }
 
-/// Evaluates `$body` for each vector of `0..$len`, with `$lanes` as its range. The body is compiled
-/// twice, so that the whole vectors pay nothing for the short last one.
+/// Evaluates `$body` for each vector of `0..$len`, with `$lanes` as its range. The body is compiled twice, so that
+/// the whole vectors pay nothing for the short last one.
 macro_rules! for_vectors {
-    ($V:ty, $lanes:ident in $len:expr => $body:expr) => {{
+    ($simd:ident, $lanes:ident in $len:expr => $body:expr) => {{
         let len: usize = $len;
         let mut at = 0;
-        while len - at >= <$V>::LANES {
-            let $lanes = at..at + <$V>::LANES;
+        while len - at >= $simd.lanes() {
+            let $lanes = at..at + $simd.lanes();
             $body;
-            at += <$V>::LANES;
+            at += $simd.lanes();
         }
         if at < len {
             let $lanes = at..len;

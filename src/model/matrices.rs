@@ -27,11 +27,7 @@ pub(crate) fn repeat_row(values: &[f32], mut out: MatMut<'_>) {
     }
 }
 
-/// The memory that a [`Matrix`] takes. It pads each row to whole cache lines. A row of whole kibibytes gets
-/// one more line, so that the rows do not all fall in the same sets of the cache.
+/// The memory that a [`Matrix`] takes, with its padding.
 pub(crate) fn matrix_bytes(rows: usize, cols: usize) -> u64 {
-    const CACHE_LINE: u64 = 64;
-    let row = (size_of::<f32>() as u64 * cols as u64).next_multiple_of(CACHE_LINE);
-    let spacing = if row.is_multiple_of(1024) { CACHE_LINE } else { 0 };
-    rows as u64 * (row + spacing)
+    Matrix::bytes_for(rows, cols)
 }

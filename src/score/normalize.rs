@@ -30,7 +30,7 @@ use crate::{
 /// The values in a block of words: 512 KiB.
 const BLOCK_VALUES: usize = 1 << 17;
 /// The words in a block are a multiple of this, which fills whole packed panels at every instruction level.
-const PANEL_WORDS: usize = 64;
+const PANEL_WORDS: usize = frbm_kernels::PANEL_COLS;
 /// It bounds the scores that a task holds at once, however few hidden units there are.
 const MOST_BLOCK_WORDS: usize = 4 * PANEL_WORDS;
 /// Each section has a partial sum for each context, so this bounds their memory.

@@ -34,6 +34,7 @@ impl ByteAffine {
         map.weights.set(isa, weights.t());
         map.weights.0.clear_starts();
 
+        // With biases of zero, this is W·typical as the bytes give it.
         let mut input = ByteFractions::default();
         input.set(isa, MatRef::new(typical, 1, typical.len()));
         let mut rounded = vec![0.0; biases.len()];

@@ -12,6 +12,7 @@ mod operands;
 pub(crate) mod panel;
 mod product;
 pub(crate) mod round;
+mod round_columns;
 
 pub use fractions::{ByteAffine, ByteFractions};
 pub use operands::{ByteColumns, ByteRows, PackedBytes};

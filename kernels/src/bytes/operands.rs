@@ -1,21 +1,24 @@
 //! Matrices rounded to bytes, in the layouts that a product reads. Each allocates only to grow.
 
+use std::ops::Range;
+
 use super::{
     panel::{BytePanel, COLUMNS},
     round::{Budget, LEFT, RIGHT, measure_row, padded_quads, round_row},
 };
 use crate::{
     Isa, MatRef, Operand,
+    dispatch::dispatch,
     element::Quad,
-    isa::dispatch,
     meter::span,
-    simd::{MAX_LANES, Vector},
+    simd::{FloatVector, MAX_LANES, Simd},
     tile::blocks,
 };
 
 /// A left operand: a matrix with each row rounded to 7 bits.
 #[derive(Clone, Debug, Default)]
 pub struct ByteRows {
+    /// Each row's quads, padded to whole vectors. There may be spare ones, from a larger matrix.
     quads: Vec<Quad>,
     /// A row is its bytes, less their offset, times its scale.
     pub(crate) scales: Vec<f32>,
@@ -35,27 +38,27 @@ impl ByteRows {
         self.scales.resize(source.rows(), 0.0);
         let len = source.rows() * padded_quads(self.depth);
         self.quads.resize(len.max(self.quads.len()), Quad::default());
-        dispatch!(isa, V => for rows in blocks(source.rows(), V::LANES) {
-            self.round_rows::<V>(rows.start, source.slice_rows(rows), budget);
+        dispatch!(isa, simd => for rows in blocks(source.rows(), simd.lanes()) {
+            self.round_rows(simd, rows.start, source.slice_rows(rows), budget);
         })
     }
 
     /// Takes a row for each lane, so that one root and one division serve them all.
     #[inline(always)]
-    fn round_rows<V: Vector>(&mut self, first: usize, source: MatRef<'_>, budget: Budget) {
+    fn round_rows<S: Simd>(&mut self, simd: S, first: usize, source: MatRef<'_>, budget: Budget) {
         let mut largest = [0.0; MAX_LANES];
         let mut squares = [0.0; MAX_LANES];
         for row in 0..source.rows() {
-            (largest[row], squares[row]) = measure_row::<V>(source.row(row));
+            (largest[row], squares[row]) = measure_row(simd, source.row(row));
         }
-        let multipliers = budget.multiplier(V::load(&largest), V::load(&squares));
-        (V::splat(1.0) / multipliers).store_some(&mut self.scales[first..]);
+        let multipliers = budget.multiplier(simd, simd.load(&largest), simd.load(&squares));
+        (simd.splat(1.0) / multipliers).store_some(&mut self.scales[first..]);
 
         let multipliers = multipliers.to_array();
         let stride = padded_quads(self.depth);
         for row in 0..source.rows() {
             let out = &mut self.quads[(first + row) * stride..][..stride];
-            round_row::<V>(source.row(row), multipliers[row], budget, out);
+            round_row(simd, source.row(row), multipliers[row], budget, out);
         }
     }
 
@@ -110,8 +113,8 @@ impl PackedBytes {
                 span!("PackedBytes::set", MultiplyAdd: 2 * cells, bytes: 5 * cells);
                 if source.transposed {
                     panel.reshape(depth);
-                    dispatch!(isa, V => for column in 0..block.rows() {
-                        panel.set_column::<V>(column, block.row(column));
+                    dispatch!(isa, simd => for column in 0..block.rows() {
+                        panel.set_column(simd, column, block.row(column));
                     });
                 } else {
                     panel.set_columns(isa, block, RIGHT);
@@ -133,11 +136,7 @@ pub(super) struct Panels {
 
 impl Panels {
     /// Sets the shape, and gives each panel with its columns.
-    fn reshape(
-        &mut self,
-        depth: usize,
-        cols: usize,
-    ) -> impl Iterator<Item = (&mut BytePanel, std::ops::Range<usize>)> {
+    fn reshape(&mut self, depth: usize, cols: usize) -> impl Iterator<Item = (&mut BytePanel, Range<usize>)> {
         self.depth = depth;
         self.cols = cols;
         self.panels.resize_with(cols.div_ceil(COLUMNS).max(self.panels.len()), BytePanel::default);
@@ -150,7 +149,7 @@ impl Panels {
     }
 
     /// Each panel with its columns.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&BytePanel, std::ops::Range<usize>)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&BytePanel, Range<usize>)> {
         self.panels.iter().zip(blocks(self.cols, COLUMNS))
     }
 }

@@ -1,21 +1,18 @@
 //! Covers the output with tiles of byte products, and scales their sums back to `f32`.
 
-use std::marker::PhantomData;
-
 use super::{
     ByteColumns, ByteRows, PackedBytes,
     panel::{BytePanel, ColumnTile, LeftTile},
 };
 use crate::{
     Isa, MatMut,
-    element::ByteElement,
-    isa::dispatch_bytes,
+    dispatch::dispatch_bytes,
     meter::span,
-    simd::Vector,
+    simd::{ByteSimd, FloatVector, IntVector, Simd},
     tile::{Tile, blocks, cover, load_row, load_vectors, store_row},
 };
 
-/// The rows of the left operand that stay in cache while the panels pass over them.
+/// The rows of the left operand that stay in cache while the panels pass over them: 16 tiles.
 const ROW_BLOCK: usize = 96;
 /// Each 128 values of the shared dimension add under 2¹⁶ to a sum, so this many stay within 32 bits.
 const DEEPEST: usize = 1 << 22;
@@ -95,7 +92,8 @@ fn multiply_blocks(isa: Isa, left: ByteLeft<'_>, right: &PackedBytes, mut out: M
     match left {
         ByteLeft::Rows(left) => {
             for rows in blocks(rows, ROW_BLOCK) {
-                multiply_block(isa, (left, rows.start), right, out.reborrow().slice_rows(rows), add);
+                let block = RowsFrom { rows: left, first: rows.start };
+                multiply_block(isa, block, right, out.reborrow().slice_rows(rows), add);
             }
         }
         ByteLeft::Columns(ByteColumns(left)) => {
@@ -109,17 +107,23 @@ fn multiply_blocks(isa: Isa, left: ByteLeft<'_>, right: &PackedBytes, mut out: M
 fn multiply_block(isa: Isa, left: impl LeftBlock, right: &PackedBytes, mut out: MatMut<'_>, add: bool) {
     for (panel, cols) in right.0.iter() {
         let out = out.reborrow().slice_cols(cols);
-        dispatch_bytes!(isa, B => multiply_panel::<B>(left, panel, out, add));
+        dispatch_bytes!(isa, bytes => multiply_panel(bytes, left, panel, out, add));
     }
 }
 
 #[inline(always)]
-fn multiply_panel<B: ByteElement>(left: impl LeftBlock, panel: &BytePanel, mut out: MatMut<'_>, add: bool) {
+fn multiply_panel<S: Simd, B: ByteSimd<S>>(
+    bytes: B,
+    left: impl LeftBlock,
+    panel: &BytePanel,
+    mut out: MatMut<'_>,
+    add: bool,
+) {
     let rows = out.rows();
-    for cols in blocks(out.cols(), B::Vector::PANEL) {
+    for cols in blocks(out.cols(), S::PANEL) {
         let out = out.reborrow().slice_cols(cols.clone());
-        let mut strip = Strip { left, panel, first: cols.start, out, add, element: PhantomData::<B> };
-        cover::<B::Vector>(&mut strip, rows, cols.len());
+        let mut strip = Strip { bytes, left, panel, first: cols.start, out, add };
+        cover(bytes.simd(), &mut strip, rows, cols.len());
     }
 }
 
@@ -129,16 +133,22 @@ trait LeftBlock: Copy {
     fn scales(&self) -> &[f32];
 }
 
-/// The rows from a given one.
-impl LeftBlock for (&ByteRows, usize) {
+/// The rows from `first` on.
+#[derive(Clone, Copy)]
+struct RowsFrom<'a> {
+    rows: &'a ByteRows,
+    first: usize,
+}
+
+impl LeftBlock for RowsFrom<'_> {
     #[inline(always)]
     fn tile<const ROWS: usize>(self, first_row: usize) -> impl LeftTile<ROWS> {
-        self.0.tile(self.1 + first_row)
+        self.rows.tile(self.first + first_row)
     }
 
     #[inline(always)]
     fn scales(&self) -> &[f32] {
-        &self.0.scales[self.1..]
+        &self.rows.scales[self.first..]
     }
 }
 
@@ -156,28 +166,29 @@ impl LeftBlock for &BytePanel {
 
 /// As many of a panel's columns as one tile is wide, from column `first`.
 struct Strip<'a, B, L> {
+    bytes: B,
     left: L,
     panel: &'a BytePanel,
     first: usize,
     out: MatMut<'a>,
     add: bool,
-    element: PhantomData<B>,
 }
 
-impl<V: Vector, B: ByteElement<Vector = V>, L: LeftBlock> Tile<V> for Strip<'_, B, L> {
+impl<S: Simd, B: ByteSimd<S>, L: LeftBlock> Tile<S> for Strip<'_, B, L> {
     #[inline(always)]
-    fn run<const ROWS: usize, const VECTORS: usize>(&mut self, first_row: usize) {
-        let sums = self.panel.products::<B, ROWS, VECTORS>(self.left.tile(first_row), self.first);
-        let column_scales: [V; VECTORS] = load_vectors(&self.panel.scales.0[self.first..]);
+    fn run<const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, first_row: usize) {
+        let left = self.left.tile(first_row);
+        let sums = self.panel.products::<S, B, ROWS, VECTORS>(self.bytes, left, self.first);
+        let column_scales: [S::Floats; VECTORS] = load_vectors(simd, &self.panel.scales.0[self.first..]);
         let row_scales = &self.left.scales()[first_row..][..ROWS];
         for r in 0..ROWS {
             let out = self.out.row(first_row + r);
-            let mut values = if self.add { load_row(out) } else { [V::zero(); VECTORS] };
+            let mut values = if self.add { load_row(simd, out) } else { [simd.zero(); VECTORS] };
             for v in 0..VECTORS {
-                let scale = column_scales[v] * V::splat(row_scales[r]);
-                values[v] = V::from_ints(sums[r][v]).mul_add(scale, values[v]);
+                let scale = column_scales[v] * simd.splat(row_scales[r]);
+                values[v] = sums[r][v].to_floats().mul_add(scale, values[v]);
             }
-            store_row(values, out);
+            store_row(simd, values, out);
         }
     }
 }

@@ -9,7 +9,7 @@
 
 use crate::{
     element::Quad,
-    simd::{IntVector, MAX_LANES, Vector},
+    simd::{FloatVector, IntVector, MAX_LANES, Simd},
     tile::for_vectors,
 };
 
@@ -24,7 +24,9 @@ const SMALLEST: f32 = 1e-12;
 /// The range that a vector is scaled into.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
+    /// The largest magnitude of a byte, before the offset.
     largest: f32,
+    /// The largest norm of the 64 bytes that a block sends to one half.
     half_norm: f32,
     /// Added to each byte.
     pub offset: i32,
@@ -35,6 +37,7 @@ pub(crate) struct Budget {
 pub(crate) const LEFT: Budget = Budget { largest: 63.0, half_norm: 160.0, offset: 64 };
 /// A left operand with no negative value needs no offset, and so has twice the steps.
 pub(super) const UNSIGNED_LEFT: Budget = Budget { largest: 127.0, offset: 0, ..LEFT };
+/// A right operand's bytes are signed. Its norm is all that [`LEFT`]'s leaves of 16 bits.
 pub(crate) const RIGHT: Budget = Budget { largest: 127.0, half_norm: 204.0, offset: 0 };
 const _: () = assert!(LEFT.half_norm * RIGHT.half_norm < i16::MAX as f32);
 
@@ -42,16 +45,22 @@ impl Budget {
     /// What to multiply vectors by, given each one's largest magnitude and the largest sum of squares in
     /// a half. NaN if that sum is not finite.
     ///
-    /// The largest value lands on a whole number, so a vector of zeros and ones loses nothing.
+    /// 1. Find the *top*: the most that the largest value may become, within both limits of the budget.
+    /// 2. Round that down to a whole number, so that a vector of zeros and ones loses nothing.
+    /// 3. Divide it by the largest value.
+    ///
+    /// A half's norm is at most 8 times the largest value. So the top is at least 19 on the left and 24 on the
+    /// right, and rounding moves a value by at most 1/38 or 1/48 of the largest.
     #[inline(always)]
-    pub(super) fn multiplier<V: Vector>(self, largest: V, squares: V) -> V {
+    pub(super) fn multiplier<S: Simd>(self, simd: S, largest: S::Floats, squares: S::Floats) -> S::Floats {
         // Rounding moves each of a half's 64 values by up to a half, and so its norm by up to 4.
-        let room = V::splat(self.half_norm - 4.0);
-        let largest = largest.max(V::splat(SMALLEST));
+        let room = simd.splat(self.half_norm - 4.0);
+        let largest = largest.max(simd.splat(SMALLEST));
         let norm = squares.sqrt().max(largest);
-        let top = (room * largest / norm).min(V::splat(self.largest + 0.5));
-        let whole_top = V::from_ints((top - V::splat(0.501)).round());
-        squares.if_less(V::splat(f32::INFINITY), whole_top / largest, V::splat(f32::NAN))
+        let top = (room * largest / norm).min(simd.splat(self.largest + 0.5));
+        // A little over a half, so that rounding to the nearest never goes up.
+        let whole_top = (top - simd.splat(0.501)).round().to_floats();
+        squares.if_less(simd.splat(f32::INFINITY), whole_top / largest, simd.splat(f32::NAN))
     }
 }
 
@@ -62,19 +71,20 @@ pub(crate) fn padded_quads(len: usize) -> usize {
 
 /// A vector's largest magnitude, and the largest sum of squares in any of its halves.
 #[inline(always)]
-pub(crate) fn measure_row<V: Vector>(values: &[f32]) -> (f32, f32) {
+pub(crate) fn measure_row<S: Simd>(simd: S, values: &[f32]) -> (f32, f32) {
+    /// One for the values that go to the low half of a lane.
     const LOW_HALF: [f32; MAX_LANES] = [1., 1., 0., 0., 1., 1., 0., 0., 1., 1., 0., 0., 1., 1., 0., 0.];
-    let mut largest = V::zero();
+    let mut largest = simd.zero();
     let mut most = 0.0f32;
     for block in values.chunks(BLOCK) {
-        let mut squares = V::zero();
-        for_vectors!(V, lanes in block.len() => {
-            let x = V::load_or(&block[lanes], 0.0);
+        let mut squares = simd.zero();
+        for_vectors!(simd, lanes in block.len() => {
+            let x = simd.load_or(&block[lanes], 0.0);
             largest = largest.max(x.abs());
             squares = x.mul_add(x, squares)
         });
         let both = squares.reduce_add();
-        let low = (squares * V::load(&LOW_HALF)).reduce_add();
+        let low = (squares * simd.load(&LOW_HALF)).reduce_add();
         let high = both - low;
         let larger = if low > high { low } else { high };
         // Written so that a NaN, which an overflow gives too, is kept.
@@ -85,33 +95,34 @@ pub(crate) fn measure_row<V: Vector>(values: &[f32]) -> (f32, f32) {
 
 /// [`Budget::multiplier`] for one vector.
 #[inline(always)]
-pub(crate) fn row_multiplier<V: Vector>(values: &[f32], budget: Budget) -> f32 {
-    let (largest, squares) = measure_row::<V>(values);
-    budget.multiplier(V::splat(largest), V::splat(squares)).to_array()[0]
+pub(crate) fn row_multiplier<S: Simd>(simd: S, values: &[f32], budget: Budget) -> f32 {
+    let (largest, squares) = measure_row(simd, values);
+    budget.multiplier(simd, simd.splat(largest), simd.splat(squares)).to_array()[0]
 }
 
 /// Writes `values · multiplier` as bytes. `out` holds [`padded_quads`], and the padding stands for zeros.
 #[inline(always)]
-pub(crate) fn round_row<V: Vector>(values: &[f32], multiplier: f32, budget: Budget, out: &mut [Quad]) {
-    let multiplier = V::splat(multiplier);
-    let offset = V::Ints::splat(budget.offset);
-    let mut outs = out.chunks_exact_mut(V::LANES);
-    let mut fours = values.chunks_exact(4 * V::LANES);
+pub(crate) fn round_row<S: Simd>(simd: S, values: &[f32], multiplier: f32, budget: Budget, out: &mut [Quad]) {
+    let multiplier = simd.splat(multiplier);
+    let offset = simd.splat_int(budget.offset);
+    // Four vectors of floats make one vector of bytes.
+    let mut outs = out.chunks_exact_mut(S::LANES);
+    let mut fours = values.chunks_exact(4 * S::LANES);
     for (four, out) in (&mut fours).zip(&mut outs) {
         let mut rounded = [offset; 4];
         for v in 0..4 {
-            rounded[v] = (V::load(&four[v * V::LANES..]) * multiplier).round() + offset;
+            rounded[v] = (simd.load(&four[v * S::LANES..]) * multiplier).round() + offset;
         }
-        V::store_ints(IntVector::narrow(rounded), out);
+        rounded[0].narrow(rounded[1], rounded[2], rounded[3]).store_ints(out);
     }
     let rest = fours.remainder();
     if let Some(out) = outs.next().filter(|_| !rest.is_empty()) {
         let mut rounded = [offset; 4];
         for v in 0..4 {
-            if v * V::LANES < rest.len() {
-                rounded[v] = (V::load_or(&rest[v * V::LANES..], 0.0) * multiplier).round() + offset;
+            if v * S::LANES < rest.len() {
+                rounded[v] = (simd.load_or(&rest[v * S::LANES..], 0.0) * multiplier).round() + offset;
             }
         }
-        V::store_ints(IntVector::narrow(rounded), out);
+        rounded[0].narrow(rounded[1], rounded[2], rounded[3]).store_ints(out);
     }
 }

@@ -1,15 +1,18 @@
 //! Words as bytes, with a measure of what the rounding lost.
 
+use std::ops::Range;
+
+use super::envelope::BITS_PER_NAT;
 use crate::{
     Isa, MatRef, Matrix,
     bytes::panel::{BytePanel, COLUMNS, Lanes},
-    isa::dispatch,
+    dispatch::dispatch,
     meter::span,
-    simd::Vector,
-    tile::for_vectors,
+    simd::{FloatVector, IntVector, Simd},
+    tile::{blocks, for_vectors},
 };
 
-/// A vector is `scale` · (bytes + residue).
+/// How a vector was rounded: it is `scale` · (bytes + residue).
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Rounding {
     /// Infinite for a vector that bytes cannot stand for.
@@ -21,19 +24,20 @@ pub(super) struct Rounding {
 }
 
 impl Rounding {
+    /// Its infinite scale sends the group to the `f32` draw.
     const UNUSABLE: Self = Self { scale: f32::INFINITY, norm: 1.0, error: 1.0 };
 
     /// What rounding `values · multiplier` to whole numbers loses.
     #[inline(always)]
-    pub(super) fn measure<V: Vector>(values: &[f32], multiplier: f32) -> Self {
+    pub(super) fn measure<S: Simd>(simd: S, values: &[f32], multiplier: f32) -> Self {
         if multiplier.is_nan() {
             return Self::UNUSABLE;
         }
-        let mut squares = V::zero();
-        let mut errors = V::zero();
-        for_vectors!(V, lanes in values.len() => {
-            let scaled = V::load_or(&values[lanes], 0.0) * V::splat(multiplier);
-            let residue = scaled - V::from_ints(scaled.round());
+        let mut squares = simd.zero();
+        let mut errors = simd.zero();
+        for_vectors!(simd, lanes in values.len() => {
+            let scaled = simd.load_or(&values[lanes], 0.0) * simd.splat(multiplier);
+            let residue = scaled - scaled.round().to_floats();
             squares = scaled.mul_add(scaled, squares);
             errors = residue.mul_add(residue, errors)
         });
@@ -41,6 +45,7 @@ impl Rounding {
         Self { scale: multiplier.recip(), norm: squares.reduce_add().sqrt() + error, error }
     }
 
+    /// The larger of each field, which bounds both vectors.
     pub(super) fn max(self, other: Self) -> Self {
         Self {
             scale: self.scale.max(other.scale),
@@ -49,7 +54,8 @@ impl Rounding {
         }
     }
 
-    /// How far the product of two vectors' bytes can be from the true one, before scaling.
+    /// How far the product of two vectors' bytes can be from the true one, before scaling. It is
+    /// derived in [`envelope`](super::envelope).
     #[inline(always)]
     pub(super) fn slack(self, other: Self) -> f32 {
         self.norm * other.error + self.error * other.norm
@@ -86,15 +92,16 @@ impl QuantizedWords {
     /// Quantises a whole vocabulary.
     pub fn groups(isa: Isa, embeddings: MatRef<'_>, biases: &[f32]) -> Vec<Self> {
         assert_eq!(embeddings.rows(), biases.len(), "each word needs one bias");
-        let group = |words: std::ops::Range<usize>| {
+        let group = |words: Range<usize>| {
             let mut group = Self::default();
             group.update(isa, embeddings.slice_rows(words.clone()), &biases[words], |_| true);
             group
         };
-        crate::tile::blocks(biases.len(), Self::WORDS).map(group).collect()
+        blocks(biases.len(), Self::WORDS).map(group).collect()
     }
 
-    /// Quantises the words for which `changed` holds, or all of them if the shape is new.
+    /// Takes new values for the words for which `changed` holds, or for all of them if the shape is new.
+    /// The other words keep the values that they were last given, and are drawn by those.
     pub fn update(
         &mut self,
         isa: Isa,
@@ -102,45 +109,54 @@ impl QuantizedWords {
         biases: &[f32],
         changed: impl Fn(usize) -> bool,
     ) {
-        let shape = (embeddings.rows(), embeddings.cols());
-        assert!(
-            shape.0 == biases.len() && shape.0 <= Self::WORDS,
-            "a group is up to 64 words, each with a bias"
-        );
-        let fresh = shape != (self.embeddings.rows(), self.embeddings.cols());
-        let cells = || shape.1 * (0..shape.0).filter(|&word| fresh || changed(word)).count();
-        span!("QuantizedWords::update", MultiplyAdd: 5 * cells(), bytes: 5 * cells());
-        if fresh {
-            *self = Self {
-                embeddings: Matrix::zeros(shape.0, shape.1),
-                biases: vec![0.0; shape.0],
-                roundings: vec![Rounding::default(); shape.0],
-                ..Self::default()
-            };
-            self.panel.reshape(shape.1);
-            self.bias_bits.0.fill(f32::NEG_INFINITY);
+        let words = embeddings.rows();
+        let features = embeddings.cols();
+        assert!(words == biases.len() && words <= Self::WORDS, "a group is up to 64 words, each with a bias");
+        let is_new_shape = words != self.words() || features != self.embeddings.cols();
+        let new_words = || (0..words).filter(|&word| is_new_shape || changed(word));
+        let cells = || features * new_words().count();
+        span!("QuantizedWords::update", MultiplyAdd: 5 * cells(), bytes: 9 * cells());
+
+        if is_new_shape {
+            *self = Self::blank(words, features);
         }
-        let mut touched = false;
-        for word in (0..shape.0).filter(|&word| fresh || changed(word)) {
-            dispatch!(isa, V => self.set_word::<V>(word, embeddings.row(word), biases[word]));
-            touched = true;
+        let mut any_changed = false;
+        for word in new_words() {
+            dispatch!(isa, simd => self.set_word(simd, word, embeddings.row(word), biases[word]));
+            any_changed = true;
         }
-        if touched {
+        if any_changed {
             self.panel.finish(isa);
             self.largest_bias = self.biases.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-            self.worst = self.roundings.iter().fold(Rounding::default(), |worst, word| worst.max(*word));
+            self.worst = self.roundings.iter().copied().fold(Rounding::default(), Rounding::max);
+        }
+    }
+
+    /// A group whose words are all still to be set.
+    fn blank(words: usize, features: usize) -> Self {
+        let mut panel = BytePanel::default();
+        panel.reshape(features);
+        Self {
+            embeddings: Matrix::zeros(words, features),
+            biases: vec![0.0; words],
+            panel,
+            bias_bits: Lanes([f32::NEG_INFINITY; COLUMNS]),
+            roundings: vec![Rounding::default(); words],
+            ..Self::default()
         }
     }
 
     #[inline(always)]
-    fn set_word<V: Vector>(&mut self, word: usize, embedding: &[f32], bias: f32) {
+    fn set_word<S: Simd>(&mut self, simd: S, word: usize, embedding: &[f32], bias: f32) {
         self.embeddings.row_mut(word).copy_from_slice(embedding);
         self.biases[word] = bias;
-        let multiplier = self.panel.set_column::<V>(word, embedding);
-        self.bias_bits.0[word] = bias * super::envelope::BITS_PER_NAT;
-        self.roundings[word] = match bias < f32::INFINITY {
-            true => Rounding::measure::<V>(embedding, multiplier),
-            false => Rounding::UNUSABLE,
+        let multiplier = self.panel.set_column(simd, word, embedding);
+        self.bias_bits.0[word] = bias * BITS_PER_NAT;
+        // A bias of NaN or +∞ has no upper bound.
+        self.roundings[word] = if bias < f32::INFINITY {
+            Rounding::measure(simd, embedding, multiplier)
+        } else {
+            Rounding::UNUSABLE
         };
     }
 }

@@ -1,15 +1,17 @@
 //! The hidden product's gradient over a few words of each context: σ(u + g) = E / (y + E).
 //!
-//! A strip of the context's units stays in registers while its words pass, so an element costs two loads,
-//! one store and five operations.
+//! 1. Cut the context's units into *strips*, as wide as the registers allow.
+//! 2. Keep a strip's y and its totals in registers while the words pass.
+//!
+//! An element then costs two loads, one store and five operations.
 
 use super::{ContextFactors, INPUT_LIMIT, magnitude};
 use crate::{
     Isa, MatMut, MatRef, Matrix, Weighted,
-    isa::dispatch,
+    dispatch::dispatch,
     math::{exp_bounded, sigmoid_lanes},
     meter::span,
-    simd::Vector,
+    simd::{FloatVector, Simd},
     tile::{for_vectors, load_row, store_row},
 };
 
@@ -29,8 +31,8 @@ impl InputFactors {
         span!("InputFactors::set", Exp: cells, bytes: 8 * cells);
         self.factors.reshape(inputs.rows(), inputs.cols());
         self.extreme.clear();
-        dispatch!(isa, V => for word in 0..inputs.rows() {
-            self.extreme.push(exponentiate::<V>(inputs.row(word), self.factors.row_mut(word)));
+        dispatch!(isa, simd => for word in 0..inputs.rows() {
+            self.extreme.push(exponentiate(simd, inputs.row(word), self.factors.row_mut(word)));
         });
         self.any_extreme = self.extreme.contains(&true);
     }
@@ -38,12 +40,12 @@ impl InputFactors {
 
 /// Writes exp(g), or else g and returns true.
 #[inline(always)]
-fn exponentiate<V: Vector>(input: &[f32], out: &mut [f32]) -> bool {
-    let mut largest = V::zero();
-    for_vectors!(V, lanes in input.len() => {
-        let input = V::load_or(&input[lanes.clone()], 0.0);
-        largest = largest.max(magnitude(input));
-        exp_bounded(input.min(V::splat(INPUT_LIMIT))).store_some(&mut out[lanes])
+fn exponentiate<S: Simd>(simd: S, input: &[f32], out: &mut [f32]) -> bool {
+    let mut largest = simd.zero();
+    for_vectors!(simd, lanes in input.len() => {
+        let input = simd.load_or(&input[lanes.clone()], 0.0);
+        largest = largest.max(magnitude(simd, input));
+        exp_bounded(simd, input.min(simd.splat(INPUT_LIMIT))).store_some(&mut out[lanes])
     });
     let extreme = largest.reduce_max() > INPUT_LIMIT;
     if extreme {
@@ -78,29 +80,17 @@ pub fn sparse_hidden_gradient(
     if words.any_extreme && pairs.iter().any(|pair| words.extreme[pair.index as usize]) {
         let drive = contexts.drives.row(context);
         drive_gradient.fill(0.0);
-        return dispatch!(isa, V => for &pair in pairs {
+        return dispatch!(isa, simd => for &pair in pairs {
             let sums = input_gradient.row(pair.index as usize);
-            add_any_word::<V>(drive, context_factors, words, pair, drive_gradient, sums);
+            add_any_word(simd, drive, context_factors, words, pair, drive_gradient, sums);
         });
     }
     let factors = words.factors.view();
     let mut strips = Strips { context_factors, factors, pairs, drive_gradient, input_gradient, done: 0 };
-    dispatch!(isa, V => {
-        // Each vector of a strip takes two registers.
-        if const { V::REGISTERS >= 32 } {
-            strips.run_while_whole::<V, 12>();
-            strips.run_while_whole::<V, 8>();
-        } else {
-            strips.run_while_whole::<V, 6>();
-        }
-        strips.run_while_whole::<V, 4>();
-        strips.run_while_whole::<V, 2>();
-        while strips.done < hidden {
-            strips.run::<V, 1>(V::LANES.min(hidden - strips.done));
-        }
-    })
+    dispatch!(isa, simd => strips.run_all(simd))
 }
 
+/// One context's units, which are covered from the front by ever narrower strips.
 struct Strips<'a> {
     context_factors: &'a [f32],
     factors: MatRef<'a>,
@@ -113,39 +103,58 @@ struct Strips<'a> {
 
 impl Strips<'_> {
     #[inline(always)]
-    fn run_while_whole<V: Vector, const VECTORS: usize>(&mut self) {
-        while self.context_factors.len() - self.done >= VECTORS * V::LANES {
-            self.run::<V, VECTORS>(VECTORS * V::LANES);
+    fn run_all<S: Simd>(&mut self, simd: S) {
+        // Each vector of a strip takes two registers, and a quarter of them are left for the arithmetic.
+        if const { S::REGISTERS >= 32 } {
+            self.run_while_whole::<S, 12>(simd);
+            self.run_while_whole::<S, 8>(simd);
+        } else {
+            self.run_while_whole::<S, 6>(simd);
+        }
+        self.run_while_whole::<S, 4>(simd);
+        self.run_while_whole::<S, 2>(simd);
+        let hidden = self.context_factors.len();
+        while self.done < hidden {
+            self.run::<S, 1>(simd, S::LANES.min(hidden - self.done));
         }
     }
 
     #[inline(always)]
-    fn run<V: Vector, const VECTORS: usize>(&mut self, width: usize) {
+    fn run_while_whole<S: Simd, const VECTORS: usize>(&mut self, simd: S) {
+        while self.context_factors.len() - self.done >= VECTORS * S::LANES {
+            self.run::<_, VECTORS>(simd, VECTORS * S::LANES);
+        }
+    }
+
+    /// The next `width` units. Only the last vector may be short.
+    #[inline(always)]
+    fn run<S: Simd, const VECTORS: usize>(&mut self, simd: S, width: usize) {
         let first = self.done;
         self.done += width;
         let factors = self.factors.slice_cols(first..first + width);
         let mut input_gradient = self.input_gradient.reborrow().slice_cols(first..first + width);
-        let contexts: [V; VECTORS] = load_row(&self.context_factors[first..][..width]);
-        let mut totals = [V::zero(); VECTORS];
+        let contexts: [S::Floats; VECTORS] = load_row(simd, &self.context_factors[first..][..width]);
+        let mut totals = [simd.zero(); VECTORS];
         for pair in self.pairs {
-            let weight = V::splat(pair.weight);
+            let weight = simd.splat(pair.weight);
             let factors = &factors.row(pair.index as usize)[..width];
             let sums = &mut input_gradient.row(pair.index as usize)[..width];
             for v in 0..VECTORS {
-                let factor = V::load_or(&factors[v * V::LANES..], 1.0);
+                let factor = simd.load_or(&factors[v * S::LANES..], 1.0);
                 let active = factor * (contexts[v] + factor).reciprocal_estimate();
-                let sums = &mut sums[v * V::LANES..];
+                let sums = &mut sums[v * S::LANES..];
                 totals[v] = active.mul_add(weight, totals[v]);
-                active.mul_add(weight, V::load_or(sums, 0.0)).store_some(sums);
+                active.mul_add(weight, simd.load_or(sums, 0.0)).store_some(sums);
             }
         }
-        store_row(totals, &mut self.drive_gradient[first..][..width]);
+        store_row(simd, totals, &mut self.drive_gradient[first..][..width]);
     }
 }
 
 /// One word of a context that has an extreme word among its pairs.
 #[inline(always)]
-fn add_any_word<V: Vector>(
+fn add_any_word<S: Simd>(
+    simd: S,
     drive: &[f32],
     context_factors: &[f32],
     words: &InputFactors,
@@ -154,16 +163,16 @@ fn add_any_word<V: Vector>(
     sums: &mut [f32],
 ) {
     let row = words.factors.row(pair.index as usize);
-    let weight = V::splat(pair.weight);
-    for_vectors!(V, lanes in drive.len() => {
-        let value = V::load_or(&row[lanes.clone()], 1.0);
+    let weight = simd.splat(pair.weight);
+    for_vectors!(simd, lanes in drive.len() => {
+        let value = simd.load_or(&row[lanes.clone()], 1.0);
         let active = if words.extreme[pair.index as usize] {
-            sigmoid_lanes(V::load_or(&drive[lanes.clone()], 0.0) + value)
+            sigmoid_lanes(simd, simd.load_or(&drive[lanes.clone()], 0.0) + value)
         } else {
-            value / (V::load_or(&context_factors[lanes.clone()], 0.0) + value)
+            value / (simd.load_or(&context_factors[lanes.clone()], 0.0) + value)
         };
         for out in [&mut totals[lanes.clone()], &mut sums[lanes.clone()]] {
-            active.mul_add(weight, V::load_or(out, 0.0)).store_some(out);
+            active.mul_add(weight, simd.load_or(out, 0.0)).store_some(out);
         }
     })
 }

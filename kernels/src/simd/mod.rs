@@ -1,183 +1,134 @@
-//! The vector traits that every kernel is written over, with only what the kernels need.
+//! The vector layer that every kernel is written over, with only what the kernels need.
 //!
-//! Kernels name a vector type only through [`dispatch!`](crate::isa::dispatch), which has checked the
-//! CPU. That is what makes the x86 types' methods safe, and why none of this is public.
+//! The compiler checks that a level's instructions run only on a CPU that has them:
+//!
+//! 1. Each level has a *token*: a value of no size, whose field is private to the level's file. The first one
+//!    can only come from `detect`, which asks the CPU.
+//! 2. A level's vectors have private fields too. The first one can only come from a method of the token
+//!    ([`Simd`]).
+//! 3. So a token or a vector in hand proves that the CPU has the instructions, and their methods are safe.
+//!
+//! A byte dot product is a further feature, with a token of its own ([`ByteSimd`]). `guarantee.rs` shows the
+//! compiler refusing each way round the tokens.
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
+#[cfg(all(doctest, target_arch = "x86_64"))]
+mod guarantee;
+#[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
+pub(crate) mod neon_dot;
 pub(crate) mod portable;
-
-use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
+mod vectors;
 
 use bytemuck::Pod;
+pub(crate) use vectors::{FloatVector, IntVector};
 
 /// The lanes of the widest level: one cache line.
 pub(crate) const MAX_LANES: usize = 16;
+/// The rows of the tallest register tile. Work that is split at multiples of this many rows runs on full tiles.
+pub const TILE_ROWS: usize = 6;
+/// The columns of the widest packed panel. Work that is split at multiples of this many columns runs on full
+/// panels at every level.
+pub const PANEL_COLS: usize = 4 * MAX_LANES;
 
-/// A register of `f32` lanes.
-pub(crate) trait Vector:
-    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
-{
-    type Ints: IntVector;
+/// The token of an instruction level, which makes that level's vectors.
+pub(crate) trait Simd: Copy {
+    type Floats: FloatVector<Self>;
+    type Ints: IntVector<Self>;
 
     const LANES: usize;
-    /// The vector registers that a tile may fill.
+    /// How many vector registers there are.
     const REGISTERS: usize;
-    /// A register tile is `TILE_ROWS` rows of `TILE_VECTORS` vectors. It leaves room for one row of
-    /// the right operand, a broadcast and a temporary.
-    const TILE_ROWS: usize = 6;
+    /// A register tile is `TILE_ROWS` rows of `TILE_VECTORS` vectors: 24 of 32 registers, or 12 of 16. That leaves
+    /// room for one row of the right operand, a broadcast and a temporary.
+    const TILE_ROWS: usize = TILE_ROWS;
     const TILE_VECTORS: usize = if Self::REGISTERS >= 32 { 4 } else { 2 };
-    /// The columns of a packed panel.
+    /// The columns of a packed panel, which is one tile wide.
     const PANEL: usize = Self::TILE_VECTORS * Self::LANES;
 
-    fn splat(value: f32) -> Self;
+    fn splat(self, value: f32) -> Self::Floats;
+    fn splat_int(self, value: i32) -> Self::Ints;
     /// Reads the first `LANES` values.
-    fn load(values: &[f32]) -> Self;
-    /// Writes the first `LANES` values.
-    fn store(self, out: &mut [f32]);
-    /// `self · factor + addend`, fused where the level can.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
-    /// `if self < other { other } else { self }`: a NaN in `self` stays and one in `other` is ignored.
-    fn max(self, other: Self) -> Self;
-    /// `if other < self { other } else { self }`.
-    fn min(self, other: Self) -> Self;
-    /// `if self < other { yes } else { no }`.
-    fn if_less(self, other: Self, yes: Self, no: Self) -> Self;
-    fn sqrt(self) -> Self;
-    /// `1 / self`, within 3.7e-4 of it relatively.
-    fn reciprocal_estimate(self) -> Self;
-    /// The even and the odd lanes of `self` followed by `next`.
-    fn deinterleave(self, next: Self) -> (Self, Self);
-    fn reduce_add(self) -> f32;
-    /// The largest lane. No lane may be NaN.
-    fn reduce_max(self) -> f32;
-    fn to_bits(self) -> Self::Ints;
-    fn from_bits(bits: Self::Ints) -> Self;
-    /// The nearest integers, which must fit.
-    fn round(self) -> Self::Ints;
-    fn from_ints(ints: Self::Ints) -> Self;
+    fn load(self, values: &[f32]) -> Self::Floats;
 
-    /// Reads fewer than `LANES` values.
+    /// Reads fewer than `LANES` values, and sets the other lanes to `fill`.
     #[inline(always)]
-    fn load_short(values: &[f32], fill: f32) -> Self {
+    fn load_short(self, values: &[f32], fill: f32) -> Self::Floats {
         let mut lanes = [fill; MAX_LANES];
         for lane in 0..Self::LANES {
             lanes[lane] = values.get(lane).copied().unwrap_or(fill);
         }
-        Self::load(&lanes)
-    }
-
-    /// Writes fewer than `LANES` values.
-    #[inline(always)]
-    fn store_short(self, out: &mut [f32]) {
-        let lanes = self.to_array();
-        for lane in 0..Self::LANES {
-            if let Some(value) = out.get_mut(lane) {
-                *value = lanes[lane];
-            }
-        }
+        self.load(&lanes)
     }
 
     /// Reads up to `LANES` values, and sets the other lanes to `fill`.
     #[inline(always)]
-    fn load_or(values: &[f32], fill: f32) -> Self {
-        if values.len() >= Self::LANES { Self::load(values) } else { Self::load_short(values, fill) }
-    }
-
-    /// Writes as many lanes as fit.
-    #[inline(always)]
-    fn store_some(self, out: &mut [f32]) {
-        if out.len() >= Self::LANES { self.store(out) } else { self.store_short(out) }
+    fn load_or(self, values: &[f32], fill: f32) -> Self::Floats {
+        if values.len() >= Self::LANES { self.load(values) } else { self.load_short(values, fill) }
     }
 
     /// Reads the first `LANES` integers, or groups of four bytes.
     #[inline(always)]
-    fn load_ints<T: Pod>(lanes: &[T]) -> Self::Ints {
-        Self::load(bytemuck::must_cast_slice(lanes)).to_bits()
-    }
-
-    /// Writes the first `LANES` integers, or groups of four bytes.
-    #[inline(always)]
-    fn store_ints<T: Pod>(ints: Self::Ints, out: &mut [T]) {
-        Self::from_bits(ints).store(bytemuck::must_cast_slice_mut(out));
-    }
-
-    /// The lanes, followed by zeros.
-    #[inline(always)]
-    fn to_array(self) -> [f32; MAX_LANES] {
-        let mut lanes = [0.0; MAX_LANES];
-        self.store(&mut lanes);
-        lanes
+    fn load_ints<T: Pod>(self, lanes: &[T]) -> Self::Ints {
+        self.load(bytemuck::must_cast_slice(lanes)).to_bits()
     }
 
     #[inline(always)]
-    fn zero() -> Self {
-        Self::splat(0.0)
+    fn zero(self) -> Self::Floats {
+        self.splat(0.0)
     }
 
+    /// Lanes whose two 16-bit halves are the low 16 bits of `low` and of `high`.
     #[inline(always)]
-    fn abs(self) -> Self {
-        Self::from_bits(self.to_bits() & Self::Ints::splat(i32::MAX))
+    fn join_halves(self, low: Self::Ints, high: Self::Ints) -> Self::Ints {
+        (low & self.splat_int(0xffff)) | high.shift_left(16)
     }
 
+    /// `LANES`, for code that has the token but no name for its type.
     #[inline(always)]
-    fn neg(self) -> Self {
-        Self::zero() - self
-    }
-
-    /// Zero in the lanes whose magnitude is under `limit`, which keeps denormals out of later arithmetic.
-    #[inline(always)]
-    fn flush_below(self, limit: f32) -> Self {
-        self.abs().if_less(Self::splat(limit), Self::zero(), self)
+    fn lanes(self) -> usize {
+        Self::LANES
     }
 }
 
-/// A register of wrapping `i32` lanes.
-pub(crate) trait IntVector:
-    Copy
-    + Add<Output = Self>
-    + Sub<Output = Self>
-    + Mul<Output = Self>
-    + BitAnd<Output = Self>
-    + BitOr<Output = Self>
-    + BitXor<Output = Self>
-{
-    fn splat(value: i32) -> Self;
-    fn shift_left(self, bits: i32) -> Self;
-    /// Shifts in copies of the sign.
-    fn shift_right(self, bits: i32) -> Self;
-    /// Shifts in zeros.
-    fn shift_right_unsigned(self, bits: i32) -> Self;
-    /// Bit i is set if lane i is negative.
-    fn signs(self) -> u32;
-    /// Four vectors of values that fit a signed byte, as one vector of those bytes in the same order.
-    fn narrow(four: [Self; 4]) -> Self;
-    /// To each 16-bit half of a lane, adds the two products of that half's bytes in `unsigned` (at most
-    /// 127) and `signed`. The sums wrap.
-    fn add_byte_products(self, unsigned: Self, signed: Self) -> Self;
-    /// The sum of each lane's two signed 16-bit halves.
-    fn add_halves(self) -> Self;
-    /// Adds each signed 16-bit half to the same half of `other`, and stops at the ends of the range.
-    fn add_halves_saturating(self, other: Self) -> Self;
+/// The token of a way to multiply bytes at level `S`.
+pub(crate) trait ByteSimd<S: Simd>: Copy {
+    /// Whether a lane sums in two 16-bit halves, which wrap. Otherwise it is one 32-bit sum.
+    const WRAPS: bool;
+
+    fn simd(self) -> S;
+    /// To each lane of `sums`, adds the four products of its bytes in `unsigned` (at most 127) and `signed`.
+    fn add_products(self, sums: S::Ints, unsigned: S::Ints, signed: S::Ints) -> S::Ints;
 }
 
-/// A level's dot product of bytes. Only some of its CPUs have one, so only
-/// [`dispatch_bytes!`](crate::isa::dispatch_bytes) may lead here.
-pub(crate) trait ByteDot {
-    /// To each lane, adds the four products of its bytes in `unsigned` (at most 127) and `signed`.
-    fn add_byte_dot(self, unsigned: Self, signed: Self) -> Self;
+/// What every CPU can do: each half of a lane sums two of its four products.
+#[derive(Clone, Copy)]
+pub(crate) struct BytePairs<S>(pub S);
+
+impl<S: Simd> ByteSimd<S> for BytePairs<S> {
+    const WRAPS: bool = true;
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self.0
+    }
+
+    #[inline(always)]
+    fn add_products(self, sums: S::Ints, unsigned: S::Ints, signed: S::Ints) -> S::Ints {
+        sums.add_byte_products(unsigned, signed)
+    }
 }
 
-/// Defines methods that are each one expression of x86 intrinsics.
+/// Defines methods that are each one expression of x86 intrinsics. Each must take `self`, a token or a vector.
 #[cfg(target_arch = "x86_64")]
 macro_rules! intrinsics {
-    ($(fn $name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {$(
+    ($(fn $name:ident($proof:ident $(, $parameter:ident: $type:ty)*) $(-> $output:ty)? = $body:expr;)*) => {$(
         #[inline(always)]
-        fn $name($($parameters)*) $(-> $output)? {
-            // SAFETY: this type is only named inside its level's arm of `dispatch!`, so the CPU has the
-            // instructions. A pointer comes from a slice cut, or masked, to the lanes that it touches.
+        fn $name($proof $(, $parameter: $type)*) $(-> $output)? {
+            // SAFETY: `self` exists, so its level has been detected. A pointer comes from a slice that is cut,
+            // or masked, to the lanes that the instruction touches.
             unsafe { $body }
         }
     )*};

@@ -8,9 +8,13 @@ use wide::{f32x4 as Lanes, i16x8 as Halves, i32x4 as Ints, u32x4 as Unsigned};
 #[cfg(feature = "portable-16-lanes")]
 use wide::{f32x16 as Lanes, i16x32 as Halves, i32x16 as Ints, u32x16 as Unsigned};
 
-use super::{IntVector, Vector};
+use super::{FloatVector, IntVector, Simd, TILE_ROWS};
 
 const LANES: usize = size_of::<Lanes>() / size_of::<f32>();
+
+/// Every CPU has this level, so anyone may make its token.
+#[derive(Clone, Copy)]
+pub(crate) struct Portable;
 
 /// A wrapper, so that `wide`'s methods of the same names do not shadow the trait's.
 #[derive(Clone, Copy)]
@@ -36,83 +40,68 @@ macro_rules! operators {
 }
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl Vector for Floats {
+impl Simd for Portable {
+    type Floats = Floats;
     type Ints = Ints;
 
     const LANES: usize = LANES;
     const REGISTERS: usize = if cfg!(target_arch = "aarch64") || LANES == 16 { 32 } else { 16 };
     // SSE2 overwrites an operand and has no FMA, so its tile needs more temporaries.
-    const TILE_ROWS: usize = if Self::REGISTERS >= 32 { 6 } else { 4 };
+    const TILE_ROWS: usize = if Self::REGISTERS >= 32 { TILE_ROWS } else { 4 };
 
     inlined! {
-        fn splat(value: f32) -> Self = Self(Lanes::splat(value));
-        fn load(values: &[f32]) -> Self = Self(pod_read_unaligned(cast_slice(&values[..LANES])));
+        fn splat(self, value: f32) -> Floats = Floats(Lanes::splat(value));
+        fn splat_int(self, value: i32) -> Ints = Ints::splat(value);
+        fn load(self, values: &[f32]) -> Floats = Floats(pod_read_unaligned(cast_slice(&values[..LANES])));
+    }
+}
+
+impl FloatVector<Portable> for Floats {
+    inlined! {
         fn store(self, out: &mut [f32]) = out[..LANES].copy_from_slice(self.0.as_array());
         fn mul_add(self, factor: Self, addend: Self) -> Self = Self(self.0.mul_add(factor.0, addend.0));
         fn max(self, other: Self) -> Self = self.if_less(other, other, self);
         fn min(self, other: Self) -> Self = other.if_less(self, other, self);
-        fn if_less(self, other: Self, yes: Self, no: Self) -> Self = Self(self.0.simd_lt(other.0).select(yes.0, no.0));
+        fn if_less(self, other: Self, yes: Self, no: Self) -> Self =
+            Self(self.0.simd_lt(other.0).select(yes.0, no.0));
+        fn abs(self) -> Self = (self.to_bits() & Ints::splat(i32::MAX)).reinterpret_as_floats();
         fn sqrt(self) -> Self = Self(self.0.sqrt());
         // `wide` leaves the precision of its own estimate unspecified.
         fn reciprocal_estimate(self) -> Self = Self(Lanes::ONE / self.0);
         fn deinterleave(self, next: Self) -> (Self, Self) = {
             let both: [f32; 2 * LANES] = cast([self.0, next.0]);
-            (Self(Lanes::from_array(from_fn(|i| both[2 * i]))), Self(Lanes::from_array(from_fn(|i| both[2 * i + 1]))))
+            let even = Lanes::from_array(from_fn(|i| both[2 * i]));
+            let odd = Lanes::from_array(from_fn(|i| both[2 * i + 1]));
+            (Self(even), Self(odd))
         };
         fn reduce_add(self) -> f32 = self.0.as_array().iter().sum();
         fn reduce_max(self) -> f32 = self.0.fast_reduce_max();
         fn to_bits(self) -> Ints = cast(self.0);
-        fn from_bits(bits: Ints) -> Self = Self(cast(bits));
         fn round(self) -> Ints = self.0.fast_round_int();
-        fn from_ints(ints: Ints) -> Self = Self(ints.round_float());
     }
 }
 
-impl IntVector for Ints {
+impl IntVector<Portable> for Ints {
     inlined! {
-        fn splat(value: i32) -> Self = Ints::splat(value);
+        fn to_floats(self) -> Floats = Floats(self.round_float());
+        fn reinterpret_as_floats(self) -> Floats = Floats(cast(self));
         fn shift_left(self, bits: i32) -> Self = self << bits;
         fn shift_right(self, bits: i32) -> Self = self >> bits;
         fn shift_right_unsigned(self, bits: i32) -> Self = cast(cast::<_, Unsigned>(self) >> bits);
         fn signs(self) -> u32 = self.to_bitmask();
-        fn narrow(four: [Self; 4]) -> Self = {
-            let sixteens: [[wide::i32x8; 2]; LANES / 4] = cast(four);
+        fn narrow(self, second: Self, third: Self, fourth: Self) -> Self = {
+            let sixteens: [[wide::i32x8; 2]; LANES / 4] = cast([self, second, third, fourth]);
             let halves = sixteens.map(|eights| eights.map(wide::i16x8::from_i32x8_saturate));
             cast(halves.map(|halves| wide::i8x16::from_i16x16_saturate(cast(halves))))
         };
         fn add_byte_products(self, unsigned: Self, signed: Self) -> Self = {
             let [sums, unsigned, signed]: [Halves; 3] = cast([self, unsigned, signed]);
-            let low = (unsigned & Halves::splat(0xff)) * ((signed << 8) >> 8);
-            cast(sums + low + (unsigned >> 8) * (signed >> 8))
+            let of_low_bytes = (unsigned & Halves::splat(0xff)) * ((signed << 8) >> 8);
+            let of_high_bytes = (unsigned >> 8) * (signed >> 8);
+            cast(sums + of_low_bytes + of_high_bytes)
         };
-        fn add_halves_saturating(self, other: Self) -> Self = cast(cast::<_, Halves>(self).saturating_add(cast(other)));
+        fn add_halves_saturating(self, other: Self) -> Self =
+            cast(cast::<_, Halves>(self).saturating_add(cast(other)));
         fn add_halves(self) -> Self = ((self << 16) >> 16) + (self >> 16);
-    }
-}
-
-#[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
-impl super::ByteDot for Ints {
-    #[inline(always)]
-    fn add_byte_dot(self, unsigned: Self, signed: Self) -> Self {
-        use std::arch::{aarch64::int32x4_t, asm};
-
-        /// Stable Rust has no intrinsic for SDOT. Bytes up to 127 are the same signed or unsigned.
-        #[inline]
-        #[target_feature(enable = "neon,dotprod")]
-        fn sdot(mut sums: int32x4_t, left: int32x4_t, right: int32x4_t) -> int32x4_t {
-            // SAFETY: the instruction touches only its three registers.
-            unsafe {
-                asm!(
-                    "sdot {sums:v}.4s, {left:v}.16b, {right:v}.16b",
-                    sums = inout(vreg) sums,
-                    left = in(vreg) left,
-                    right = in(vreg) right,
-                    options(pure, nomem, nostack, preserves_flags),
-                );
-            }
-            sums
-        }
-        // SAFETY: only `dispatch_bytes!` leads here, once it has detected the instruction.
-        cast(unsafe { sdot(cast(self), cast(unsigned), cast(signed)) })
     }
 }

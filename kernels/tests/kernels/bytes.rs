@@ -1,4 +1,7 @@
+//! Matrix products in bytes.
+
 use frbm_kernels::*;
+use itertools::iproduct;
 
 use crate::{Random, Unaligned, assert_close, shapes};
 
@@ -24,16 +27,17 @@ fn product(isa: Isa, left: MatRef, right: MatRef, transposed: [bool; 2]) -> Matr
     out
 }
 
+/// Whether the left and the right operand are stored as their transposes.
 const LAYOUTS: [[bool; 2]; 4] = [[false, false], [false, true], [true, false], [true, true]];
 
 /// Checks the documented bound, and that the dot-product instruction changes no bit.
 fn assert_within_bound(left: &Unaligned, right: &Unaligned, layouts: &[[bool; 2]]) {
     let depth = left.cols;
-    for (isa, &layout) in Isa::available().flat_map(|isa| layouts.iter().map(move |layout| (isa, layout))) {
+    for (isa, &layout) in iproduct!(Isa::available(), layouts) {
         let case = (isa, layout, left.rows, depth, right.cols);
         let out = product(isa, left.view(), right.view(), layout);
         assert!(out == product(isa.without_byte_dot(), left.view(), right.view(), layout), "{case:?}");
-        for (row, col) in (0..left.rows).flat_map(|row| (0..right.cols).map(move |col| (row, col))) {
+        for (row, col) in iproduct!(0..left.rows, 0..right.cols) {
             let a = (0..depth).map(|k| left.at(row, k).abs());
             let b = (0..depth).map(|k| right.at(k, col).abs());
             let alpha = a.clone().fold(1e-12, f64::max) / 36.0;
@@ -71,7 +75,7 @@ fn aligned_spiky_and_extreme_values_stay_within_the_bound() {
     for depth in [1, 64, 128, 131, 1000] {
         let mut left = random.matrix(patterns.len(), depth, 0.0);
         let mut right = random.matrix(depth, patterns.len(), 0.0);
-        for (index, k) in (0..patterns.len()).flat_map(|index| (0..depth).map(move |k| (index, k))) {
+        for (index, k) in iproduct!(0..patterns.len(), 0..depth) {
             left.view_mut().row(index)[k] = patterns[index](k);
             right.view_mut().row(k)[index] = patterns[index](k);
         }
@@ -84,7 +88,7 @@ fn the_typical_error_is_two_percent_and_adding_keeps_the_output() {
     let mut random = Random::new(3);
     let left = random.matrix(30, 300, 1.0);
     let right = random.matrix(300, 70, 1.0);
-    for (isa, layout) in Isa::available().flat_map(|isa| LAYOUTS.map(|layout| (isa, layout))) {
+    for (isa, layout) in iproduct!(Isa::available(), LAYOUTS) {
         let out = product(isa, left.view(), right.view(), layout);
         let exact =
             |at: usize| reference::product_at(left.view().into(), right.view().into(), at / 70, at % 70);
@@ -112,16 +116,16 @@ fn zeros_and_ones_are_not_rounded() {
     let right = Matrix::from_fn(333, 1, |_, _| 1.0);
     for isa in Isa::available() {
         let out = product(isa, left.view(), right.view(), LAYOUTS[0]);
-        (0..9).for_each(|row| {
-            assert_close(out.row(row)[0], left.row(row).iter().sum::<f32>().into(), 1e-3, isa)
-        });
+        for row in 0..9 {
+            assert_close(out.row(row)[0], left.row(row).iter().sum::<f32>().into(), 1e-3, isa);
+        }
     }
 }
 
 #[test]
 fn a_value_that_is_not_finite_spoils_only_its_row_or_column() {
     let mut random = Random::new(5);
-    for (isa, layout) in Isa::available().flat_map(|isa| LAYOUTS.map(|layout| (isa, layout))) {
+    for (isa, layout) in iproduct!(Isa::available(), LAYOUTS) {
         for (bad, k) in [(f32::NAN, 0), (f32::NAN, 299), (f32::INFINITY, 2), (-3e38, 130)] {
             let mut left = random.matrix(3, 300, 1.0);
             let mut right = random.matrix(300, 3, 1.0);

@@ -1,4 +1,7 @@
+//! The hidden product and its dense gradient.
+
 use frbm_kernels::*;
+use itertools::iproduct;
 
 use crate::{Random, Unaligned, assert_close, shapes};
 
@@ -11,8 +14,9 @@ fn scores(isa: Isa, drives: MatRef, inputs: MatRef, terms: &[f32]) -> Unaligned 
 fn check_product(drives: MatRef, inputs: MatRef) {
     let terms = Random::new(3).values(inputs.rows(), 5.0);
     let results: Vec<_> = Isa::available().map(|isa| (isa, scores(isa, drives, inputs, &terms))).collect();
-    for (context, word) in (0..drives.rows()).flat_map(|c| (0..inputs.rows()).map(move |w| (c, w))) {
-        let (u, g) = (drives.row(context), inputs.row(word));
+    for (context, word) in iproduct!(0..drives.rows(), 0..inputs.rows()) {
+        let u = drives.row(context);
+        let g = inputs.row(word);
         let gain = reference::hidden_gain(u, g);
         let tolerance = 2e-5 + 3e-7 * gain.abs() + 1e-6 * reference::dot(g, g).sqrt();
         for (isa, out) in &results {
@@ -23,37 +27,51 @@ fn check_product(drives: MatRef, inputs: MatRef) {
     }
 }
 
+/// A sum in `f64`, with the sum of its terms' magnitudes, which sets its tolerance.
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    value: f64,
+    magnitude: f64,
+}
+
+impl Sum {
+    fn add(&mut self, term: f64) {
+        self.value += term;
+        self.magnitude += term.abs();
+    }
+}
+
+fn assert_added(isa: Isa, out: &Unaligned, start: &Unaligned, sums: &[Vec<Sum>]) {
+    for (row, unit) in iproduct!(0..out.rows, 0..out.cols) {
+        let sum = sums[row][unit];
+        let tolerance = 1e-6 + 4e-4 * sum.magnitude;
+        assert_close(out.at(row, unit), start.at(row, unit) + sum.value, tolerance, (isa, row, unit));
+    }
+}
+
 fn check_gradient(drives: MatRef, inputs: MatRef) {
-    let (contexts, words, hidden) = (drives.rows(), inputs.rows(), drives.cols());
+    let contexts = drives.rows();
+    let words = inputs.rows();
+    let hidden = drives.cols();
     let mut random = Random::new(4);
     let weights = random.matrix(contexts, words, 1.0);
-    let starts = [random.matrix(contexts, hidden, 1.0), random.matrix(words, hidden, 1.0)];
-    // The sum and the sum of magnitudes, for the drives and then the inputs.
-    let mut expected = [vec![(0.0, 0.0); contexts * hidden], vec![(0.0, 0.0); words * hidden]];
-    for (c, w, j) in
-        (0..contexts * words * hidden).map(|i| (i / hidden / words, i / hidden % words, i % hidden))
-    {
-        let share =
-            weights.at(c, w) * reference::sigmoid(f64::from(drives.row(c)[j]) + f64::from(inputs.row(w)[j]));
-        for (side, row) in [(0, c), (1, w)] {
-            let (sum, size) = &mut expected[side][row * hidden + j];
-            (*sum, *size) = (*sum + share, *size + share.abs());
-        }
+    let drives_start = random.matrix(contexts, hidden, 1.0);
+    let inputs_start = random.matrix(words, hidden, 1.0);
+
+    let mut drive_sums = vec![vec![Sum::default(); hidden]; contexts];
+    let mut input_sums = vec![vec![Sum::default(); hidden]; words];
+    for (context, word, unit) in iproduct!(0..contexts, 0..words, 0..hidden) {
+        let total_input = f64::from(drives.row(context)[unit]) + f64::from(inputs.row(word)[unit]);
+        let share = weights.at(context, word) * reference::sigmoid(total_input);
+        drive_sums[context][unit].add(share);
+        input_sums[word][unit].add(share);
     }
     for isa in Isa::available() {
-        let [mut du, mut dg] = starts.clone();
-        hidden_gradient(isa, drives, inputs, weights.view(), du.view_mut(), dg.view_mut());
-        for (side, out) in [du, dg].iter().enumerate() {
-            for (i, (sum, size)) in expected[side].iter().enumerate() {
-                let (row, j) = (i / hidden, i % hidden);
-                assert_close(
-                    out.at(row, j),
-                    starts[side].at(row, j) + sum,
-                    1e-6 + 4e-4 * size,
-                    (isa, side, row, j),
-                );
-            }
-        }
+        let mut of_drives = drives_start.clone();
+        let mut of_inputs = inputs_start.clone();
+        hidden_gradient(isa, drives, inputs, weights.view(), of_drives.view_mut(), of_inputs.view_mut());
+        assert_added(isa, &of_drives, &drives_start, &drive_sums);
+        assert_added(isa, &of_inputs, &inputs_start, &input_sums);
     }
 }
 
@@ -61,7 +79,8 @@ fn check_gradient(drives: MatRef, inputs: MatRef) {
 fn ragged_shapes_match_f64() {
     let mut random = Random::new(1);
     for [contexts, words, hidden] in shapes(&mut random) {
-        let (drives, inputs) = (random.matrix(contexts, hidden, 12.0), random.matrix(words, hidden, 4.0));
+        let drives = random.matrix(contexts, hidden, 12.0);
+        let inputs = random.matrix(words, hidden, 4.0);
         check_product(drives.view(), inputs.view());
         check_gradient(drives.view(), inputs.view());
     }
@@ -72,7 +91,8 @@ fn extreme_values_match_f64() {
     let mut random = Random::new(2);
     for drive_size in [0.0, 3.0, 30.0, 70.0, 200.0, 1e4] {
         for input_size in [0.0, 1.0, 10.0, 39.9, 41.0, 200.0, 1e4] {
-            let (drives, inputs) = (random.matrix(7, 300, drive_size), random.matrix(21, 300, input_size));
+            let drives = random.matrix(7, 300, drive_size);
+            let inputs = random.matrix(21, 300, input_size);
             check_product(drives.view(), inputs.view());
             check_gradient(drives.view(), inputs.view());
         }
@@ -93,7 +113,8 @@ fn no_run_leaves_the_range_of_f32() {
 #[test]
 fn one_extreme_word_leaves_its_neighbours_accurate() {
     let mut random = Random::new(5);
-    let (drives, mut inputs) = (random.matrix(5, 1000, 3.0), random.matrix(130, 1000, 1.0));
+    let drives = random.matrix(5, 1000, 3.0);
+    let mut inputs = random.matrix(130, 1000, 1.0);
     inputs.view_mut().row(70)[3] = 1e4;
     check_product(drives.view(), inputs.view());
     check_gradient(drives.view(), inputs.view());
@@ -102,7 +123,8 @@ fn one_extreme_word_leaves_its_neighbours_accurate() {
 #[test]
 fn a_score_does_not_depend_on_its_batch() {
     let mut random = Random::new(6);
-    let (mut drives, inputs) = (random.matrix(13, 200, 4.0), random.matrix(70, 200, 2.0));
+    let mut drives = random.matrix(13, 200, 4.0);
+    let inputs = random.matrix(70, 200, 2.0);
     drives.view_mut().row(2).fill(-1e4);
     for isa in Isa::available() {
         let together = scores(isa, drives.view(), inputs.view(), &[0.0; 70]);
@@ -116,12 +138,13 @@ fn a_score_does_not_depend_on_its_batch() {
 #[test]
 fn a_nan_reaches_exactly_its_own_scores() {
     let mut random = Random::new(7);
-    let (mut drives, mut inputs) = (random.matrix(8, 40, 4.0), random.matrix(130, 40, 2.0));
+    let mut drives = random.matrix(8, 40, 4.0);
+    let mut inputs = random.matrix(130, 40, 2.0);
     drives.view_mut().row(3)[39] = f32::NAN;
     inputs.view_mut().row(66)[5] = f32::NAN;
     for isa in Isa::available() {
         let out = scores(isa, drives.view(), inputs.view(), &[0.0; 130]);
-        for (context, word) in (0..8 * 130).map(|i| (i / 130, i % 130)) {
+        for (context, word) in iproduct!(0..8, 0..130) {
             assert_eq!(out.at(context, word).is_nan(), context == 3 || word == 66, "{isa} {context} {word}");
         }
     }

@@ -1,13 +1,14 @@
+//! Log-sum-exp, softmax and the categorical draw.
+
 use frbm_kernels::*;
+use itertools::iproduct;
 
 use crate::{Random, assert_close, sizes};
 
 #[test]
 fn sums_and_probabilities_match_f64() {
     let mut random = Random::new(1);
-    for (len, size) in
-        sizes().skip(1).chain([2047, 2048, 2049, 17_964]).flat_map(|len| [(len, 3.0), (len, 200.0)])
-    {
+    for (len, size) in iproduct!(sizes().skip(1).chain([2047, 2048, 2049, 17_964]), [3.0, 200.0]) {
         let scores = random.matrix(1, len, size);
         let scores = scores.view().row(0);
         let expected = reference::log_sum_exp(scores.iter().map(|&score| score.into()));
@@ -34,9 +35,7 @@ fn infinities_and_nan_come_out_right() {
         for len in sizes().chain([4100]) {
             assert_eq!(log_sum_exp(isa, &vec![f32::NEG_INFINITY; len]), f32::NEG_INFINITY);
             assert_eq!(draw(isa, &vec![f32::NEG_INFINITY; len], 0.5), None);
-            for (lane, rest) in
-                (0..len.min(80)).flat_map(|lane| [1.0, f32::NEG_INFINITY, f32::INFINITY].map(|x| (lane, x)))
-            {
+            for (lane, rest) in iproduct!(0..len.min(80), [1.0, f32::NEG_INFINITY, f32::INFINITY]) {
                 let mut scores = vec![rest; len];
                 scores[lane] = f32::NAN;
                 assert!(log_sum_exp(isa, &scores).is_nan(), "{isa}: lane {lane} of {len}");
@@ -48,7 +47,7 @@ fn infinities_and_nan_come_out_right() {
 #[test]
 fn a_draw_inverts_the_cumulative_distribution() {
     let mut random = Random::new(2);
-    for (isa, len) in Isa::available().flat_map(|isa| sizes().skip(1).map(move |len| (isa, len))) {
+    for (isa, len) in iproduct!(Isa::available(), sizes().skip(1)) {
         let scores = random.values(len, 2.0);
         let total = reference::log_sum_exp(scores.iter().map(|&score| score.into()));
         let mut below = 0.0;

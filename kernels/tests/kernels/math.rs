@@ -1,26 +1,36 @@
+//! The error bounds of exp, log, sigmoid and softplus.
+
 use frbm_kernels::{Isa, math, reference};
 
-type Case = (&'static str, fn(Isa, &mut [f32]), fn(f64) -> f64, f64);
+struct Case {
+    name: &'static str,
+    function: fn(Isa, &mut [f32]),
+    exact: fn(f64) -> f64,
+    /// In ULP.
+    bound: f64,
+}
 
 const CASES: [Case; 4] = [
-    ("exp", math::exp, f64::exp, 2.0),
-    ("ln", math::ln, f64::ln, 2.0),
-    ("sigmoid", math::sigmoid, reference::sigmoid, 3.0),
-    ("softplus", math::softplus, reference::softplus, 4.0),
+    Case { name: "exp", function: math::exp, exact: f64::exp, bound: 2.0 },
+    Case { name: "ln", function: math::ln, exact: f64::ln, bound: 2.0 },
+    Case { name: "sigmoid", function: math::sigmoid, exact: reference::sigmoid, bound: 3.0 },
+    Case { name: "softplus", function: math::softplus, exact: reference::softplus, bound: 4.0 },
 ];
 
+/// The error in units of the last place. At a power of two, that is the wider of the two gaps.
 fn ulps(actual: f32, exact: f64) -> f64 {
     let rounded = exact as f32;
     let flushed = actual == 0.0 && exact.abs() < 1.7e-38;
     if actual == rounded || flushed || (actual.is_nan() && exact.is_nan()) {
         return 0.0;
     }
-    let ulp = f64::from(rounded.abs()) - f64::from(rounded.abs().next_down());
-    (f64::from(actual) - exact).abs() / ulp.max(f64::from(rounded.abs().next_up() - rounded.abs()))
+    let gap_below = f64::from(rounded.abs()) - f64::from(rounded.abs().next_down());
+    let gap_above = f64::from(rounded.abs().next_up() - rounded.abs());
+    (f64::from(actual) - exact).abs() / gap_below.max(gap_above)
 }
 
 fn check(inputs: &[f32]) {
-    for (name, function, exact, bound) in CASES {
+    for Case { name, function, exact, bound } in CASES {
         let exact: Vec<f64> = inputs.iter().map(|&x| exact(x.into())).collect();
         for isa in Isa::available() {
             let mut outputs = inputs.to_vec();

@@ -1,9 +1,12 @@
+//! Matrix products in `f32`.
+
 use frbm_kernels::*;
+use itertools::iproduct;
 
 use crate::{Random, Unaligned, assert_close, shapes};
 
 fn assert_product(out: &Unaligned, start: Option<&Unaligned>, left: Operand, right: Operand, isa: Isa) {
-    for (row, col) in (0..out.rows).flat_map(|row| (0..out.cols).map(move |col| (row, col))) {
+    for (row, col) in iproduct!(0..out.rows, 0..out.cols) {
         let expected =
             reference::product_at(left, right, row, col) + start.map_or(0.0, |start| start.at(row, col));
         assert_close(out.at(row, col), expected, 5e-5, (isa, left.shape(), right.shape()));
@@ -14,10 +17,13 @@ fn assert_product(out: &Unaligned, start: Option<&Unaligned>, left: Operand, rig
 fn the_projection_and_its_backward_products_match_f64() {
     let mut random = Random::new(1);
     for [rows, features, hidden] in shapes(&mut random) {
-        let (table, weights) = (random.matrix(50, features, 1.0), random.matrix(features, hidden, 1.0));
+        let table = random.matrix(50, features, 1.0);
+        let weights = random.matrix(features, hidden, 1.0);
         let gradient = random.matrix(rows, hidden, 1.0);
         let ids: Vec<u32> = (0..rows).map(|_| random.below(50) as u32).collect();
-        let (inputs, weights, gradient) = (table.view().gather(&ids), weights.view(), gradient.view());
+        let inputs = table.view().gather(&ids);
+        let weights = weights.view();
+        let gradient = gradient.view();
         for isa in Isa::available() {
             let mut out = random.matrix(rows, hidden, 0.0).poisoned();
             project(inputs, &Packed::new(isa, weights), out.view_mut());
@@ -42,9 +48,11 @@ fn the_projection_and_its_backward_products_match_f64() {
 #[test]
 fn splitting_the_output_changes_no_bit() {
     let mut random = Random::new(2);
-    let (left, right) = (random.matrix(37, 300, 1.0), random.matrix(300, 91, 1.0));
+    let left = random.matrix(37, 300, 1.0);
+    let right = random.matrix(300, 91, 1.0);
     for isa in Isa::available() {
-        let (mut whole, mut parts) = (Matrix::zeros(37, 91), Matrix::zeros(37, 91));
+        let mut whole = Matrix::zeros(37, 91);
+        let mut parts = Matrix::zeros(37, 91);
         multiply(isa, left.view(), right.view(), whole.view_mut());
         for (rows, cols) in [(0..5, 0..91), (5..37, 0..33), (5..37, 33..91)] {
             let out = parts.view_mut().slice_rows(rows.clone()).slice_cols(cols.clone());
@@ -57,7 +65,8 @@ fn splitting_the_output_changes_no_bit() {
 #[test]
 #[should_panic(expected = "the shapes do not multiply")]
 fn mismatched_shapes_are_refused() {
-    let (left, right) = (Matrix::zeros(2, 3), Matrix::zeros(4, 2));
+    let left = Matrix::zeros(2, 3);
+    let right = Matrix::zeros(4, 2);
     multiply(Isa::best(), left.view(), right.view(), Matrix::zeros(2, 2).view_mut());
 }
 

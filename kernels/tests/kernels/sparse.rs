@@ -1,4 +1,7 @@
+//! The sparse softmax and the sparse gradient.
+
 use frbm_kernels::*;
+use itertools::iproduct;
 
 use crate::{Random, assert_close, sizes};
 
@@ -7,12 +10,14 @@ fn the_sparse_softmax_is_unbiased_and_keeps_its_total() {
     const OFFSETS: usize = 400;
     const FLOOR: f32 = 0.05;
     let mut random = Random::new(1);
-    for (isa, len) in Isa::available().flat_map(|isa| sizes().skip(1).map(move |len| (isa, len))) {
+    for (isa, len) in iproduct!(Isa::available(), sizes().skip(1)) {
         let scores: Vec<f32> = random.values(len, 4.0).iter().map(|score| score + 500.0).collect();
         let total = reference::log_sum_exp(scores.iter().map(|&score| score.into()));
         let left_out = (len % 2 == 0).then(|| random.below(len));
         let mut expected: Vec<f64> = scores.iter().map(|&score| (f64::from(score) - total).exp()).collect();
-        left_out.iter().for_each(|&index| expected[index] = 0.0);
+        if let Some(index) = left_out {
+            expected[index] = 0.0;
+        }
 
         let mut means = vec![0.0; len];
         let mut kept = Vec::new();
@@ -27,8 +32,9 @@ fn the_sparse_softmax_is_unbiased_and_keeps_its_total() {
             assert!(kept.len() <= 21 && kept.is_sorted_by(|a, b| a.index < b.index), "{isa}, {len}");
             let sum: f32 = kept.iter().map(|pair| pair.weight).sum();
             assert_close(sum, expected.iter().sum(), f64::from(FLOOR) + 1e-5, (isa, len));
-            kept.iter()
-                .for_each(|pair| means[pair.index as usize] += f64::from(pair.weight) / OFFSETS as f64);
+            for pair in &kept {
+                means[pair.index as usize] += f64::from(pair.weight) / OFFSETS as f64;
+            }
         }
         for (mean, expected) in means.into_iter().zip(expected) {
             assert_close(mean, expected, 1.1 * f64::from(FLOOR) / OFFSETS as f64, (isa, len));
@@ -51,7 +57,7 @@ fn scores_that_are_no_distribution_keep_nothing() {
 #[test]
 fn the_sparse_gradient_matches_f64_at_any_size_of_value() {
     let mut random = Random::new(2);
-    for (isa, hidden) in Isa::available().flat_map(|isa| sizes().chain([192, 400]).map(move |h| (isa, h))) {
+    for (isa, hidden) in iproduct!(Isa::available(), sizes().chain([192, 400])) {
         for (drive_size, input_size) in [(3.0, 3.0), (200.0, 39.0), (100.0, 42.0), (1e4, 1e4)] {
             let drives = random.matrix(2, hidden, drive_size);
             let inputs = random.matrix(7, hidden, input_size);

@@ -1,4 +1,7 @@
+//! Sums of rows, fixed-point sums and the dropout of a matrix.
+
 use frbm_kernels::*;
+use itertools::iproduct;
 
 use crate::{Random, assert_close, sizes};
 
@@ -6,7 +9,7 @@ use crate::{Random, assert_close, sizes};
 fn sums_of_rows_match_f64() {
     const IDS: [u32; 4] = [2, 0, 2, 1];
     let mut random = Random::new(1);
-    for (isa, cols) in Isa::available().flat_map(|isa| sizes().map(move |cols| (isa, cols))) {
+    for (isa, cols) in iproduct!(Isa::available(), sizes()) {
         let words = random.matrix(3, cols, 1.0);
         let tokens = random.matrix(4, cols, 1.0);
         let mut gathered = tokens.clone();
@@ -45,11 +48,12 @@ fn sums_of_rows_match_f64() {
 fn a_fixed_point_total_does_not_depend_on_who_added_what() {
     let mut random = Random::new(2);
     let format = FixedPoint::new(5, 8.0);
-    for (isa, cols) in Isa::available().flat_map(|isa| sizes().map(move |cols| (isa, cols))) {
+    for (isa, cols) in iproduct!(Isa::available(), sizes()) {
         // Some values lie beyond the range, and are clipped.
         let terms: Vec<_> = (0..5).map(|_| random.matrix(2, cols, 9.0)).collect();
         let first = if cols > 16 { 16 } else { 0 };
         let mut sums = vec![FixedSum::new(3, cols); 3];
+        // Three ways to share the five terms among three sums.
         let totals = [[0, 0, 0, 0, 0], [2, 1, 2, 0, 1], [1, 1, 1, 1, 0]].map(|owners| {
             sums.iter_mut().for_each(FixedSum::clear);
             for (owner, term) in owners.into_iter().zip(&terms) {
@@ -77,7 +81,7 @@ fn a_fixed_point_total_does_not_depend_on_who_added_what() {
 
 #[test]
 fn a_fixed_point_sum_reports_what_is_not_finite() {
-    for (isa, bad) in Isa::available().flat_map(|isa| [(isa, f32::NAN), (isa, f32::NEG_INFINITY)]) {
+    for (isa, bad) in iproduct!(Isa::available(), [f32::NAN, f32::NEG_INFINITY]) {
         let term = Matrix::from_fn(2, 19, |row, col| if (row, col) == (0, 18) { bad } else { 1.0 });
         assert!(!FixedSum::new(2, 19).add(isa, FixedPoint::new(1, 8.0), 0, term.view()));
     }

@@ -1,7 +1,10 @@
+//! The 16-bit tables, and the kernels of the fitted normaliser.
+
 use frbm_kernels::{
     ByteAffine, ByteFractions, HiddenUnits, Isa, MatRef, Matrix, TableLine, log_sum_exp_rows, reference,
     sum_drives, tabulate_drive, tabulate_input,
 };
+use itertools::iproduct;
 
 use crate::{Random, assert_close, shapes, sizes};
 
@@ -49,9 +52,7 @@ fn gains_and_probabilities_are_within_the_tables_rounding() {
     let mut random = Random::new(2);
     let mut units = HiddenUnits::default();
     for isa in Isa::available() {
-        for (hidden, (drive_size, input_size)) in
-            sizes().flat_map(|hidden| [(hidden, (6.0, 2.0)), (hidden, (200.0, 20.0))])
-        {
+        for (hidden, (drive_size, input_size)) in iproduct!(sizes(), [(6.0, 2.0), (200.0, 20.0)]) {
             let drive = random.values(hidden, drive_size);
             let inputs: Vec<_> =
                 (0..1 + random.below(11)).map(|_| random.values(hidden, input_size)).collect();
@@ -116,7 +117,7 @@ fn an_affine_map_of_fractions_is_within_its_rounding_and_needs_no_dot_product() 
 
             let out = applied(isa, &map, inputs.view(), outputs);
             assert_eq!(out, applied(isa.without_byte_dot(), &map, inputs.view(), outputs));
-            for (row, col) in (0..rows).flat_map(|row| (0..outputs).map(move |col| (row, col))) {
+            for (row, col) in iproduct!(0..rows, 0..outputs) {
                 let expected = reference::dot(inputs.row(row), weights.row(col)) + f64::from(biases[col]);
                 assert_close(out.row(row)[col], expected, 0.04 * (depth as f64).sqrt() + 1e-5, (isa, case));
             }
