@@ -15,10 +15,10 @@ use crate::{
 /// Independent chains: as many as 16 registers hold beside two constants. That hides any latency.
 const CHAINS: usize = 14;
 
-/// Steps the chains `$rounds` times, the even ones by `$even` and the odd ones by `$odd`. Opaque constants
+/// Steps the chains `$rounds` times, the first half by `$first` and the rest by `$rest`. Opaque constants
 /// keep the compiler from folding the steps.
 macro_rules! chains {
-    ($isa:ident, $rounds:ident, |$x:ident, $one:ident, $zero:ident| $even:expr, $odd:expr) => {{
+    ($isa:ident, $rounds:ident, |$x:ident, $one:ident, $zero:ident| $first:expr, $rest:expr) => {{
         #[inline(always)]
         fn run<S: Simd>(simd: S, rounds: usize) -> usize {
             let [$one, $zero] = black_box([simd.splat(1.0), simd.zero()]);
@@ -26,7 +26,7 @@ macro_rules! chains {
             for _ in 0..rounds {
                 for chain in 0..CHAINS {
                     let $x = chains[chain];
-                    chains[chain] = if chain % 2 == 0 { $even } else { $odd };
+                    chains[chain] = if chain < CHAINS / 2 { $first } else { $rest };
                 }
             }
             black_box(chains);
@@ -46,7 +46,8 @@ pub fn multiply_adds(isa: Isa, rounds: usize) -> usize {
 
 /// Pairs of an add and a separate multiply, which some cores run on different pipes.
 pub fn adds_and_multiplies(isa: Isa, rounds: usize) -> usize {
-    // In one chain, each value would lose a cycle on its way from one kind of pipe to the other.
+    // In one chain, each value would lose a cycle on its way from one kind of pipe to the other. With adds
+    // and multiplies in turn, Zen 4 reaches only 6/7 of what it does with them in groups.
     chains!(isa, rounds, |x, one, zero| x + zero, x * one) / 2
 }
 

@@ -46,6 +46,7 @@ struct SavedRow {
     spread: f64,
     unit: String,
     per_second: f64,
+    core_speed: Option<f64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -166,13 +167,16 @@ impl SavedProfile {
     }
 
     fn figures(&self) -> Vec<Figure> {
+        // Only beside kernels is the core's speed probed. Any other row may have met the worst of that.
+        let slowest_core = self.kernels.iter().filter_map(|row| row.core_speed).fold(1.0, f64::min);
+        let slowing = |core_speed: Option<f64>| core_speed.unwrap_or(slowest_core).recip() - 1.0;
         let mut figures = Vec::new();
         let mut add_rows = |rows: &[SavedRow], place: fn(&SavedRow) -> String| {
             figures.extend(rows.iter().map(|row| Figure {
                 name: format!("{}{}", row.name, place(row)),
                 value: row.per_second,
                 unit: format!("{}/s", row.unit),
-                noise: row.spread,
+                noise: row.spread + slowing(row.core_speed),
             }));
         };
         add_rows(&self.kernels, |_| String::new());
@@ -182,9 +186,10 @@ impl SavedProfile {
         add_rows(&self.size_sweep, |row| format!(", V {}", row.vocabulary));
         for split in &self.splits {
             let time = |name, value, noise| Figure { name, value, unit: SECONDS.into(), noise };
-            figures.push(time(format!("{} on one thread", split.name), split.seconds, split.spread));
+            let noise = split.spread + slowing(None);
+            figures.push(time(format!("{} on one thread", split.name), split.seconds, noise));
             figures.extend(split.kernels.iter().map(|kernel| {
-                let noise = split.spread + kernel.error_seconds / kernel.seconds;
+                let noise = noise + kernel.error_seconds / kernel.seconds;
                 time(format!("{} in {}", kernel.name, split.name), kernel.seconds, noise)
             }));
         }
@@ -263,6 +268,15 @@ mod tests {
         assert_eq!(moved(&at("avx2")), []);
         assert_eq!(moved(&at("avx512")), [("dot", 1.25)]);
         assert_eq!(at("avx512").differences, [r#"isa was "avx2", and is "avx512""#]);
+    }
+
+    #[test]
+    fn a_core_that_was_slowed_for_one_row_is_noise_in_that_row() {
+        let before = profile("avx2", 1.0, &[("slowed", 8.0, 0.0), ("slower", 8.0, 0.0)]);
+        let mut now = profile("avx2", 1.0, &[("slowed", 4.0, 0.0), ("slower", 4.0, 0.0)]);
+        now.kernels[0].core_speed = Some(0.5);
+        now.kernels[1].core_speed = Some(1.0);
+        assert_eq!(moved(&before.compare_saved(&now)), [("slower", 0.5)]);
     }
 
     #[test]

@@ -77,8 +77,10 @@ impl Profile {
             let y = row.operations_per_second? / GIGA;
             let percent = row.percent_of_limit?;
             let limit = row.limit?;
+            let level = row.level?;
+            let source = if level == limit { String::new() } else { format!(", from {level}") };
             Some(Series {
-                name: format!("{number}. {}: {percent:.0}% of {limit}", row.name),
+                name: format!("{number}. {}: {percent:.0}% of {limit}{source}", row.name),
                 points: vec![(x, y), (x, y * 100.0 / percent)],
                 look: Look::Pin(number.to_string()),
                 color: roofs.iter().position(|&(name, _)| name == limit),
@@ -86,8 +88,7 @@ impl Profile {
         };
         series.extend(self.kernels.iter().zip(1..).filter_map(pin));
 
-        let x =
-            Axis::logarithmic("operations a byte, from the level that takes longest over the kernel's bytes");
+        let x = Axis::logarithmic("operations a byte, from the level that the legend names");
         let y = Axis::logarithmic("G operations/s, of the kernel's main kind");
         Some(Chart { is_large: true, ..Chart::new("Roofline of one core", x, y, series) })
     }
@@ -184,7 +185,7 @@ fn split_chart(split: &Split) -> Chart {
         at_limit.points.push((percent(kernel.seconds - kernel.saving_seconds), place));
     }
     let title = format!("{} by kernel", split.name);
-    let x = Axis::linear(&format!("% of {:.3} ms on one thread", 1e3 * split.seconds));
+    let x = Axis::linear(&format!("% of {:.2} ms on one thread", 1e3 * split.seconds));
     Chart::new(&title, x, Axis { categories, ..Axis::linear("") }, vec![whole, at_limit, rest])
 }
 

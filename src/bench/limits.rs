@@ -76,7 +76,9 @@ pub(super) struct Bound {
     pub seconds: f64,
     /// What binds it.
     pub resource: Resource,
-    /// Its place on a roofline: operations for each byte from the level that takes longest over its bytes.
+    /// The cache, or memory, that takes longest over the bytes that it must deliver.
+    pub level: Resource,
+    /// Its place on a roofline: operations for each of those bytes.
     pub intensity: f64,
 }
 
@@ -104,9 +106,9 @@ impl Limits {
         [Operation::ALL.map(Resource::Operations).map(named).to_vec(), self.levels().map(named).collect()]
     }
 
-    /// Runs `probe`, and keeps its rate if that is the highest so far.
-    pub(super) fn raise(&mut self, probe: &Probe) {
-        let rate = match probe.resource {
+    /// Runs `probe` and returns its rate, which becomes the limit if it is the highest so far.
+    pub(super) fn raise(&mut self, probe: &Probe) -> f64 {
+        let limit = match probe.resource {
             Resource::Operations(Operation::MultiplyAdd) => &mut self.multiply_adds,
             Resource::Operations(Operation::AddAndMultiply) => &mut self.adds_and_multiplies,
             Resource::Operations(Operation::ByteMultiplyAdd) => &mut self.byte_multiply_adds,
@@ -115,7 +117,9 @@ impl Limits {
             Resource::Cache(place) => &mut self.caches[place].bytes,
             Resource::Memory => &mut self.memory_bytes,
         };
-        *rate = rate.max(probe.rate());
+        let rate = probe.rate();
+        *limit = limit.max(rate);
+        rate
     }
 
     pub(super) fn rate(&self, resource: Resource) -> f64 {
@@ -161,7 +165,12 @@ impl Limits {
     pub(super) fn bound(&self, demand: Demand) -> Bound {
         let from_level = |level| {
             let bytes = (demand.bytes - self.held_before(level) as f64).max(0.0);
-            Bound { seconds: bytes / self.rate(level), resource: level, intensity: demand.operations / bytes }
+            Bound {
+                seconds: bytes / self.rate(level),
+                resource: level,
+                level,
+                intensity: demand.operations / bytes,
+            }
         };
         let slowest_level = self.levels().map(from_level).max_by(|a, b| a.seconds.total_cmp(&b.seconds));
         let moving = slowest_level.expect("memory is a level");
@@ -201,9 +210,10 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    /// Either takes a few hundred microseconds, beside which reading the clock is nothing.
-    const ROUNDS: usize = 40_000;
-    const FEWEST_BYTES: usize = 32 << 20;
+    /// Either takes tens of microseconds: long beside reading the clock, and short enough to find a moment
+    /// when no other work shares the core.
+    const ROUNDS: usize = 5000;
+    const FEWEST_BYTES: usize = 8 << 20;
     /// It fits any L1.
     const SMALLEST_BUFFER: usize = 16 << 10;
 
@@ -270,7 +280,12 @@ mod tests {
 
     #[test]
     fn a_level_is_charged_only_for_what_the_nearer_ones_cannot_hold() {
-        let bound_by = |resource, seconds, bytes: f64| Bound { resource, seconds, intensity: 1.0 / bytes };
+        let bound_by = |resource, seconds, bytes: f64| Bound {
+            resource,
+            level: resource,
+            seconds,
+            intensity: 1.0 / bytes,
+        };
         assert_eq!(bound(1.0, 512.0), bound_by(Resource::Cache(0), 0.5, 512.0));
         assert_eq!(bound(1.0, 1536.0), bound_by(Resource::Cache(0), 1.5, 1536.0));
         assert_eq!(bound(1.0, 4096.0), bound_by(Resource::Cache(1), 6.0, 3072.0));
@@ -280,6 +295,9 @@ mod tests {
     #[test]
     fn enough_operations_bind_whatever_the_level() {
         let resource = Resource::Operations(Operation::MultiplyAdd);
-        assert_eq!(bound(4096.0, 8192.0), Bound { resource, seconds: 40.96, intensity: 1.0 });
+        assert_eq!(
+            bound(4096.0, 8192.0),
+            Bound { resource, level: Resource::Memory, seconds: 40.96, intensity: 1.0 }
+        );
     }
 }

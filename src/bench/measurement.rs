@@ -11,10 +11,13 @@ use serde::Serialize;
 use super::{
     Limits, Sizes, Workload,
     limits::{Demand, Probe, Resource},
-    timing::{Timing, time_together},
+    timing::{Timing, median, time_together},
     workload::Kernel,
 };
 use crate::{Result, error::require};
+
+/// A kernel that was timed while its core ran at less than this share of its best is flagged as noisy.
+pub const SLOWED_CORE: f64 = 0.85;
 
 /// One workload's speed. The optional fields are for kernels.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -47,7 +50,7 @@ pub struct Measurement {
     pub speedup: Option<f64>,
     /// Its largest error against `f64`.
     pub max_error: Option<f64>,
-    /// Whether the spread is above [`NOISY_SPREAD`](super::NOISY_SPREAD).
+    /// Whether the spread is above [`NOISY_SPREAD`](super::NOISY_SPREAD), or `core_speed` below [`SLOWED_CORE`].
     pub noisy: bool,
     /// What the baseline is.
     pub baseline: Option<&'static str>,
@@ -59,8 +62,13 @@ pub struct Measurement {
     pub operation: Option<&'static str>,
     /// Those operations a second: its height on the roofline.
     pub operations_per_second: Option<f64>,
-    /// Those operations for each byte from the level that takes longest over its bytes: its place along it.
+    /// Those operations for each byte from `level`: its place along the roofline.
     pub operations_per_byte: Option<f64>,
+    /// The cache, or memory, that takes longest over the bytes that it must deliver.
+    pub level: Option<&'static str>,
+    /// The core's speed between this kernel's rounds, as a share of its best. Work on a core's other hardware
+    /// thread, or a lower clock, can slow every round alike, which the spread would not show.
+    pub core_speed: Option<f64>,
 }
 
 impl Measurement {
@@ -86,6 +94,8 @@ impl Measurement {
 pub(super) struct TimedKernel {
     measurement: Measurement,
     demand: Demand,
+    /// The median rate of exps between its rounds. Of the probes, that one is most like a kernel.
+    exps_meanwhile: f64,
 }
 
 /// What takes a turn in each round of a kernel's timing.
@@ -93,8 +103,6 @@ pub(super) struct TimedKernel {
 enum Turn {
     Kernel,
     Baseline,
-    /// The kernel's limit is probed again, in case the machine has sped up since.
-    Limit,
     /// For a baseline that cannot leave out the packing of the weights.
     PackingAndKernel,
 }
@@ -121,18 +129,24 @@ impl TimedKernel {
         );
 
         let baseline = kernel.baseline();
-        let probe = Probe::new(isa, limits.bound(demand).resource, limits);
-        let mut turns = vec![Turn::Kernel, Turn::Baseline, Turn::Limit];
+        let probes = [limits.bound(demand).resource, Resource::Operations(Operation::Exp)];
+        let [limit_probe, exp_probe] = probes.map(|resource| Probe::new(isa, resource, limits));
+        let mut turns = vec![Turn::Kernel, Turn::Baseline];
         turns.extend(baseline.packs_weights.then_some(Turn::PackingAndKernel));
         let mut baseline_share = 1.0;
-        let timings = time_together(budget, &turns, |turn| match turn {
+        let take_turn = |turn| match turn {
             Turn::Kernel => kernel.run(),
             Turn::Baseline => baseline_share = kernel.run_baseline(),
-            Turn::Limit => limits.raise(&probe),
             Turn::PackingAndKernel => {
                 kernel.pack_weights();
                 kernel.run();
             }
+        };
+        let mut exp_rates = Vec::new();
+        let timings = time_together(budget, &turns, take_turn, || {
+            exp_rates.push(limits.raise(&exp_probe));
+            // The machine may have sped up since the limits were measured.
+            limits.raise(&limit_probe);
         });
 
         let own = timings[Turn::Kernel as usize];
@@ -147,11 +161,12 @@ impl TimedKernel {
             error_note: accuracy.note,
             ..Measurement::new(workload, isa, sizes, own)
         };
-        Ok(Self { measurement, demand })
+        Ok(Self { measurement, demand, exps_meanwhile: median(exp_rates.into_iter()) })
     }
 
     pub(super) fn judge(self, limits: &Limits) -> Measurement {
-        let Self { measurement, demand } = self;
+        let Self { measurement, demand, exps_meanwhile } = self;
+        let core_speed = exps_meanwhile / limits.exps;
         let bound = limits.bound(demand);
         let operations_per_second = demand.operations / measurement.seconds;
         Measurement {
@@ -161,6 +176,9 @@ impl TimedKernel {
             operation: Some(limits.name(Resource::Operations(demand.operation))),
             operations_per_second: Some(operations_per_second),
             operations_per_byte: Some(bound.intensity),
+            level: Some(limits.name(bound.level)),
+            core_speed: Some(core_speed),
+            noisy: measurement.noisy || core_speed < SLOWED_CORE,
             ..measurement
         }
     }

@@ -30,7 +30,7 @@ pub use compare::{Change, Comparison, SavedProfile};
 pub use inputs::Subject;
 pub use limits::{CacheLimit, Limits};
 pub use machine::{Cache, Machine};
-pub use measurement::Measurement;
+pub use measurement::{Measurement, SLOWED_CORE};
 pub use profile::{Profile, Profiler};
 pub use scaling::{Links, Prediction, Scaling, Speedup, TaskTime, Traffic};
 pub use sizes::Sizes;

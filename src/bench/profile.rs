@@ -12,8 +12,10 @@ use super::{
 };
 use crate::{Error, Options, Result, Text, Training, error::require, train::Trainer, usable_threads};
 
-/// The steps that are split by kernel and scaled, unless others are named. The first is the default one.
+/// The steps whose scaling is shown, unless others are named. The first is the default one.
 const USUAL_STEPS: [&str; 4] = ["step-sampled", "step-cd", "step-temporal", "step-char-rbm"];
+/// The steps that are split by kernel, unless others are named.
+const SPLIT_STEPS: [&str; 2] = ["step-sampled", "step-cd"];
 /// The jobs that are split by kernel, unless others are named, and swept over the threads.
 const USUAL_JOBS: [&str; 2] = ["eval", "eval-fitted"];
 const KERNELS_AT_EACH_LEVEL: [&str; 7] = [
@@ -32,7 +34,7 @@ const SWEPT_KIB: [usize; 7] = [16, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10
 
 /// The time for a step's scaling and for a split, in budgets. Their rounds are long.
 const SCALING_BUDGETS: u32 = 15;
-const SPLIT_BUDGETS: u32 = 10;
+const SPLIT_BUDGETS: u32 = 12;
 
 /// What to profile.
 #[derive(Clone, Debug)]
@@ -162,6 +164,11 @@ impl Profiler {
             .filter(|workload| self.only.is_empty() || self.only.iter().any(|name| name == workload.name))
     }
 
+    /// For a kernel's row in a sweep, of which there are dozens.
+    fn sweep_budget(&self) -> Duration {
+        self.budget / 2
+    }
+
     fn limits(&self, isa: Isa, machine: &Machine) -> Limits {
         // A highest rate is found sooner than a median.
         Limits::measure(isa, &machine.caches, self.budget / 4)
@@ -223,13 +230,25 @@ impl<'a> Run<'a> {
             for workload in profiler.chosen_among(&[name]) {
                 for kib in SWEPT_KIB {
                     let table = Subject::of_table((kib << 10) / size_of::<f32>(), values_a_word)?;
-                    at_each_size.extend(self.time_kernel(workload, profiler.isa, &table, &mut limits)?);
+                    at_each_size.extend(self.time_kernel(
+                        workload,
+                        profiler.isa,
+                        &table,
+                        &mut limits,
+                        profiler.sweep_budget(),
+                    )?);
                 }
             }
         }
         let mut kernels = Vec::new();
         for workload in profiler.chosen() {
-            kernels.extend(self.time_kernel(workload, profiler.isa, subject, &mut limits)?);
+            kernels.extend(self.time_kernel(
+                workload,
+                profiler.isa,
+                subject,
+                &mut limits,
+                profiler.budget,
+            )?);
         }
         self.profile.size_sweep = judged(at_each_size, &limits);
         self.profile.kernels = judged(kernels, &limits);
@@ -244,7 +263,13 @@ impl<'a> Run<'a> {
             let mut limits = self.profiler.limits(isa, &self.profile.machine);
             let mut kernels = Vec::new();
             for workload in &workloads {
-                kernels.extend(self.time_kernel(workload, isa, subject, &mut limits)?);
+                kernels.extend(self.time_kernel(
+                    workload,
+                    isa,
+                    subject,
+                    &mut limits,
+                    self.profiler.sweep_budget(),
+                )?);
             }
             self.profile.isa_sweep.extend(judged(kernels, &limits));
         }
@@ -275,11 +300,14 @@ impl<'a> Run<'a> {
     fn step(&mut self, name: &'static str, mut trainer: Trainer) -> Result<()> {
         let Profiler { isa, budget, .. } = *self.profiler;
         let scaling = Scaling::measure(name, isa, &mut trainer, &self.pools, SCALING_BUDGETS * budget)?;
+        self.profile.scaling.push(scaling);
+        if self.profiler.only.is_empty() && !SPLIT_STEPS.contains(&name) {
+            return Ok(());
+        }
         let limits = &self.profile.limits;
         let split = self
             .one_thread()
             .install(|| Split::of_step(name, &mut trainer, limits, SPLIT_BUDGETS * budget))?;
-        self.profile.scaling.push(scaling);
         self.profile.splits.push(split);
         Ok(())
     }
@@ -304,10 +332,10 @@ impl<'a> Run<'a> {
         isa: Isa,
         subject: &Subject,
         limits: &mut Limits,
+        budget: Duration,
     ) -> Result<Option<TimedKernel>> {
         let Some(make_kernel) = workload.as_kernel() else { return Ok(None) };
         (self.progress)(workload.name);
-        let budget = self.profiler.budget;
         self.one_thread().install(|| {
             let mut kernel = make_kernel(isa, subject);
             TimedKernel::measure(workload, isa, subject.sizes, &mut *kernel, limits, budget).map(Some)

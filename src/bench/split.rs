@@ -12,7 +12,7 @@ use super::{
     Limits,
     limits::{Demand, Resource},
     scaling::STEPS,
-    timing::{Timing, mean_seconds},
+    timing::{Timing, mean_seconds, median},
     workload::Task,
 };
 use crate::{Result, error::require, train::Trainer};
@@ -21,7 +21,7 @@ const FEWEST_ROUNDS: usize = 3;
 /// A job's lap repeats it for about this long, which is a few hundred samples.
 const SHORTEST_LAP: Duration = Duration::from_millis(30);
 /// A sampled lap that took this many times the fastest has lost its core for a while. All the samples of that
-/// while went to one kernel, so the lap is left out.
+/// while went to one kernel, so the lap is left out, unless it is among the faster half.
 const DISTURBED: f64 = 1.1;
 
 /// Where one thread's time goes in a step or a job. All figures are for one step, or one run of the job.
@@ -164,10 +164,15 @@ impl Split {
         let timing = Timing::of(&plain_times);
         let samples = sum_of_undisturbed(&lap_samples, &sampled_times);
         let total = samples.outside + samples.kernels.values().sum::<u64>();
-        let sample_seconds = timing.median / total.max(1) as f64;
         let kernel_time = |(&name, tally): (&&'static str, &Tally)| {
             let seen = samples.kernels.get(name).copied().unwrap_or(0);
-            KernelTime::new(name, tally, lap.runs(), seen, sample_seconds, limits)
+            KernelTime::new(
+                name,
+                tally,
+                lap.runs(),
+                Estimate::from_samples(seen, total, timing.median),
+                limits,
+            )
         };
         let mut kernels: Vec<KernelTime> = tallies.iter().map(kernel_time).collect();
         kernels.sort_by(|a, b| b.saving_seconds.total_cmp(&a.saving_seconds));
@@ -187,8 +192,9 @@ impl Split {
 
 fn sum_of_undisturbed(laps: &[Samples], times: &[f64]) -> Samples {
     let fastest = times.iter().copied().fold(f64::INFINITY, f64::min);
+    let slowest_kept = median(times.iter().copied()).max(DISTURBED * fastest);
     let mut sum = Samples::default();
-    for (lap, _) in laps.iter().zip(times).filter(|&(_, &time)| time <= DISTURBED * fastest) {
+    for (lap, _) in laps.iter().zip(times).filter(|&(_, &time)| time <= slowest_kept) {
         sum.outside += lap.outside;
         for (name, seen) in &lap.kernels {
             *sum.kernels.entry(name).or_default() += seen;
@@ -197,16 +203,26 @@ fn sum_of_undisturbed(laps: &[Samples], times: &[f64]) -> Samples {
     sum
 }
 
+/// A time that is known from samples.
+struct Estimate {
+    seconds: f64,
+    error_seconds: f64,
+}
+
+impl Estimate {
+    /// For what was `seen` in that many of a `total` of samples, taken over runs of `run_seconds`.
+    fn from_samples(seen: u64, total: u64, run_seconds: f64) -> Self {
+        let total = total.max(1) as f64;
+        let share = seen as f64 / total;
+        // The binomial's, and one more: a kernel that was never seen may still have taken a sample's time.
+        let variance = total * share * (1.0 - share) + 1.0;
+        Self { seconds: share * run_seconds, error_seconds: 2.0 * variance.sqrt() / total * run_seconds }
+    }
+}
+
 impl KernelTime {
-    /// `tally` is of `runs` runs. The kernel was `seen` in that many samples, each worth `sample_seconds` of a run.
-    fn new(
-        name: &'static str,
-        tally: &Tally,
-        runs: usize,
-        seen: u64,
-        sample_seconds: f64,
-        limits: &Limits,
-    ) -> Self {
+    /// `tally` is of `runs` runs, and `time` of one.
+    fn new(name: &'static str, tally: &Tally, runs: usize, time: Estimate, limits: &Limits) -> Self {
         let all_calls = limits.demand([tally].into_iter(), tally.bytes as f64);
         let mean_call = Demand {
             operations: all_calls.operations / tally.calls as f64,
@@ -215,20 +231,18 @@ impl KernelTime {
         };
         let bound = limits.bound(mean_call);
         let calls = tally.calls as f64 / runs as f64;
-        let seconds = seen as f64 * sample_seconds;
         let limit_seconds = calls * bound.seconds;
         Self {
             name,
             calls,
-            seconds,
-            // A kernel that was never seen may still have taken about a sample's time.
-            error_seconds: 2.0 * (seen as f64 + 1.0).sqrt() * sample_seconds,
+            seconds: time.seconds,
+            error_seconds: time.error_seconds,
             operation: limits.name(Resource::Operations(mean_call.operation)),
             operations: calls * mean_call.operations,
             bytes: calls * mean_call.bytes,
             limit: limits.name(bound.resource),
             limit_seconds,
-            saving_seconds: (seconds - limit_seconds).max(0.0),
+            saving_seconds: (time.seconds - limit_seconds).max(0.0),
         }
     }
 }

@@ -30,8 +30,13 @@ impl Timing {
     }
 }
 
-/// Times each of `jobs` in turn, over and over, for about `budget` each.
-pub(super) fn time_together<J: Copy>(budget: Duration, jobs: &[J], mut run: impl FnMut(J)) -> Vec<Timing> {
+/// Times each of `jobs` in turn, over and over, for about `budget` each. `after_round` is not timed.
+pub(super) fn time_together<J: Copy>(
+    budget: Duration,
+    jobs: &[J],
+    mut run: impl FnMut(J),
+    mut after_round: impl FnMut(),
+) -> Vec<Timing> {
     let started = Instant::now();
     let patience = 2 * jobs.len() as u32 * budget;
     let mut times = vec![Vec::new(); jobs.len()];
@@ -46,12 +51,13 @@ pub(super) fn time_together<J: Copy>(budget: Duration, jobs: &[J], mut run: impl
             }
             times.push(mean_seconds(budget / ROUNDS, || run(job)));
         }
+        after_round();
     }
     times.iter().map(|times| Timing::of(times)).collect()
 }
 
 pub(super) fn time(budget: Duration, mut run: impl FnMut()) -> Timing {
-    time_together(budget, &[()], |()| run())[0]
+    time_together(budget, &[()], |()| run(), || {})[0]
 }
 
 /// Runs at least once, and until `duration` has passed.

@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_logarithmic_axis_has_round_ticks_however_short_it_is() {
-        assert_eq!(round_values(110.0..450.0), [150.0, 200.0, 250.0, 300.0, 350.0, 400.0, 450.0]);
+        assert_eq!(round_values(110.0..440.0), [150.0, 200.0, 250.0, 300.0, 350.0, 400.0]);
         assert_eq!(round_values(0.4..30.0), [0.5, 1.0, 2.0, 5.0, 10.0, 20.0]);
         assert_eq!(round_values(2.0..5000.0), [10.0, 100.0, 1000.0]);
     }

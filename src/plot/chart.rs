@@ -11,7 +11,7 @@ use super::{Area, Axis, Drawn, FONT, axis::logarithmic_range};
 const TEXT: (&str, u32) = (FONT, 15);
 /// Sizes, in pixels.
 const LEGEND_WIDTH: u32 = 190;
-const LARGE_LEGEND_WIDTH: u32 = 370;
+const LARGE_LEGEND_WIDTH: u32 = 440;
 const LEGEND_LINE: i32 = 22;
 const LABEL_SIZE: (i32, i32) = (17, 13);
 /// The first seven are for colour-blind readers to tell apart.
@@ -109,7 +109,7 @@ impl Chart {
             .caption(&self.title, (FONT, 20))
             .margin(14)
             .x_label_area_size(44)
-            .y_label_area_size(if self.y.categories.is_empty() { 70 } else { 160 })
+            .y_label_area_size(if self.y.categories.is_empty() { 70 } else { 175 })
             .build_cartesian_2d(x, y)?;
         plot.configure_mesh()
             .light_line_style(TRANSPARENT)

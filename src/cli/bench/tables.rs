@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::bench::{KernelTime, Measurement, NOISY_SPREAD, Profile, Split};
+use crate::bench::{KernelTime, Measurement, NOISY_SPREAD, Profile, SLOWED_CORE, Split};
 
 use super::{
     Section,
@@ -15,6 +15,8 @@ use super::{
 
 /// A kernel with less than this share of a split's time has no row of its own.
 const SMALLEST_SHARE: f64 = 0.01;
+/// A time whose sampling error is more than this share of it is too rough to hold against a limit.
+const ROUGHEST_TIME: f64 = 0.25;
 
 pub(super) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     write_machine(out, profile)?;
@@ -26,8 +28,9 @@ pub(super) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     if !profile.splits.is_empty() {
         writeln!(
             out,
-            "\nKernels are ranked by what reaching their limit would save. ± is twice the sampling error. A limit \
-             assumes that\na call's data are in the nearest cache that holds them, so a saving is the most to hope for."
+            "\nKernels are ranked by what reaching their limit would save. ± is twice the sampling error, and ? marks \
+             too few samples.\nA limit assumes that a call's data are in the nearest cache that holds them, so a \
+             saving is the most to hope for."
         )?;
     }
     Ok(())
@@ -48,7 +51,13 @@ fn write_machine(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
 fn write_section(out: &mut dyn Write, section: &Section<'_>) -> io::Result<()> {
     let mut columns = vec![Left(section.name), Right("median"), Right("spread"), Left("throughput")];
     if section.rows[0].limit.is_some() {
-        columns.extend([Left("of its limit"), Right("error"), Right("speed-up"), Left("over the baseline")]);
+        columns.extend([
+            Right("core"),
+            Left("of its limit"),
+            Right("error"),
+            Right("speed-up"),
+            Left("over the baseline"),
+        ]);
     }
     let cells = |row: &Measurement| {
         let mut cells = vec![
@@ -68,9 +77,10 @@ fn spread(spread: f64, is_noisy: bool) -> String {
     format!("{}{}", if is_noisy { "noisy " } else { "" }, percent(spread))
 }
 
-fn kernel_cells(row: &Measurement) -> Option<[String; 4]> {
+fn kernel_cells(row: &Measurement) -> Option<[String; 5]> {
     let footnote = if row.error_note.is_some() { "*" } else { "" };
     Some([
+        format!("{:.0}%", 100.0 * row.core_speed?),
         format!("{:>3.0}% {}", row.percent_of_limit?, row.limit?),
         format!("{footnote}{:.1e}", row.max_error?),
         times(row.speedup?),
@@ -88,7 +98,11 @@ fn write_key(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         100.0 * NOISY_SPREAD
     )?;
     if !profile.kernels.is_empty() {
-        writeln!(out, "A kernel's error is its largest against f64.")?;
+        writeln!(
+            out,
+            "So is a kernel's if the core meanwhile ran below {}% of its best. Its error is the largest against f64.",
+            100.0 * SLOWED_CORE
+        )?;
     }
     profile.kernels.iter().filter_map(|row| row.error_note).try_for_each(|note| writeln!(out, "* {note}"))
 }
@@ -106,13 +120,18 @@ fn write_split(out: &mut dyn Write, split: &Split) -> io::Result<()> {
     let (large, small): (Vec<&KernelTime>, Vec<&KernelTime>) =
         split.kernels.iter().partition(|kernel| kernel.seconds >= SMALLEST_SHARE * split.seconds);
     let kernel_row = |kernel: &KernelTime| {
+        let of_limit = if kernel.error_seconds > ROUGHEST_TIME * kernel.seconds {
+            "   ?".into()
+        } else {
+            format!("{:>3.0}%", 100.0 * kernel.limit_seconds / kernel.seconds)
+        };
         vec![
             kernel.name.into(),
             time(kernel.seconds),
             share(kernel.seconds),
             share(kernel.error_seconds),
             share(kernel.saving_seconds),
-            format!("{:>3.0}% {}", 100.0 * kernel.limit_seconds / kernel.seconds, kernel.limit),
+            format!("{of_limit} {}", kernel.limit),
             format!("{:.0}", kernel.calls.ceil()),
             format!("{} {}", si(kernel.operations), kernel.operation),
             si(kernel.bytes) + "B",
