@@ -78,10 +78,21 @@ impl Config {
         Ok(toml::from_str(text)?)
     }
 
-    /// Drops the slowdowns that the base had already accepted: their cost is in the base's times, and
-    /// allowing it again would hide a second slowdown.
-    pub fn expire(&mut self, base: &Self) {
-        self.accepted.retain(|entry| !base.accepted.contains(entry));
+    /// The ratio of times by which a benchmark may get slower.
+    pub fn threshold(&self, benchmark: &str) -> f64 {
+        self.thresholds.get(benchmark).unwrap_or(&self.threshold_percent).ratio()
+    }
+
+    /// The slowdown of a benchmark that this file accepts and `base` did not. One that the base had accepted
+    /// is in the base's times, and allowing it again would hide a second slowdown.
+    pub fn accepted_since(&self, base: &Self, benchmark: &str) -> Option<&Accepted> {
+        self.accepted.iter().rfind(|entry| entry.benchmark == benchmark && !base.accepted.contains(entry))
+    }
+
+    /// Every benchmark that the file expects to exist.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let accepted = self.accepted.iter().map(|entry| &entry.benchmark);
+        self.benchmarks.iter().flatten().chain(self.thresholds.keys()).chain(accepted)
     }
 }
 
@@ -115,15 +126,9 @@ mod tests {
 
     #[test]
     fn an_accepted_slowdown_expires_once_the_base_has_it() {
-        let mut config = Config::parse(FILE.as_bytes()).unwrap();
-        config.expire(&Config::default());
-        assert_eq!(config.accepted.len(), 1);
-        config.expire(&config.clone());
-        assert!(config.accepted.is_empty());
-    }
-
-    #[test]
-    fn the_repositorys_own_file_parses() {
-        Config::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(FILE_NAME)).unwrap();
+        let config = Config::parse(FILE.as_bytes()).unwrap();
+        assert!(config.accepted_since(&Config::default(), "a/b").is_some());
+        assert!(config.accepted_since(&Config::default(), "other").is_none());
+        assert!(config.accepted_since(&config, "a/b").is_none());
     }
 }

@@ -1,18 +1,21 @@
-//! A performance gate for criterion benchmarks; `docs/perf-gate.md` is its manual.
+//! The workings of `cargo perf-gate`, whose manual is its README. This library serves that program and its
+//! tests, and is not a stable interface.
 //!
-//! A run copies both sides ([`snapshot`]), builds them ([`suite`]), chooses what to compare ([`plan`]),
-//! times the two sides in turn ([`schedule`], [`criterion`]), judges the ratios ([`verdict`]) and says
-//! what it found ([`report`], [`render`]).
+//! There are three commands: [`compare`], [`history`] and [`bisect`]. Each asks a [`lab::Lab`] to build
+//! revisions and to time their benchmarks; [`build`] and [`criterion`] are the real one. Every verdict comes
+//! the same way: [`plan`] chooses benchmarks, [`schedule`] times two revisions in turn, and [`verdict`] judges
+//! the ratios. [`report`] says what was found.
 
+pub mod bisect;
+pub mod build;
+pub mod compare;
 pub mod config;
 pub mod criterion;
 pub mod git;
+pub mod history;
 pub mod interval;
+pub mod lab;
 pub mod plan;
-pub mod project;
-pub mod render;
 pub mod report;
 pub mod schedule;
-pub mod snapshot;
-pub mod suite;
 pub mod verdict;

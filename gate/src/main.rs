@@ -1,139 +1,142 @@
-//! The gate's command line.
+//! Runs the task that the command line names, and saves its report.
 
-use std::fs;
+mod options;
+
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
-use clap::Parser;
-use frbm_gate::config::Config;
-use frbm_gate::plan::{Selection, plan};
-use frbm_gate::project::Project;
-use frbm_gate::render;
-use frbm_gate::report::{Outcome, Report};
-use frbm_gate::schedule::{self, Side};
-use regex_lite::Regex;
+use cargo_perf_gate::build::{CargoLab, Project, launch};
+use cargo_perf_gate::compare::Gate;
+use cargo_perf_gate::config::Config;
+use cargo_perf_gate::git::Repository;
+use cargo_perf_gate::lab::Revision;
+use cargo_perf_gate::plan::Plan;
+use cargo_perf_gate::report::{Outcome, Report, Task};
+use cargo_perf_gate::{bisect, history};
+use options::Options;
 
-/// Fails when the working tree's criterion benchmarks are slower than a base commit's.
-#[derive(Parser)]
-#[command(name = "perf-gate", bin_name = "perf-gate", version)]
-#[command(after_help = "Exit status: 0 pass, 1 regression, 2 could not measure, 3 too noisy to tell.")]
-struct Options {
-    /// The commit, branch or tag to compare with
-    base_ref: String,
-    /// Gate the benchmarks that match, in place of the default set ('.' for all)
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
-    filter: Option<Regex>,
-    /// Gate the benchmark of exactly this name; may be repeated
-    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
-    only: Vec<String>,
-    /// The directory of the crate or workspace to gate [default: the current one]
-    #[arg(long = "crate", value_name = "DIR")]
-    directory: Option<PathBuf>,
-    /// The workspace member to gate [default: those that `cargo bench` runs]
-    #[arg(short, long, value_name = "NAME")]
-    package: Option<String>,
-    /// The thresholds file [default: perf-gate.toml in the crate or its workspace]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Where to write summary.md and report.json [default: perf-gate in the target directory]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// The most time to spend on undecided benchmarks, after the first six pairs of each
-    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
-    patience: u64,
-    /// How the user started the gate, for the command that it prints
-    #[arg(long, hide = true, env = "PERF_GATE_COMMAND", default_value = "frbm-gate")]
-    command: String,
-    /// Passed to `cargo bench` on both sides, such as --features or --bench
-    #[arg(last = true)]
-    cargo_arguments: Vec<String>,
-}
+const PICTURE: &str = "history.svg";
 
-impl Options {
-    fn for_cargo(&self) -> Vec<String> {
-        let package = self.package.iter().map(|name| format!("--package={name}"));
-        package.chain(self.cargo_arguments.iter().cloned()).collect()
-    }
-
-    /// This run's command without its selection, pinned to a commit because a branch moves.
-    fn repeat(&self, commit: &str) -> Vec<String> {
-        let mut words = vec![self.command.clone(), commit.to_owned()];
-        for (flag, path) in [("--crate", &self.directory), ("--config", &self.config)] {
-            words.extend(path.iter().flat_map(|path| [flag.to_owned(), path.display().to_string()]));
+fn main() -> ExitCode {
+    let words: Vec<_> = env::args_os().collect();
+    let outcome = match &words[..] {
+        [_, flag, executable, ..] if flag == launch::RECORD_FLAG => {
+            launch::record(executable.as_ref()).map(|()| Outcome::Pass)
         }
-        let for_cargo = self.for_cargo();
-        if !for_cargo.is_empty() {
-            words.push("--".to_owned());
-            words.extend(for_cargo);
-        }
-        words
-    }
-}
-
-fn compare(options: &Options, project: &Project) -> Result<Report> {
-    let config_file = options.config.clone().or_else(|| project.config_file());
-    let mut config = config_file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-    let commit = project.commit(&options.base_ref)?;
-    let build = |side, what: &str| {
-        eprintln!("perf-gate: building {what}");
-        project.build(side, &commit, &options.for_cargo()).with_context(|| format!("cannot build {what}"))
+        _ => run(&Options::from_command_line()),
     };
-    let (base, head) = (build(Side::Base, "the base")?, build(Side::Head, "the working tree")?);
-    config.expire(&config_file.and_then(|file| project.base_config(&file)).unwrap_or_default());
-
-    let selection = Selection { filter: options.filter.clone(), exact: options.only.clone() };
-    let mut rows = plan(&base.keys().collect(), &head.keys().collect(), &config, &selection)?;
-    eprintln!("perf-gate: benchmarks to time: {}", rows.iter().filter(|row| row.verdict.is_none()).count());
-    schedule::measure(&mut rows, Duration::from_secs(options.patience), |name, side| {
-        let (benchmark, place) = match side {
-            Side::Base => (&base[name], "in the base"),
-            Side::Head => (&head[name], "in the working tree"),
-        };
-        benchmark.executable.time(&benchmark.id).context(place)
+    let outcome = outcome.unwrap_or_else(|error| {
+        eprintln!("perf-gate: {error:#}");
+        Outcome::CouldNotMeasure
     });
-    let command = options.repeat(&commit);
-    Ok(Report::new(commit, rows, command))
+    ExitCode::from(outcome as u8)
+}
+
+fn run(options: &Options) -> Result<Outcome> {
+    let (task, base) = options.task();
+    let begun = || Report { task, base: base.to_owned(), ..Report::default() };
+    let stopped = |error: String| Report { error: Some(error), ..begun() };
+
+    let project = match Project::open(options.directory.as_deref().unwrap_or(Path::new("."))) {
+        Ok(project) => project,
+        Err(error) => {
+            if let Some(out) = &options.out {
+                save(&stopped(format!("{error:#}")), out)?;
+            }
+            return Err(error);
+        }
+    };
+    let out = options.out.clone().unwrap_or_else(|| default_out(&project, task));
+    // If this run is killed, an earlier run's pass must not be left to stand for it.
+    save(&stopped("the run did not finish".to_owned()), &out)?;
+
+    let mut report = begun();
+    if let Err(error) = investigate(options, &project, &mut report) {
+        eprintln!("perf-gate: {error:#}");
+        report.error = Some(format!("{error:#}"));
+    }
+    report.conclude(&options.start_of_command(&report.base), &options.end_of_command());
+    save(&report, &out)?;
+    let files = if report.history.is_some() {
+        "summary.md, report.json and history.svg"
+    } else {
+        "summary.md and report.json"
+    };
+    eprintln!("perf-gate: wrote {files} in {}", out.display());
+    // A closed pipe must not replace the verdict's exit status.
+    let _ = io::stdout().write_all(report.text().as_bytes());
+    Ok(report.outcome)
+}
+
+/// Does the task, and puts what it finds in `report`.
+fn investigate(options: &Options, project: &Project, report: &mut Report) -> Result<()> {
+    let config_file = options.config.clone().or_else(|| project.config_file());
+    let config = config_file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    let mut gate = Gate {
+        lab: &mut CargoLab::new(project, options.for_cargo(), config_file.as_deref())?,
+        plan: Plan { config, filter: options.filter.clone(), only: options.only.clone() },
+        patience: Duration::from_secs(options.patience),
+    };
+    let repository = &project.repository;
+    match options.task() {
+        (Task::Compare, base) => {
+            report.base = repository.hash(base)?;
+            report.benchmarks = gate.compare(&repository.commit(&report.base)?, &Revision::working_tree())?;
+            Ok(())
+        }
+        (Task::History, range) => {
+            let (from, to) = range.split_once("..").context("a range needs two dots")?;
+            let line = line(repository, from, if to.is_empty() { "HEAD" } else { to })?;
+            report.base = format!("{}..{}", line[0], line[line.len() - 1]);
+            history::run(&mut gate, &line, options.max_commits, report)
+        }
+        (Task::Bisect, good) => {
+            let mut line = line(repository, good, "HEAD")?;
+            report.base = line[0].to_string();
+            if repository.is_dirty()? {
+                line.push(Revision::working_tree());
+            }
+            bisect::run(&mut gate, &line, &|revision| repository.merged_branch(revision), report)
+        }
+    }
+}
+
+fn line(repository: &Repository, from: &str, to: &str) -> Result<Vec<Revision>> {
+    let line = repository.line(from, to)?;
+    if line[0] != repository.commit(from)? {
+        eprintln!("perf-gate: {from} is not an ancestor of {to}; starting at {}, where they parted", line[0]);
+    }
+    Ok(line)
+}
+
+/// A history takes long to make, so each gets a directory of its own.
+fn default_out(project: &Project, task: Task) -> PathBuf {
+    if task != Task::History {
+        return project.home.clone();
+    }
+    let histories = project.home.join("history");
+    let entries = fs::read_dir(&histories).into_iter().flatten().flatten();
+    let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    histories.join((u64::from(numbers.max().unwrap_or(0)) + 1).to_string())
 }
 
 fn save(report: &Report, out: &Path) -> Result<()> {
     let write = || -> Result<()> {
         fs::create_dir_all(out)?;
-        fs::write(out.join("summary.md"), render::markdown(report))?;
-        Ok(fs::write(out.join("report.json"), serde_json::to_string_pretty(report)? + "\n")?)
+        fs::write(out.join("summary.md"), report.markdown())?;
+        fs::write(out.join("report.json"), serde_json::to_string_pretty(report)? + "\n")?;
+        let picture = out.join(PICTURE);
+        match &report.history {
+            Some(survey) => fs::write(picture, history::plot::svg(survey, report)?)?,
+            // An earlier history's picture must not pass for this one's.
+            None if report.task == Task::History && picture.exists() => fs::remove_file(picture)?,
+            None => {}
+        }
+        Ok(())
     };
     write().with_context(|| format!("cannot write the report in {}", out.display()))
-}
-
-fn run(options: &Options) -> Result<Outcome> {
-    let stopped = |error: &anyhow::Error| Report::stopped(options.base_ref.clone(), error);
-    let project = match Project::open(options.directory.as_deref().unwrap_or(Path::new("."))) {
-        Ok(project) => project,
-        Err(error) => {
-            options.out.iter().try_for_each(|out| save(&stopped(&error), out))?;
-            return Err(error);
-        }
-    };
-    let out = options.out.as_ref().unwrap_or(&project.home);
-    // If this run is killed, an earlier run's pass must not be left to stand for it.
-    save(&stopped(&anyhow::anyhow!("the run did not finish")), out)?;
-    let report = compare(options, &project).unwrap_or_else(|error| {
-        eprintln!("perf-gate: {error:#}");
-        stopped(&error)
-    });
-    save(&report, out)?;
-    eprintln!("perf-gate: wrote summary.md and report.json in {}", out.display());
-    // A closed pipe must not replace the verdict's exit status.
-    let _ = io::stdout().write_all(render::text(&report).as_bytes());
-    Ok(report.outcome)
-}
-
-fn main() -> ExitCode {
-    let outcome = run(&Options::parse()).unwrap_or_else(|error| {
-        eprintln!("perf-gate: {error:#}");
-        Outcome::CouldNotMeasure
-    });
-    ExitCode::from(outcome as u8)
 }

@@ -1,4 +1,4 @@
-//! Chooses the benchmarks to compare, and finds the new and the vanished.
+//! Chooses the benchmarks to time, and finds the new and the vanished.
 
 use std::collections::BTreeSet;
 
@@ -6,66 +6,85 @@ use anyhow::{Result, bail, ensure};
 use regex_lite::Regex;
 
 use crate::config::Config;
+use crate::lab::Contents;
 use crate::report::Row;
 use crate::verdict::Verdict;
 
-/// The benchmarks that the command line asks for. With neither part, the thresholds file chooses.
+const NOTHING_CHOSEN: &str = "no benchmark matches; `cargo bench -- --list` shows their names";
+
+/// Which benchmarks to gate, and how strictly.
 #[derive(Debug, Default)]
-pub struct Selection {
+pub struct Plan {
+    /// The thresholds file. It also chooses the benchmarks, unless the command line does.
+    pub config: Config,
     pub filter: Option<Regex>,
-    pub exact: Vec<String>,
+    pub only: Vec<String>,
 }
 
-impl Selection {
-    /// `None` if the command line has no say.
-    fn wants(&self, name: &String) -> Option<bool> {
-        (self.filter.is_some() || !self.exact.is_empty()).then(|| {
-            self.exact.contains(name) || self.filter.as_ref().is_some_and(|filter| filter.is_match(name))
-        })
-    }
-}
+impl Plan {
+    /// A row for each benchmark to report of two revisions. Those without a verdict are to be timed.
+    pub fn rows(&self, base: &Contents, head: &Contents) -> Result<Vec<Row>> {
+        let known = &base.benchmarks | &head.benchmarks;
+        self.check_only(&known)?;
+        for name in self.config.names() {
+            let is_left_out = self.is_asked_for(name) == Some(false);
+            if !known.contains(name) && !is_left_out {
+                bail!("the thresholds file names {name:?}, but neither side has that benchmark");
+            }
+        }
 
-/// A row for each benchmark to report. Those without a verdict are to be timed.
-pub fn plan(
-    base: &BTreeSet<&String>,
-    head: &BTreeSet<&String>,
-    config: &Config,
-    selection: &Selection,
-) -> Result<Vec<Row>> {
-    let known = base | head;
-    if let Some(name) = selection.exact.iter().find(|name| !known.contains(name)) {
-        bail!("neither side has a benchmark named {name:?}");
-    }
-    let accepted = config.accepted.iter().map(|entry| &entry.benchmark);
-    let mut named = config.benchmarks.iter().flatten().chain(config.thresholds.keys()).chain(accepted);
-    if let Some(name) = named.find(|name| !known.contains(name) && selection.wants(name) != Some(false)) {
-        bail!("the thresholds file names {name:?}, but neither side has that benchmark");
+        let mut rows = Vec::new();
+        for name in &known {
+            let verdict = match (base.benchmarks.contains(name), head.benchmarks.contains(name)) {
+                (false, _) => Some(Verdict::New),
+                (_, false) => Some(Verdict::Vanished),
+                _ => None,
+            };
+            // A new or vanished benchmark costs nothing to report, so it need not be in the default set.
+            if self.wants(name, verdict.is_some() || self.is_in_default_set(name)) {
+                let row = self.row(name).accepting(self.config.accepted_since(&base.config, name));
+                rows.push(Row { verdict, ..row });
+            }
+        }
+        ensure!(!rows.is_empty(), NOTHING_CHOSEN);
+        Ok(rows)
     }
 
-    let mut rows = Vec::new();
-    for name in known {
-        let verdict = match (base.contains(name), head.contains(name)) {
-            (false, _) => Some(Verdict::New),
-            (_, false) => Some(Verdict::Vanished),
-            _ => None,
-        };
-        let listed = config.benchmarks.as_ref().is_none_or(|names| names.contains(name));
-        // A new or vanished benchmark costs nothing to report, so it need not be in the default set.
-        let wanted = selection.wants(name).unwrap_or(listed || verdict.is_some());
-        if selection.exact.contains(name) || wanted && !config.skip.contains(name) {
-            rows.push(Row { verdict, ..row(name, config) });
+    /// The benchmarks to follow through a history. Old commits need not have all that today's file names.
+    pub fn names(&self, known: &BTreeSet<String>) -> Result<Vec<String>> {
+        self.check_only(known)?;
+        let is_wanted = |name: &&String| self.wants(name, self.is_in_default_set(name));
+        let names: Vec<String> = known.iter().filter(is_wanted).cloned().collect();
+        ensure!(!names.is_empty(), NOTHING_CHOSEN);
+        Ok(names)
+    }
+
+    /// A benchmark yet to be timed, at its threshold.
+    pub fn row(&self, name: &str) -> Row {
+        Row::new(name, self.config.threshold(name))
+    }
+
+    fn check_only(&self, known: &BTreeSet<String>) -> Result<()> {
+        match self.only.iter().find(|name| !known.contains(*name)) {
+            Some(name) => bail!("no benchmark is named {name:?}; `cargo bench -- --list` shows their names"),
+            None => Ok(()),
         }
     }
-    ensure!(!rows.is_empty(), "no benchmark matches; `cargo bench -- --list` shows their names");
-    Ok(rows)
-}
 
-fn row(name: &str, config: &Config) -> Row {
-    let threshold = config.thresholds.get(name).unwrap_or(&config.threshold_percent);
-    let accepted = config.accepted.iter().rfind(|entry| entry.benchmark == name);
-    Row {
-        accepted: accepted.map(|entry| entry.percent.ratio()),
-        note: accepted.map(|entry| format!("accepted slowdown: {}", entry.reason)),
-        ..Row::new(name, threshold.ratio())
+    fn wants(&self, name: &String, by_default: bool) -> bool {
+        let is_chosen = self.is_asked_for(name).unwrap_or(by_default);
+        // To name a benchmark exactly overrides `skip`.
+        self.only.contains(name) || (is_chosen && !self.config.skip.contains(name))
+    }
+
+    /// `None` if the command line has no say.
+    fn is_asked_for(&self, name: &String) -> Option<bool> {
+        let has_a_say = self.filter.is_some() || !self.only.is_empty();
+        let matches = self.filter.as_ref().is_some_and(|filter| filter.is_match(name));
+        has_a_say.then(|| matches || self.only.contains(name))
+    }
+
+    fn is_in_default_set(&self, name: &String) -> bool {
+        self.config.benchmarks.as_ref().is_none_or(|names| names.contains(name))
     }
 }

@@ -4,66 +4,64 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::interval::{Interval, MIN_RATIOS};
+use crate::interval::MIN_RATIOS;
 use crate::report::Row;
 use crate::verdict::{self, Verdict};
 
 /// Past this many pairs the interval narrows too slowly to be worth the wait.
 const MAX_PAIRS: usize = 100;
+const PAIRS_IN_A_ROUND: usize = 2;
 
-/// One of the two things compared.
+/// One of the two revisions compared: the earlier, or the later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Base,
     Head,
 }
 
-/// Gives a verdict to every row that lacks one. `time` runs a benchmark once, in a new process.
+/// Each order cancels a steady drift. Taking them in turn cancels any cost of going first.
+const ORDERS: [[Side; 2 * PAIRS_IN_A_ROUND]; 2] =
+    [[Side::Base, Side::Head, Side::Head, Side::Base], [Side::Head, Side::Base, Side::Base, Side::Head]];
+
+/// Gives a verdict to every row that lacks one. `time` runs the row of that index once, in a new process.
 ///
 /// Benchmarks take turns, so a burst of noise spoils a few pairs of each and not all pairs of one.
 /// `patience` bounds the time spent after the pairs that every benchmark needs.
-pub fn measure(rows: &mut [Row], patience: Duration, mut time: impl FnMut(&str, Side) -> Result<f64>) {
+pub fn measure(rows: &mut [Row], patience: Duration, mut time: impl FnMut(usize, Side) -> Result<f64>) {
     let mut extra_began: Option<Instant> = None;
-    for pairs in (0..MAX_PAIRS).step_by(2) {
-        if pairs >= MIN_RATIOS {
+    for round in 0..MAX_PAIRS / PAIRS_IN_A_ROUND {
+        if round * PAIRS_IN_A_ROUND >= MIN_RATIOS {
             extra_began.get_or_insert_with(Instant::now);
         }
-        for row in rows.iter_mut().filter(|row| row.verdict.is_none()) {
-            if extra_began.is_some_and(|began| began.elapsed() >= patience) {
-                break;
-            }
-            match add_two_pairs(row, pairs % 4 == 0, &mut time) {
-                Ok(()) => row.verdict = verdict::settled(&row.nanoseconds.ratios(), row.limit()),
-                Err(error) => (row.verdict, row.note) = (Some(Verdict::Failed), Some(format!("{error:#}"))),
+        for (index, row) in rows.iter_mut().enumerate() {
+            let is_out_of_time = extra_began.is_some_and(|began| began.elapsed() >= patience);
+            if row.verdict.is_none() && !is_out_of_time {
+                add_round(row, ORDERS[round % ORDERS.len()], |side| time(index, side));
             }
         }
     }
     rows.iter_mut().for_each(finish);
 }
 
-/// ABBA cancels a steady drift; swapping A and B each round cancels any cost of going first.
-fn add_two_pairs(
-    row: &mut Row,
-    base_first: bool,
-    time: &mut impl FnMut(&str, Side) -> Result<f64>,
-) -> Result<()> {
-    let (a, b) = if base_first { (Side::Base, Side::Head) } else { (Side::Head, Side::Base) };
-    for side in [a, b, b, a] {
-        let nanoseconds = time(&row.name, side)?;
-        match side {
-            Side::Base => row.nanoseconds.base.push(nanoseconds),
-            Side::Head => row.nanoseconds.head.push(nanoseconds),
+fn add_round(row: &mut Row, order: [Side; 4], mut time: impl FnMut(Side) -> Result<f64>) {
+    for side in order {
+        match (time(side), side) {
+            (Ok(nanoseconds), Side::Base) => row.nanoseconds.base.push(nanoseconds),
+            (Ok(nanoseconds), Side::Head) => row.nanoseconds.head.push(nanoseconds),
+            (Err(error), _) => {
+                row.verdict = Some(Verdict::Failed);
+                row.note = Some(format!("{error:#}"));
+                return;
+            }
         }
     }
-    Ok(())
+    row.verdict = verdict::settled(&row.nanoseconds, row.limit());
 }
 
 fn finish(row: &mut Row) {
-    let ratios = row.nanoseconds.ratios();
-    row.ratio = Interval::of(&ratios);
-    let verdict = row.verdict.unwrap_or_else(|| verdict::conclude(&ratios, row.limit()));
-    let needed_allowance =
-        row.accepted.is_some() && row.ratio.is_some_and(|ratio| ratio.estimate > row.threshold);
-    row.verdict =
-        Some(if verdict == Verdict::Pass && needed_allowance { Verdict::Accepted } else { verdict });
+    row.ratio = row.nanoseconds.ratio();
+    let verdict = row.verdict.unwrap_or_else(|| verdict::conclude(&row.nanoseconds, row.limit()));
+    let is_over_threshold = row.ratio.is_some_and(|ratio| ratio.estimate > row.threshold);
+    let needed_allowance = verdict == Verdict::Pass && row.accepted.is_some() && is_over_threshold;
+    row.verdict = Some(if needed_allowance { Verdict::Accepted } else { verdict });
 }

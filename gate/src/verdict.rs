@@ -1,5 +1,7 @@
 //! Judges one benchmark from its paired times. Nothing here reads a clock or a file.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use crate::interval::{Interval, MIN_RATIOS};
@@ -29,38 +31,53 @@ pub struct Times {
 }
 
 impl Times {
-    /// The working tree's time over the base's, for each pair.
-    pub fn ratios(&self) -> Vec<f64> {
-        self.head.iter().zip(&self.base).map(|(head, base)| head / base).collect()
+    /// A crash may leave a time without its partner.
+    pub fn pairs(&self) -> usize {
+        self.base.len().min(self.head.len())
+    }
+
+    /// The head's time over the base's, if there are enough pairs to tell.
+    pub fn ratio(&self) -> Option<Interval> {
+        self.ratio_within(0..self.pairs())
+    }
+
+    fn ratio_within(&self, pairs: Range<usize>) -> Option<Interval> {
+        Interval::between(&self.base[pairs.clone()], &self.head[pairs])
     }
 }
 
-/// The verdict if the ratios settle it, or `None` if more are needed. `limit` is the largest ratio allowed.
+/// The verdict if the times settle it, or `None` if more are needed. `limit` is the largest ratio allowed.
 ///
-/// The ratios that first raise suspicion were picked for looking bad, so later ones must convict alone.
-pub fn settled(ratios: &[f64], limit: f64) -> Option<Verdict> {
-    if Interval::of(ratios)?.high <= limit {
+/// The pairs that first raise suspicion were picked for looking bad, so later ones must convict alone.
+pub fn settled(times: &Times, limit: f64) -> Option<Verdict> {
+    let whole = times.ratio()?;
+    if whole.high <= limit {
         return Some(Verdict::Pass);
     }
-    let slow = |ratios: &[f64]| Interval::of(ratios).is_some_and(|interval| interval.low > limit);
-    let suspected = (MIN_RATIOS..ratios.len()).find(|&count| slow(&ratios[..count]))?;
-    (slow(&ratios[suspected..]) && slow(ratios)).then_some(Verdict::Regression)
+    if whole.low <= limit {
+        return None;
+    }
+    let is_slow = |pairs| times.ratio_within(pairs).is_some_and(|ratio| ratio.low > limit);
+    let suspected_after = (MIN_RATIOS..times.pairs()).find(|&count| is_slow(0..count))?;
+    is_slow(suspected_after..times.pairs()).then_some(Verdict::Regression)
 }
 
-/// The verdict once no more ratios will come.
+/// The verdict once no more times will come.
 ///
 /// No amount of measuring separates the limit from a ratio that sits on it. So the estimate decides,
 /// provided that the interval reaches no more than half a threshold past the limit.
-pub fn conclude(ratios: &[f64], limit: f64) -> Verdict {
-    let by_estimate = || {
-        let (early, late) = ratios.split_at(ratios.len() / 2);
-        let (all, early, late) = (Interval::of(ratios)?, Interval::of(early)?, Interval::of(late)?);
-        let slack = limit.sqrt();
-        if early.estimate > limit && late.estimate > limit {
-            (all.low > limit / slack).then_some(Verdict::Regression)
-        } else {
-            (all.high <= limit * slack).then_some(Verdict::Pass)
-        }
-    };
-    settled(ratios, limit).or_else(by_estimate).unwrap_or(Verdict::TooNoisy)
+pub fn conclude(times: &Times, limit: f64) -> Verdict {
+    settled(times, limit).or_else(|| by_estimate(times, limit)).unwrap_or(Verdict::TooNoisy)
+}
+
+fn by_estimate(times: &Times, limit: f64) -> Option<Verdict> {
+    let whole = times.ratio()?;
+    let middle = times.pairs() / 2;
+    let halves = [times.ratio_within(0..middle)?, times.ratio_within(middle..times.pairs())?];
+    let half_a_threshold = limit.sqrt();
+    if halves.iter().all(|half| half.estimate > limit) {
+        (whole.low > limit / half_a_threshold).then_some(Verdict::Regression)
+    } else {
+        (whole.high <= limit * half_a_threshold).then_some(Verdict::Pass)
+    }
 }

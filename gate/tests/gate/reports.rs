@@ -1,25 +1,27 @@
 //! From two lists of benchmarks to the exit status and the printed report.
 
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::Result;
-use frbm_gate::config::Config;
-use frbm_gate::plan::{Selection, plan};
-use frbm_gate::render;
-use frbm_gate::report::{Outcome, Report};
-use frbm_gate::schedule::{Side, measure};
-use frbm_gate::verdict::Verdict;
+use cargo_perf_gate::config::{self, Config};
+use cargo_perf_gate::report::{Outcome, Report};
+use cargo_perf_gate::verdict::Verdict;
 
-/// Benchmarks with "slow" in their names take 20% longer in the working tree.
+use crate::made_up::{Commit, MadeUp, revision};
+
+/// Benchmarks with "slow" in their names take 20% longer in the head.
 fn gate(base: &[&str], head: &[&str], config: &str, filter: Option<&str>) -> Result<Report> {
-    let [base, head] = [base, head].map(|names| names.iter().map(ToString::to_string).collect::<Vec<_>>());
-    let selection = Selection { filter: filter.map(str::parse).transpose()?, exact: Vec::new() };
-    let mut rows =
-        plan(&base.iter().collect(), &head.iter().collect(), &Config::parse(config.as_bytes())?, &selection)?;
-    measure(&mut rows, Duration::MAX, |name, side| {
-        Ok(if name.contains("slow") && side == Side::Head { 1.2 } else { 1.0 })
-    });
-    Ok(Report::new("abc".into(), rows, ["gate", "abc", "--", "--offline"].map(String::from).into()))
+    let commit = |names: &[&str], slow_time: f64| {
+        let timed =
+            |name: &&str| (name.to_string(), Some(if name.contains("slow") { slow_time } else { 1.0 }));
+        Some(Commit { times: names.iter().map(timed).collect(), ..Commit::default() })
+    };
+    let mut lab = MadeUp { commits: vec![commit(base, 1.0), commit(head, 1.2)], ..MadeUp::default() };
+    let mut gate = lab.gate(config);
+    gate.plan.filter = filter.map(str::parse).transpose()?;
+    let mut report = Report { benchmarks: gate.compare(&revision(0), &revision(1))?, ..Report::default() };
+    report.conclude(&["gate", "abc"].map(String::from), &["--", "--offline"].map(String::from));
+    Ok(report)
 }
 
 fn outcome(base: &[&str], head: &[&str], config: &str) -> Outcome {
@@ -47,7 +49,8 @@ fn a_vanished_benchmark_fails_until_it_is_skipped() {
 #[test]
 fn a_new_benchmark_is_reported_but_proves_nothing() {
     let report = gate(&["a"], &["a", "b"], "", None).unwrap();
-    assert_eq!((report.outcome, report.benchmarks[1].verdict), (Outcome::Pass, Some(Verdict::New)));
+    assert_eq!(report.outcome, Outcome::Pass);
+    assert_eq!(report.benchmarks[1].verdict, Some(Verdict::New));
     assert_eq!(outcome(&[], &["b"], ""), Outcome::CouldNotMeasure);
 }
 
@@ -65,13 +68,17 @@ fn names_stay_text() {
     let report = gate(&[name], &[name], "", None).unwrap();
     let words = shell_words::split(report.reproduce.as_ref().unwrap()).unwrap();
     assert_eq!(words, ["gate", "abc", "--only", name, "--", "--offline"]);
-    assert!(render::markdown(&report).contains(r"| REGRESSION | slow \| \<b\>\`x\` \$(y) 'z' |"));
+    assert!(report.markdown().contains(r"| REGRESSION | slow \| \<b\>\`x\` \$(y) 'z' |"));
     assert!(
-        render::text(&report)
-            .contains(&format!("{name}: 1.200 times the base's time (95% interval 1.200 to 1.200"))
+        report.text().contains(&format!("{name}: 1.200 times the base's time (95% interval 1.200 to 1.200"))
     );
     assert_eq!(serde_json::to_value(&report).unwrap()["benchmarks"][0]["name"], name);
 
     let report = gate(&["slow\u{1b}[2J"], &["slow\u{1b}[2J"], "", None).unwrap();
-    assert!(!(render::text(&report) + &render::markdown(&report)).contains('\u{1b}'));
+    assert!(!(report.text() + &report.markdown()).contains('\u{1b}'));
+}
+
+#[test]
+fn the_repositorys_own_file_parses() {
+    Config::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(config::FILE_NAME)).unwrap();
 }

@@ -2,15 +2,16 @@
 //!
 //! `recorded/` holds real runs of a small multiply-add benchmark on two cores, in ABBA order, in
 //! nanoseconds an iteration. In `slower` the head does 10% more work. `busy` ran beside one spinning
-//! process and `overloaded` beside three.
+//! process and `overloaded` beside three. `shared` are kernels on a cloud machine, where about half of the
+//! processes ran 10 to 60% slower than the rest; there `slower` does 3% more work.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use frbm_gate::report::{Outcome, Row};
-use frbm_gate::schedule::{Side, measure};
-use frbm_gate::verdict::{Verdict, conclude, settled};
+use cargo_perf_gate::report::{Outcome, Report, Row};
+use cargo_perf_gate::schedule::{Side, measure};
+use cargo_perf_gate::verdict::{Times, Verdict, conclude, settled};
 
 const THRESHOLD: f64 = 1.05;
 
@@ -21,7 +22,7 @@ struct Recording {
 
 impl Recording {
     fn load(name: &str) -> Self {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recorded/{name}.json"));
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/gate/recorded/{name}.json"));
         let sides: HashMap<String, Vec<f64>> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         Self { base: sides["base"].clone(), head: sides["head"].clone() }
     }
@@ -31,14 +32,14 @@ impl Recording {
         self
     }
 
-    fn ratios(&self) -> Vec<f64> {
-        self.head.iter().zip(&self.base).map(|(head, base)| head / base).collect()
+    fn first(&self, pairs: usize) -> Times {
+        Times { base: self.base[..pairs].to_vec(), head: self.head[..pairs].to_vec() }
     }
 
     /// Runs the gate on the pairs from `start` on, going round again if it asks for more.
     fn replay(&self, row: Row, start: usize) -> Row {
-        let (mut base, mut head) =
-            (self.base.iter().cycle().skip(start), self.head.iter().cycle().skip(start));
+        let mut base = self.base.iter().cycle().skip(start);
+        let mut head = self.head.iter().cycle().skip(start);
         let mut rows = [row];
         measure(&mut rows, Duration::MAX, |_, side| {
             Ok(*if side == Side::Base { base.next() } else { head.next() }.unwrap())
@@ -59,6 +60,12 @@ impl Recording {
 
 fn row() -> Row {
     Row::new("kernel", THRESHOLD)
+}
+
+fn outcome(rows: &[Row]) -> Outcome {
+    let mut report = Report { benchmarks: rows.to_vec(), ..Report::default() };
+    report.conclude(&[], &[]);
+    report.outcome
 }
 
 #[test]
@@ -88,19 +95,32 @@ fn a_ratio_on_the_limit_is_decided_when_the_machine_is_quiet() {
 #[test]
 fn an_overloaded_machine_is_too_noisy_until_there_are_more_pairs() {
     let recording = Recording::load("equal-overloaded");
-    assert_eq!(conclude(&recording.ratios()[..6], THRESHOLD), Verdict::TooNoisy);
+    assert_eq!(conclude(&recording.first(6), THRESHOLD), Verdict::TooNoisy);
     recording.always(Verdict::Pass);
 }
 
 #[test]
 fn a_suspect_is_measured_again() {
-    let (slower, equal) = (Recording::load("slower").ratios(), Recording::load("equal").ratios());
-    let bad_start = [&slower[..6], &equal].concat();
-    assert!(
-        (0..=bad_start.len())
-            .all(|count| settled(&bad_start[..count], THRESHOLD) != Some(Verdict::Regression))
-    );
-    assert_eq!(conclude(&bad_start, THRESHOLD), Verdict::Pass);
+    let Times { mut base, mut head } = Recording::load("slower").first(6);
+    let equal = Recording::load("equal");
+    base.extend(equal.base);
+    head.extend(equal.head);
+    let bad_start = Recording { base, head };
+    let pairs = bad_start.base.len();
+    for count in 0..=pairs {
+        assert_ne!(settled(&bad_start.first(count), THRESHOLD), Some(Verdict::Regression));
+    }
+    assert_eq!(conclude(&bad_start.first(pairs), THRESHOLD), Verdict::Pass);
+}
+
+#[test]
+fn a_shared_core_does_not_hide_a_few_percent() {
+    for (name, verdict) in [("equal-shared", Verdict::Pass), ("slower-shared", Verdict::Regression)] {
+        let recording = Recording::load(name);
+        for start in (0..recording.base.len()).step_by(2) {
+            assert_eq!(recording.replay(Row::new("kernel", 1.02), start).verdict, Some(verdict), "{name}");
+        }
+    }
 }
 
 #[test]
@@ -126,7 +146,7 @@ fn the_sides_alternate_and_a_clear_pass_stops_early() {
 fn a_suspect_with_no_time_left_does_not_pass() {
     let mut rows = [row()];
     measure(&mut rows, Duration::ZERO, |_, side| Ok(if side == Side::Base { 1.0 } else { 2.0 }));
-    assert_eq!(Outcome::of(&rows), Outcome::TooNoisy);
+    assert_eq!(outcome(&rows), Outcome::TooNoisy);
 }
 
 #[test]
@@ -135,8 +155,8 @@ fn a_crash_does_not_stop_the_other_benchmarks() {
     measure(
         &mut rows,
         Duration::MAX,
-        |name, _| if name == "crashes" { anyhow::bail!("panicked") } else { Ok(1.0) },
+        |index, _| if index == 0 { anyhow::bail!("panicked") } else { Ok(1.0) },
     );
-    assert_eq!(Outcome::of(&rows), Outcome::CouldNotMeasure);
+    assert_eq!(outcome(&rows), Outcome::CouldNotMeasure);
     assert_eq!(rows.map(|row| row.verdict), [Some(Verdict::Failed), Some(Verdict::Pass)]);
 }
