@@ -10,12 +10,9 @@ use std::{
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
-    types::{PyDict, PyString},
+    types::{PyBool, PyDict, PyString},
 };
-use serde::de::{
-    self, DeserializeOwned, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor,
-    value::MapDeserializer,
-};
+use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor, value::MapDeserializer};
 
 /// Reads a dict into a struct. Keywords that are `None` are left out, so that they take their defaults.
 pub fn read_struct<T: DeserializeOwned>(keywords: &Bound<'_, PyDict>) -> PyResult<T> {
@@ -65,10 +62,6 @@ impl de::Error for Refusal {
         Self::Value(cause.to_string())
     }
 
-    fn invalid_type(found: Unexpected<'_>, wanted: &dyn Expected) -> Self {
-        Self::Type(format!("expected {wanted}, but found {found}"))
-    }
-
     fn unknown_field(_: &str, known: &'static [&'static str]) -> Self {
         Self::Type(format!("there is no such keyword; the options are {}", known.join(", ")))
     }
@@ -81,28 +74,50 @@ impl de::Error for Refusal {
 /// One Python value. NumPy's scalars pass for Python's, and a path for a string.
 struct Argument<'py>(Bound<'py, PyAny>);
 
+impl<'py> Argument<'py> {
+    /// Python counts a bool as a number, but one that is given for a size is a mistake.
+    fn number<T: FromPyObjectOwned<'py>>(&self, wanted: &str) -> Result<T, Refusal> {
+        match self.0.extract() {
+            Ok(number) if !self.0.is_instance_of::<PyBool>() => Ok(number),
+            _ => Err(self.wrong_type(wanted)),
+        }
+    }
+
+    /// `wanted` is in Python's words, where serde would name a Rust type.
+    fn wrong_type(&self, wanted: impl Display) -> Refusal {
+        Refusal::Type(format!("expected {wanted}, but found {:?}", self.0))
+    }
+}
+
 impl<'de> Deserializer<'de> for Argument<'_> {
     type Error = Refusal;
 
+    /// Every option that is no switch, number or choice is a string or a path.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
-        let Self(value) = self;
         let not_unicode = || Refusal::Value("is not valid Unicode".into());
-        // Narrowest first, since a bool is also an int, and an int also converts to a float.
-        if let Ok(text) = value.cast::<PyString>() {
-            visitor.visit_str(text.to_str().map_err(|_| not_unicode())?)
-        } else if let Ok(path) = value.extract::<PathBuf>() {
-            visitor.visit_str(path.to_str().ok_or_else(not_unicode)?)
-        } else if let Ok(switch) = value.extract() {
-            visitor.visit_bool(switch)
-        } else if let Ok(count) = value.extract() {
-            visitor.visit_u64(count)
-        } else if let Ok(negative) = value.extract() {
-            visitor.visit_i64(negative)
-        } else if let Ok(number) = value.extract() {
-            visitor.visit_f64(number)
-        } else {
-            Err(de::Error::invalid_type(Unexpected::Other(&value.get_type().to_string()), &visitor))
+        if let Ok(text) = self.0.cast::<PyString>() {
+            return visitor.visit_str(text.to_str().map_err(|_| not_unicode())?);
         }
+        let path: PathBuf = self.0.extract().map_err(|_| self.wrong_type("a string or a path"))?;
+        visitor.visit_str(path.to_str().ok_or_else(not_unicode)?)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
+        visitor.visit_bool(self.0.extract().map_err(|_| self.wrong_type("True or False"))?)
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
+        self.deserialize_u64(visitor)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
+        let number: i128 = self.number("a whole number")?;
+        let out_of_range = |_| Refusal::Value(format!("must not be negative or huge, and is {number}"));
+        visitor.visit_u64(number.try_into().map_err(out_of_range)?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
+        visitor.visit_f64(self.number("a number")?)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
@@ -117,13 +132,13 @@ impl<'de> Deserializer<'de> for Argument<'_> {
     ) -> Result<V::Value, Refusal> {
         match self.0.cast::<PyString>() {
             Ok(name) => visitor.visit_enum(name.to_string().into_deserializer()),
-            Err(_) => Err(Refusal::Type(format!("expected one of {variants:?}, but found {:?}", self.0))),
+            Err(_) => Err(self.wrong_type(format_args!("one of {variants:?}"))),
         }
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
-        newtype_struct seq tuple tuple_struct map struct identifier ignored_any
+        i8 i16 i32 i64 u8 u16 f32 char str string bytes byte_buf unit unit_struct newtype_struct seq tuple
+        tuple_struct map struct identifier ignored_any
     }
 }
 

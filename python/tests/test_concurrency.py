@@ -79,7 +79,7 @@ except KeyboardInterrupt:
         "frbm.train('train.txt', hidden=8, epochs=10**6, patience=0, progress=started, output=sys.argv[1])",
         "ctrl_c.start(); model.evaluate(endless)",
         "ctrl_c.start(); model.score_batch(endless)",
-        "ctrl_c.start(); model.rescore(endless, sys.argv[1])",
+        "ctrl_c.start(); model.rescore(endless, sys.argv[1], format='kaldi')",
         "ctrl_c.start(); model.generate(length=10**8)",
     ],
 )

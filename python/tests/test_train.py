@@ -136,7 +136,10 @@ def test_divergence_hands_over_the_best_model(data: Path, model: frbm.Model) -> 
     [
         ({"hiden": 3}, TypeError, "hiden"),
         ({"hidden": "3"}, TypeError, "hidden"),
-        ({"hidden": [3]}, TypeError, "hidden"),
+        ({"hidden": [3]}, TypeError, "hidden: expected a whole number"),
+        ({"hidden": True}, TypeError, "hidden"),
+        ({"dropout": "0.1"}, TypeError, "dropout"),
+        ({"vocab": 3}, TypeError, "vocab"),
         ({"hidden": -3}, ValueError, "hidden"),
         ({"hidden": 0}, ValueError, "hidden"),
         ({"dropout": float("nan")}, ValueError, "dropout"),

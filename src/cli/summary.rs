@@ -32,7 +32,8 @@ pub fn print_lines(out: &mut Out, object: &Value) -> Result<()> {
 /// A measurement, with the digits that a person would quote.
 fn figure(number: f64) -> String {
     let size = number.abs();
-    if size >= 1e15 {
+    let is_tiny = size > 0.0 && size < 1e-5;
+    if is_tiny || size >= 1e15 {
         format!("{number:.3e}")
     } else if size >= 1000.0 {
         format!("{number:.0}")
@@ -51,8 +52,10 @@ mod tests {
 
     #[test]
     fn figures_have_the_digits_that_matter() {
-        let numbers = [35674.7447, -171234.56, 122.5349, 1.97351, 0.123456, 0.00030000001, 0.9, 0.0, 2.5e20];
-        let expected = ["35675", "-171235", "122.53", "1.974", "0.1235", "0.0003", "0.9", "0", "2.500e20"];
+        let numbers =
+            [35674.7447, -171234.56, 122.5349, 1.97351, 0.123456, 0.00030000001, 0.9, 0.0, 2.5e20, 3.11e-7];
+        let expected =
+            ["35675", "-171235", "122.53", "1.974", "0.1235", "0.0003", "0.9", "0", "2.500e20", "3.110e-7"];
         assert_eq!(numbers.map(figure), expected);
     }
 }
