@@ -13,11 +13,7 @@ macro_rules! dispatch {
         match $isa.level {
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Level::Avx512(token) => {
-                use $crate::simd::avx512::Avx512;
-                #[target_feature(enable = "avx512f,avx512bw")]
-                fn avx512<T>(token: Avx512, kernel: impl FnOnce(Avx512) -> T) -> T {
-                    kernel(token)
-                }
+                $crate::dispatch::entry_point!(avx512, avx512::Avx512, "avx512f,avx512bw");
                 let kernel = $crate::dispatch::taking(
                     token,
                     #[inline(always)]
@@ -31,11 +27,7 @@ macro_rules! dispatch {
             }
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Level::Avx2(token) => {
-                use $crate::simd::avx2::Avx2;
-                #[target_feature(enable = "avx2,fma")]
-                fn avx2<T>(token: Avx2, kernel: impl FnOnce(Avx2) -> T) -> T {
-                    kernel(token)
-                }
+                $crate::dispatch::entry_point!(avx2, avx2::Avx2, "avx2,fma");
                 let kernel = $crate::dispatch::taking(
                     token,
                     #[inline(always)]
@@ -69,11 +61,7 @@ macro_rules! dispatch_bytes {
         match $isa.byte_dot {
             #[cfg(target_arch = "x86_64")]
             Some($crate::isa::ByteDot::Avx512(token)) => {
-                use $crate::simd::avx512::Avx512Vnni;
-                #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-                fn avx512_vnni<T>(token: Avx512Vnni, kernel: impl FnOnce(Avx512Vnni) -> T) -> T {
-                    kernel(token)
-                }
+                $crate::dispatch::entry_point!(avx512_vnni, avx512::Avx512Vnni, "avx512f,avx512bw,avx512vnni");
                 let kernel = $crate::dispatch::taking(token, #[inline(always)] |$bytes| $body);
                 #[allow(unsafe_code)]
                 // SAFETY: the token's `detect` has found these features.
@@ -81,11 +69,7 @@ macro_rules! dispatch_bytes {
             }
             #[cfg(target_arch = "x86_64")]
             Some($crate::isa::ByteDot::Avx2(token)) => {
-                use $crate::simd::avx2::Avx2Vnni;
-                #[target_feature(enable = "avx2,fma,avxvnni")]
-                fn avx2_vnni<T>(token: Avx2Vnni, kernel: impl FnOnce(Avx2Vnni) -> T) -> T {
-                    kernel(token)
-                }
+                $crate::dispatch::entry_point!(avx2_vnni, avx2::Avx2Vnni, "avx2,fma,avxvnni");
                 let kernel = $crate::dispatch::taking(token, #[inline(always)] |$bytes| $body);
                 #[allow(unsafe_code)]
                 // SAFETY: the token's `detect` has found these features.
@@ -93,11 +77,7 @@ macro_rules! dispatch_bytes {
             }
             #[cfg(all(target_arch = "aarch64", not(feature = "portable-16-lanes")))]
             Some($crate::isa::ByteDot::Neon(token)) => {
-                use $crate::simd::neon_dot::NeonDot;
-                #[target_feature(enable = "neon,dotprod")]
-                fn neon_sdot<T>(token: NeonDot, kernel: impl FnOnce(NeonDot) -> T) -> T {
-                    kernel(token)
-                }
+                $crate::dispatch::entry_point!(neon_sdot, neon_dot::NeonDot, "neon,dotprod");
                 let kernel = $crate::dispatch::taking(token, #[inline(always)] |$bytes| $body);
                 #[allow(unsafe_code)]
                 // SAFETY: the token's `detect` has found these features.
@@ -111,6 +91,20 @@ macro_rules! dispatch_bytes {
     };
 }
 pub(crate) use dispatch_bytes;
+
+/// Defines the function `$name`, which runs a kernel with `$features` enabled. Calling it is `unsafe`.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", not(feature = "portable-16-lanes"))))]
+macro_rules! entry_point {
+    ($name:ident, $level:ident::$token:ident, $features:literal) => {
+        use $crate::simd::$level::$token;
+        #[target_feature(enable = $features)]
+        fn $name<T>(token: $token, kernel: impl FnOnce($token) -> T) -> T {
+            kernel(token)
+        }
+    };
+}
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", not(feature = "portable-16-lanes"))))]
+pub(crate) use entry_point;
 
 /// Returns `kernel`, a closure that takes the token. A closure can carry `#[inline(always)]` only as the argument
 /// of a call, and this call keeps its body out of the `unsafe` block.

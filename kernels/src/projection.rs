@@ -1,4 +1,4 @@
-//! The factored projection P = R[ids] · W, and its two backward products.
+//! The factored projection `P = R[ids] · W`, and its two backward products.
 
 use crate::{Isa, MatMut, MatRef, Packed, multiply, multiply_add};
 

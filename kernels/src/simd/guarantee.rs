@@ -1,7 +1,7 @@
 //! The compiler's side of the tokens' guarantee.
 //!
 //! Each test compiles this very module tree into a crate of its own, so its code has exactly the rights that a
-//! kernel has. The first shows that the setting is sound. The others each change one line of it, and must fail.
+//! kernel has. The first must compile, which shows that the others fail only because of their own line.
 
 macro_rules! doctest {
     ($name:ident, $fence:literal, $code:literal) => {
