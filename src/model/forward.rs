@@ -92,7 +92,7 @@ impl Targets {
         let known = self.words.len();
         places.clear();
         self.index.add(&mut self.words, words, places);
-        self.inputs.reshape(self.words.len(), network.shape.hidden);
+        self.inputs.reshape_for_overwrite(self.words.len(), network.shape.hidden);
 
         let slot = network.shape.target();
         let mut features = network.features_of(slot, &self.words[known..], &mut self.buffer);
@@ -206,7 +206,7 @@ impl Forward {
     }
 
     fn start_drives(&mut self, network: Network<'_>, mode: Mode, layer: usize, rows: usize) {
-        self.drives.reshape(rows, network.shape.hidden);
+        self.drives.reshape_for_overwrite(rows, network.shape.hidden);
         let bias = network.model.parameters.layers[layer].hidden_bias.as_ref();
         mode.for_blocks(rows, self.drives.view_mut(), |_, mut drives| match bias {
             Some(bias) => repeat_row(bias.row(0), drives),
@@ -235,7 +235,7 @@ impl Forward {
             kept.get_or_insert_with(|| KeptRows::new(network.precision())).set(isa, features);
         }
 
-        self.inputs.reshape(distinct.len(), network.shape.hidden);
+        self.inputs.reshape_for_overwrite(distinct.len(), network.shape.hidden);
         mode.for_blocks(distinct.len(), self.inputs.view_mut(), |rows, out| {
             network.project(slot, features.slice_rows(rows), out);
         });
@@ -255,7 +255,7 @@ impl Forward {
         given: MatRef<'_>,
     ) {
         let isa = network.isa;
-        self.states.reshape(windows.rows(), network.shape.hidden);
+        self.states.reshape_for_overwrite(windows.rows(), network.shape.hidden);
         let mut places_before = self.places_before.iter();
         for (index, level) in windows.levels.iter().enumerate() {
             for row in level.clone() {
@@ -278,7 +278,7 @@ impl Forward {
                 && dropout.rate > 0.0
             {
                 let dropped = self.dropped_states.get_or_insert_default();
-                dropped.reshape(windows.rows(), network.shape.hidden);
+                dropped.reshape_for_overwrite(windows.rows(), network.shape.hidden);
                 let mut rows = dropped.view_mut().slice_rows(level.clone());
                 rows.copy_from(states);
                 let mask_number = layer * windows.levels.len() + index;

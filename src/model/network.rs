@@ -136,7 +136,7 @@ impl<'a> Network<'a> {
         if !has_stand_in {
             return table.gather(words);
         }
-        buffer.reshape(words.len(), table.cols());
+        buffer.reshape_for_overwrite(words.len(), table.cols());
         for (row, &word) in words.iter().enumerate() {
             let features = match word {
                 ANY_WORD => self.stand_ins().any_word.get().expect("stand-ins are prepared before a pass"),
@@ -163,7 +163,7 @@ impl<'a> Network<'a> {
     /// Sets `out` to the input g_w of each of `words`.
     pub(crate) fn inputs_of(self, words: &[u32], out: &mut Matrix) {
         let slot = self.shape.target();
-        out.reshape(words.len(), self.shape.hidden);
+        out.reshape_for_overwrite(words.len(), self.shape.hidden);
         self.project(slot, self.features(slot).gather(words), out.view_mut());
     }
 

@@ -79,7 +79,7 @@ impl ExactDraws {
 
     /// Scores a block into the first columns of `self.scores`, and returns how many words it has.
     fn score(&mut self, isa: Isa, block: &[QuantizedWords], queries: MatRef<'_>) -> usize {
-        self.scores.reshape(queries.rows(), BLOCK_GROUPS * GROUP);
+        self.scores.reshape_for_overwrite(queries.rows(), BLOCK_GROUPS * GROUP);
         let mut words = 0;
         for group in block {
             let mut scores = self.scores.view_mut().slice_cols(words..words + group.words());

@@ -116,7 +116,7 @@ impl WordSampler {
         }
         envelope::choose(groups, prepared, LOOSEST_BOUND, &mut self.in_bytes);
 
-        self.sums.reshape(rows, groups.len());
+        self.sums.reshape_for_overwrite(rows, groups.len());
         self.sums.view_mut().fill(0.0);
         for (index, group) in groups.iter().enumerate() {
             if self.in_bytes[index] {

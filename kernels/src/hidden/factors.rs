@@ -157,9 +157,9 @@ impl ContextFactors {
     pub fn set(&mut self, isa: Isa, drives: MatRef<'_>) {
         let cells = drives.rows() * drives.cols();
         span!("ContextFactors::set", Exp: cells, bytes: 12 * cells);
-        self.drives.reshape(drives.rows(), drives.cols());
+        self.drives.reshape_for_overwrite(drives.rows(), drives.cols());
         self.drives.view_mut().copy_from(drives);
-        self.factors.reshape(drives.rows(), drives.cols());
+        self.factors.reshape_for_overwrite(drives.rows(), drives.cols());
         self.summaries.clear();
         dispatch!(isa, simd => for row in 0..drives.rows() {
             self.summaries.push(summarize(simd, drives.row(row), self.factors.row_mut(row)));

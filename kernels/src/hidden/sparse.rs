@@ -29,7 +29,7 @@ impl InputFactors {
     pub fn set(&mut self, isa: Isa, inputs: MatRef<'_>) {
         let cells = inputs.rows() * inputs.cols();
         span!("InputFactors::set", Exp: cells, bytes: 8 * cells);
-        self.factors.reshape(inputs.rows(), inputs.cols());
+        self.factors.reshape_for_overwrite(inputs.rows(), inputs.cols());
         self.extreme.clear();
         dispatch!(isa, simd => for word in 0..inputs.rows() {
             self.extreme.push(exponentiate(simd, inputs.row(word), self.factors.row_mut(word)));

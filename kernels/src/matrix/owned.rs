@@ -7,7 +7,7 @@ use super::{CacheLine, LINE_FLOATS, MatMut, MatRef};
 /// An owned matrix whose rows each start on a cache line.
 #[derive(Clone, Debug, Default)]
 pub struct Matrix {
-    /// Exactly `rows · stride` values.
+    /// At least `rows · stride` values.
     lines: Vec<CacheLine>,
     rows: usize,
     cols: usize,
@@ -52,13 +52,20 @@ impl Matrix {
     ///
     /// If `cols` stays the same, the rows that remain keep their values. Every other value is zero.
     pub fn reshape(&mut self, rows: usize, cols: usize) {
+        let kept_rows = if cols == self.cols { rows.min(self.rows) } else { 0 };
+        self.lines.truncate(kept_rows * self.stride / LINE_FLOATS);
+        self.reshape_for_overwrite(rows, cols);
+    }
+
+    /// [`reshape`](Self::reshape) without the zeroing, for a caller that writes each new value before it reads it.
+    /// Until then, those values are whatever the matrix once held.
+    pub fn reshape_for_overwrite(&mut self, rows: usize, cols: usize) {
         let stride = stride_for(cols).expect("the matrix is too large");
-        let len = rows.checked_mul(stride / LINE_FLOATS).expect("the matrix is too large");
-        if cols != self.cols {
-            self.lines.clear();
+        let lines = rows.checked_mul(stride / LINE_FLOATS).expect("the matrix is too large");
+        if lines > self.lines.len() {
+            self.lines.reserve_exact(lines - self.lines.len());
+            self.lines.resize(lines, CacheLine::ZERO);
         }
-        self.lines.reserve_exact(len.saturating_sub(self.lines.len()));
-        self.lines.resize(len, CacheLine::ZERO);
         self.rows = rows;
         self.cols = cols;
         self.stride = stride;

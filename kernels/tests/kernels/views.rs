@@ -130,7 +130,7 @@ fn a_view_beyond_its_data_is_refused() {
 #[test]
 fn reshaping_keeps_rows_of_the_same_length_and_zeroes_the_rest() {
     let mut matrix = Matrix::from_fn(3, 2, |_, _| 7.0);
-    matrix.reshape(1, 2);
+    matrix.reshape_for_overwrite(1, 2);
     matrix.reshape(3, 2);
     assert!(matrix.values().eq([7.0, 7.0, 0.0, 0.0, 0.0, 0.0]));
     matrix.reshape(2, 3);

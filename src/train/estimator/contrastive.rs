@@ -45,7 +45,7 @@ impl Chains {
         self.rngs.clear();
         self.rngs.extend(rows.clone().map(|row| key.stream(row)));
         for matrix in [&mut self.data, &mut self.model, &mut self.sample] {
-            matrix.reshape(rows.len(), shard.network.shape.hidden);
+            matrix.reshape_for_overwrite(rows.len(), shard.network.shape.hidden);
         }
         for (at, row) in rows.enumerate() {
             forward.hidden(shard.network.isa, 0, row, shard.observed[row], self.data.row_mut(at));
@@ -77,7 +77,7 @@ impl Chains {
 
 /// W_n·h + b_r for each row h.
 pub(super) fn set_queries(network: Network<'_>, hidden: MatRef<'_>, queries: &mut Matrix) {
-    queries.reshape(hidden.rows(), network.shape.features);
+    queries.reshape_for_overwrite(hidden.rows(), network.shape.features);
     repeat_row(network.feature_bias(), queries.view_mut());
     let weights = network.slot(network.shape.target()).expect("a factored RBM");
     weights.backward.multiply_add(network.isa, hidden, queries.view_mut());

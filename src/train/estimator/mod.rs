@@ -115,7 +115,7 @@ impl TargetGradient {
 
     /// Extends the gradients with zeros, to `words` targets in all.
     fn grow(&mut self, words: usize, hidden: usize) {
-        self.inputs.reshape(words, hidden);
+        self.inputs.reshape_for_overwrite(words, hidden);
         self.inputs.view_mut().slice_rows(self.terms.len()..words).fill(0.0);
         self.terms.resize(words, 0.0);
     }

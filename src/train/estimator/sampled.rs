@@ -89,7 +89,7 @@ impl Estimate for Sampled {
         let mut rng = shard.key.purpose(Purpose::Thinning).stream(0);
         for rows in blocks(shard.observed.len(), BLOCK_ROWS) {
             contexts.set(isa, forward.drives.view().slice_rows(rows.clone()));
-            scores.reshape(rows.len(), count + 1);
+            scores.reshape_for_overwrite(rows.len(), count + 1);
             candidates.scores(contexts, scores.view_mut().slice_cols(0..count));
 
             for (at, row) in rows.enumerate() {

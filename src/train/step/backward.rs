@@ -71,7 +71,7 @@ impl Backward {
         if shape.kind.is_recurrent() {
             self.through_time(pass, forward, targets);
             self.kept.set(isa, forward.drives.view());
-            self.of_weights.reshape(shape.hidden, shape.hidden);
+            self.of_weights.reshape_for_overwrite(shape.hidden, shape.hidden);
             self.kept.outer_products(isa, forward.dropped_states(), self.of_weights.view_mut());
             dense.add(0, Dense::Recurrent, 0, self.of_weights.view());
         }
@@ -104,7 +104,7 @@ impl Backward {
         let passed = &mut self.of_inputs;
         for index in (1..levels.len()).rev() {
             let level = levels[index].clone();
-            passed.reshape(level.len(), forward.drives.cols());
+            passed.reshape_for_overwrite(level.len(), forward.drives.cols());
             let of_drives = forward.drives.view().slice_rows(level.clone());
             pass.network.recurrent(0).backward.multiply(isa, of_drives, passed.view_mut());
             pass.dropouts.states.apply(isa, index, passed.view_mut());
@@ -139,7 +139,7 @@ impl Backward {
         }
         out.words.clear();
         self.index.add(&mut out.words, &self.unsorted, &mut self.places);
-        out.embeddings.reshape(out.words.len(), network.shape.features);
+        out.embeddings.reshape_for_overwrite(out.words.len(), network.shape.features);
         out.embeddings.view_mut().fill(0.0);
         zero(&mut out.biases, out.words.len());
     }
@@ -177,7 +177,7 @@ impl Backward {
     ) {
         let network = pass.network;
         let slot = &forward.slots[index];
-        self.of_inputs.reshape(slot.distinct.len(), network.shape.hidden);
+        self.of_inputs.reshape_for_overwrite(slot.distinct.len(), network.shape.hidden);
         self.of_inputs.view_mut().fill(0.0);
         scatter_add(network.isa, self.of_inputs.view_mut(), &slot.places, 1.0, forward.drives.view());
 
@@ -257,7 +257,7 @@ fn zero(values: &mut Vec<f32>, len: usize) {
 
 /// From the gradients of some words' inputs to those of their features.
 fn through_projection(network: Network<'_>, slot: usize, of_inputs: MatRef<'_>, of_features: &mut Matrix) {
-    of_features.reshape(of_inputs.rows(), network.features(slot).cols());
+    of_features.reshape_for_overwrite(of_inputs.rows(), network.features(slot).cols());
     match network.slot(slot) {
         Some(weights) => weights.backward.multiply(network.isa, of_inputs, of_features.view_mut()),
         None => of_features.view_mut().copy_from(of_inputs),
@@ -273,7 +273,7 @@ fn add_weight_gradient(
     buffer: &mut Matrix,
     dense: &mut DenseSum,
 ) {
-    buffer.reshape(network.shape.features, network.shape.hidden);
+    buffer.reshape_for_overwrite(network.shape.features, network.shape.hidden);
     features.outer_products(network.isa, of_inputs, buffer.view_mut());
     dense.add(0, Dense::Weights, network.shape.slot(slot).start, buffer.view());
 }

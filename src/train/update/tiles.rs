@@ -145,7 +145,7 @@ impl Tile<'_> {
     ) {
         let isa = update.isa;
         let Block { layer, tensor, ref rows, biases, .. } = self.block;
-        buffers.gradient.reshape(rows.len(), self.cols.len());
+        buffers.gradient.reshape_for_overwrite(rows.len(), self.cols.len());
         let gradient = buffers.gradient.view_mut();
         update.gradient.dense(isa, layer, tensor, rows.clone(), self.cols.clone(), gradient);
 
@@ -156,7 +156,7 @@ impl Tile<'_> {
         let center = &center[self.cols.clone()];
         let unwanted = biases.first % COLUMN_ALIGNMENT;
         let entries = biases.first - unwanted..biases.first + rows.len();
-        buffers.bias_gradient.reshape(1, entries.len());
+        buffers.bias_gradient.reshape_for_overwrite(1, entries.len());
         update.gradient.dense(isa, layer, biases.tensor, 0..1, entries, buffers.bias_gradient.view_mut());
 
         // Each bias gains its row's dot product with λ before the step, and loses that after it.

@@ -128,7 +128,7 @@ impl Buffers {
         let end = rows.first + rows.states.len() as u32;
         self.words.clear();
         self.biases.clear();
-        self.embeddings.reshape(0, rows.embeddings.cols());
+        self.embeddings.reshape_for_overwrite(0, rows.embeddings.cols());
         for shard in shards.iter().filter(|shard| !shard.words.is_empty()) {
             let part_start = shard.words.partition_point(|&word| word < rows.first);
             let part_end = shard.words.partition_point(|&word| word < end);
@@ -137,7 +137,7 @@ impl Buffers {
             self.places.clear();
             self.index.add(&mut self.words, &shard.words[part.clone()], &mut self.places);
             self.biases.resize(self.words.len(), 0.0);
-            self.embeddings.reshape(self.words.len(), rows.embeddings.cols());
+            self.embeddings.reshape_for_overwrite(self.words.len(), rows.embeddings.cols());
             self.embeddings.view_mut().slice_rows(known..self.words.len()).fill(0.0);
 
             let gradients = shard.embeddings.view().slice_rows(part.clone());
