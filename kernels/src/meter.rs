@@ -22,7 +22,7 @@ use std::{
     collections::BTreeMap,
     ptr,
     sync::{
-        Mutex, PoisonError,
+        Barrier, Mutex, PoisonError,
         atomic::{AtomicBool, AtomicPtr, Ordering},
         mpsc::{self, RecvTimeoutError},
     },
@@ -109,11 +109,14 @@ pub fn count(job: impl FnOnce()) -> BTreeMap<&'static str, Tally> {
 pub fn sample(job: impl FnOnce()) -> Samples {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    // A new thread may wait milliseconds for a core, and would miss the first kernels of the job.
+    let both_ready = &Barrier::new(2);
     thread::scope(|scope| {
         // The sampler stops when this is dropped, even by a panic.
         let (still_running, stopped) = mpsc::channel::<()>();
         let sampler = scope.spawn(move || {
             let mut samples = Samples::default();
+            both_ready.wait();
             while stopped.recv_timeout(SAMPLE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 match running_kernel() {
                     Some(name) => *samples.kernels.entry(name).or_default() += 1,
@@ -122,6 +125,7 @@ pub fn sample(job: impl FnOnce()) -> Samples {
             }
             samples
         });
+        both_ready.wait();
         run_in(Mode::Posting, job);
         drop(still_running);
         sampler.join().expect("the sampler does not panic")

@@ -52,9 +52,10 @@ fn a_text_gets_the_step_that_training_would_take() {
 
 #[test]
 fn the_default_shape_is_what_training_chooses_for_the_penn_treebank() {
-    // Ten tokens a line, and 930,000 in all.
-    let line =
-        |line: usize| (0..9).map(|at| format!("w{} ", (9 * line + at) % 9998)).collect::<String>() + "\n";
+    // Ten tokens a line, and 930,000 in all. No two lines are the same, since training would drop the copies.
+    const WORDS: usize = 9998;
+    let word = |line: usize, at: usize| format!("w{} ", (line + at * (1 + line / WORDS)) % WORDS);
+    let line = |line: usize| (0..9).map(|at| word(line, at)).collect::<String>() + "\n";
     let folder = Folder::new().with("text", (0..93_000).map(line).collect::<String>());
     folder.ok("train text -o model --no-valid --epochs 0.001 --quiet");
     let shape = |options: &str| folder.json(&format!("{QUICK} --only fixed-sum {options}"))["shape"].take();
