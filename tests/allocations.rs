@@ -12,8 +12,15 @@ use frbm::{
     bench::{Sizes, Subject, WORKLOADS},
 };
 
-const SIZES: Sizes =
-    Sizes { vocabulary: 500, features: 16, hidden: 32, context: 3, batch: 480, shards: Some(4) };
+const SIZES: Sizes = Sizes {
+    vocabulary: 500,
+    features: 16,
+    hidden: 32,
+    context: 3,
+    batch: 480,
+    shards: Some(4),
+    candidates: 384,
+};
 
 /// Enough to include a refresh of the preconditioners.
 const STEPS: usize = 40;
