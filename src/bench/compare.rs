@@ -132,10 +132,10 @@ impl SavedProfile {
 
     fn compare_saved(&self, now: &Self) -> Comparison {
         let differences = [differences(&self.machine, &now.machine), differences(&self.shape, &now.shape)];
-        let drift = now.limits.multiply_adds / self.limits.multiply_adds - 1.0;
+        let core_ratio = now.limits.multiply_adds / self.limits.multiply_adds;
         // Between machines or levels, a change of speed is what the user is looking at, and no noise.
         let is_same_core = ["cpu", "isa"].iter().all(|&key| self.machine.get(key) == now.machine.get(key));
-        let common_noise = LEAST_NOISE + if is_same_core { drift.abs() } else { 0.0 };
+        let common_noise = LEAST_NOISE + if is_same_core { gap(core_ratio) } else { 0.0 };
 
         let mut unmatched = self.figures();
         let mut changes = Vec::new();
@@ -151,7 +151,7 @@ impl SavedProfile {
         Comparison {
             against: self.origin(),
             differences: differences.concat(),
-            drift,
+            drift: core_ratio - 1.0,
             changes,
             only_before: unmatched.into_iter().map(|figure| figure.name).collect(),
             only_now,
@@ -189,8 +189,10 @@ impl SavedProfile {
             let noise = split.spread + slowing(None);
             figures.push(time(format!("{} on one thread", split.name), split.seconds, noise));
             figures.extend(split.kernels.iter().map(|kernel| {
-                let noise = noise + kernel.error_seconds / kernel.seconds;
-                time(format!("{} in {}", kernel.name, split.name), kernel.seconds, noise)
+                // A kernel that few samples found, or none, may have taken as long as its error.
+                let seconds = kernel.seconds.max(kernel.error_seconds);
+                let noise = noise + kernel.error_seconds / seconds;
+                time(format!("{} in {}", kernel.name, split.name), seconds, noise)
             }));
         }
         figures
@@ -198,7 +200,7 @@ impl SavedProfile {
 }
 
 impl Change {
-    /// `None` for a kernel so brief that one of the splits never saw it.
+    /// `None` unless both figures are above zero.
     fn between(before: Figure, now: Figure, common_noise: f64) -> Option<Self> {
         let ratio = now.value / before.value;
         let speedup = if now.unit == SECONDS { ratio.recip() } else { ratio };
@@ -210,9 +212,14 @@ impl Change {
             now: now.value,
             speedup,
             noise,
-            beyond_noise: ratio.max(ratio.recip()) > 1.0 + noise,
+            beyond_noise: gap(ratio) > noise,
         })
     }
+}
+
+/// The share by which the larger of two figures exceeds the smaller, given their ratio either way round.
+fn gap(ratio: f64) -> f64 {
+    ratio.max(ratio.recip()) - 1.0
 }
 
 /// Each key that both have, with another value.
@@ -271,6 +278,12 @@ mod tests {
     }
 
     #[test]
+    fn a_slower_clock_is_noise_too() {
+        let before = profile("avx2", 1.0, &[("dot", 8.0, 0.0)]);
+        assert_eq!(moved(&before.compare_saved(&profile("avx2", 0.5, &[("dot", 4.0, 0.0)]))), []);
+    }
+
+    #[test]
     fn a_core_that_was_slowed_for_one_row_is_noise_in_that_row() {
         let before = profile("avx2", 1.0, &[("slowed", 8.0, 0.0), ("slower", 8.0, 0.0)]);
         let mut now = profile("avx2", 1.0, &[("slowed", 4.0, 0.0), ("slower", 4.0, 0.0)]);
@@ -289,5 +302,8 @@ mod tests {
             SavedProfile { splits, ..profile("avx2", 1.0, &[]) }
         };
         assert_eq!(moved(&with_split(2.0).compare_saved(&with_split(4.0))), [("dot in eval", 0.5)]);
+        // Even if no sample found it before.
+        assert_eq!(moved(&with_split(0.0).compare_saved(&with_split(0.8))), [("dot in eval", 0.125)]);
+        assert_eq!(moved(&with_split(0.01).compare_saved(&with_split(0.2))), []);
     }
 }

@@ -1,5 +1,7 @@
 //! A profile's charts: the roofline, the splits by kernel, the steps' scaling and the sweeps.
 
+use std::time::Duration;
+
 use super::{Measurement, Profile, Split};
 use crate::plot::{Axis, Chart, Figure, Look, Series};
 
@@ -184,8 +186,9 @@ fn split_chart(split: &Split) -> Chart {
         whole.points.push((percent(kernel.seconds), place));
         at_limit.points.push((percent(kernel.seconds - kernel.saving_seconds), place));
     }
-    let title = format!("{} by kernel", split.name);
-    let x = Axis::linear(&format!("% of {:.2} ms on one thread", 1e3 * split.seconds));
+    let caveat = if split.has_too_few_samples() { ": too few samples" } else { "" };
+    let title = format!("{} by kernel{caveat}", split.name);
+    let x = Axis::linear(&format!("% of {:.1?} on one thread", Duration::from_secs_f64(split.seconds)));
     Chart::new(&title, x, Axis { categories, ..Axis::linear("") }, vec![whole, at_limit, rest])
 }
 

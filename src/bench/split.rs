@@ -18,6 +18,8 @@ use super::{
 use crate::{Result, error::require, train::Trainer};
 
 const FEWEST_ROUNDS: usize = 3;
+/// With fewer samples, a share can be out by ten points or more. With none, all the time counts as outside.
+const ENOUGH_SAMPLES: u64 = 100;
 /// A job's lap repeats it for about this long, which is a few hundred samples.
 const SHORTEST_LAP: Duration = Duration::from_millis(30);
 /// A sampled lap that took this many times the fastest has lost its core for a while. All the samples of that
@@ -125,6 +127,11 @@ impl<Rewind: Fn(&mut Trainer)> Lap for StepLap<'_, Rewind> {
 }
 
 impl Split {
+    /// Whether its shares rest on too few samples to go by.
+    pub fn has_too_few_samples(&self) -> bool {
+        self.samples < ENOUGH_SAMPLES
+    }
+
     /// Rayon's current pool must have one thread, as the meter sees no other.
     pub(super) fn of_job(name: &'static str, mut job: Task, limits: &Limits, budget: Duration) -> Self {
         let runs = (SHORTEST_LAP.as_secs_f64() / mean_seconds(SHORTEST_LAP, &mut job)).ceil() as usize;

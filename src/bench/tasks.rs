@@ -85,10 +85,13 @@ pub(super) fn advance(isa: Isa, subject: &Subject) -> Result<Task> {
     let scorer = fitted_scorer(isa, subject)?;
     let start = scorer.start(true)?;
     let words: Vec<u32> = subject.words(1).take(EVAL_TOKENS).collect();
-    Ok(Box::new(move || {
+    let walk = move || {
         let step = |state, &word| scorer.advance_id(&state, word).map(|(_, next)| next);
-        drop(black_box(words.iter().try_fold(start.clone(), step)));
-    }))
+        words.iter().try_fold(start.clone(), step)
+    };
+    // A walk that stopped at an error would look fast.
+    walk()?;
+    Ok(Box::new(move || drop(black_box(walk()))))
 }
 
 pub(super) fn score(isa: Isa, subject: &Subject) -> Result<Task> {

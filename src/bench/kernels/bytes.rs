@@ -21,6 +21,15 @@ fn transposed(matrix: MatRef<'_>) -> Matrix {
     Matrix::from_fn(matrix.cols(), matrix.rows(), |row, col| matrix.row(col)[row])
 }
 
+/// How far a dot product with `weights` can move, if each value that they multiply is rounded by at most one.
+///
+/// The sum of their magnitudes is the worst case, but in a long product that is larger than the result itself, and
+/// any answer would pass. Independent roundings grow only as the weights' norm. Four norms are seven deviations.
+fn reach_of_roundings(weights: &[f64]) -> f64 {
+    let norm = weights.iter().map(|weight| weight * weight).sum::<f64>().sqrt();
+    weights.iter().sum::<f64>().min(4.0 * norm)
+}
+
 /// Checks `out = left · rightᵀ`. Each cell has its own bound, so this is the one nearest to breaking it.
 fn check_product(out: &Matrix, left: MatRef<'_>, right: MatRef<'_>) -> Accuracy {
     let depth = left.cols();
@@ -28,10 +37,11 @@ fn check_product(out: &Matrix, left: MatRef<'_>, right: MatRef<'_>) -> Accuracy 
     let check = |(row, col): (usize, usize)| {
         let a = magnitudes(left.row(row));
         let b = magnitudes(right.row(col));
+        // The most that rounding moves a value of each, as `multiply_bytes` promises.
         let alpha = a.iter().copied().fold(1e-12, f64::max) / 36.0;
         let beta = b.iter().copied().fold(1e-12, f64::max) / 48.0;
         let bound =
-            alpha * b.iter().sum::<f64>() + beta * a.iter().sum::<f64>() + depth as f64 * alpha * beta;
+            alpha * reach_of_roundings(&b) + beta * reach_of_roundings(&a) + depth as f64 * alpha * beta;
         let error = f64::from(out.row(row)[col]) - reference::dot(left.row(row), right.row(col));
         Accuracy::new(error.abs(), bound)
     };
@@ -148,5 +158,19 @@ impl Kernel for Backward {
         let gradient = transposed(self.gradient.view());
         let of_weights = check_product(&self.of_weights, inputs.view(), gradient.view());
         std::cmp::max_by(of_inputs, of_weights, nearer_its_bound)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bench::inputs::normal;
+
+    #[test]
+    fn a_long_product_that_was_never_written_fails_the_check() {
+        let left = normal(20, 4000, 0.0, 1.0);
+        let right = normal(30, 4000, 0.0, 1.0);
+        let accuracy = check_product(&Matrix::zeros(20, 30), left.view(), right.view());
+        assert!(accuracy.error > accuracy.allowed, "{accuracy:?}");
     }
 }

@@ -20,10 +20,12 @@ pub(in crate::bench) const CONTEXTS: usize = 192;
 const BLOCK_WORDS: usize = 256;
 /// The pairs of a context and a word after which the product's baseline stops, unless there is one context.
 const BASELINE_PAIRS: usize = 400_000;
+/// The candidates of a kernel's workload, whatever a step's are.
+const MOST_CANDIDATES: usize = 256;
 const BASELINE: Baseline = Baseline::named("the product form in plain Rust");
 
 pub(in crate::bench) fn candidates(sizes: Sizes) -> usize {
-    sizes.vocabulary.min(256)
+    sizes.vocabulary.min(MOST_CANDIDATES)
 }
 
 /// Each row's scores of the candidates, of which a few carry most of the probability.

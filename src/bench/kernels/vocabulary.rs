@@ -131,7 +131,7 @@ impl Kernel for Draw {
     fn accuracy(&mut self) -> Accuracy {
         const ROUNDS: usize = 240;
         const NOTE: &str = "The draw is exact. Its error is the largest gap between the cumulative distribution of \
-            10,080 draws and the true one, which chance alone makes about 9e-3.";
+            10,080 draws and the true one, which chance alone makes about 9e-3, or less if a few words dominate.";
         let draws = (ROUNDS * QUERIES) as f64;
         let mut counts = vec![0.0; self.biases.len()];
         for _ in 0..ROUNDS {

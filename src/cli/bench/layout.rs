@@ -10,9 +10,11 @@ pub(super) fn si(value: f64) -> String {
     if value.abs() < 1e-9 {
         return "0 ".into();
     }
-    let thousands = (value.abs().log10() / 3.0).floor().clamp(-3.0, 4.0);
+    // From 999.5, three digits round up to the next power of ten.
+    let power_of_ten = (value.abs() / 0.9995).log10().floor();
+    let thousands = (power_of_ten / 3.0).floor().clamp(-3.0, 4.0);
     let scaled = value / 1000f64.powf(thousands);
-    let decimals = (2.0 - scaled.abs().log10().floor()).clamp(0.0, 2.0) as usize;
+    let decimals = (2.0 + 3.0 * thousands - power_of_ten).clamp(0.0, 2.0) as usize;
     format!("{scaled:.decimals$} {}", PREFIXES[(thousands + 3.0) as usize])
 }
 
@@ -51,4 +53,14 @@ pub(super) fn write_table(
         }
     }
     writeln!(out, "{}", table.trim_fmt())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_has_three_digits_even_if_it_rounds_up() {
+        assert_eq!([999.4, 999.7, 9.999e6, 1.234e-5].map(si), ["999 ", "1.00 k", "10.0 M", "12.3 µ"]);
+    }
 }

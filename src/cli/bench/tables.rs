@@ -116,6 +116,9 @@ fn write_split(out: &mut dyn Write, split: &Split) -> io::Result<()> {
         spread(split.spread, split.noisy),
         split.samples
     )?;
+    if split.has_too_few_samples() {
+        writeln!(out, "  That is too few samples to go by. Try a larger --millis, or larger sizes.")?;
+    }
     let share = |seconds: f64| percent(seconds / split.seconds);
     let (large, small): (Vec<&KernelTime>, Vec<&KernelTime>) =
         split.kernels.iter().partition(|kernel| kernel.seconds >= SMALLEST_SHARE * split.seconds);
