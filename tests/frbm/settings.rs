@@ -11,6 +11,16 @@ use crate::{
 };
 
 #[test]
+fn options_keep_their_epochs_through_json() {
+    let whole = Options { epochs: Some(2), ..Options::default() };
+    let fractional = Options { fractional_epochs: Some(2.0), ..Options::default() };
+    for options in [&whole, &fractional] {
+        let json = serde_json::to_string(options).unwrap();
+        assert_eq!(serde_json::from_str::<Options>(&json).unwrap(), fractional, "{json}");
+    }
+}
+
+#[test]
 fn options_that_would_do_nothing_are_refused() {
     let folder = Folder::new().with("text", chain(12, 40, 1)).with("upper", "W1\nW2\nW3\nW4\nW5\nW6\n");
     for (flags, parts) in [

@@ -80,7 +80,8 @@ macro_rules! declare {
             )*
             /// Whole passes over the text. For part of one, set `fractional_epochs` instead.
             #[cfg_attr(feature = "cli", arg(skip))]
-            #[serde(skip)]
+            // Either field is written as "epochs", which is read back into `fractional_epochs`.
+            #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
             pub epochs: Option<u32>,
             #[doc(hidden)]
             #[cfg_attr(feature = "cli", arg(skip))]

@@ -94,7 +94,11 @@ declare! {
 
         /// Passes over the text, such as 8 or 0.5; the learning rate reaches zero at their end
         #[arg(long = "epochs", value_name = "E", help_heading = "Training")]
-        #[serde(rename = "epochs", serialize_with = "super::epochs::serialize")]
+        #[serde(
+            rename = "epochs",
+            serialize_with = "super::epochs::serialize",
+            skip_serializing_if = "Option::is_none"
+        )]
         fractional_epochs: Option<f64>;
     }
 
