@@ -76,7 +76,11 @@ def main() -> None:
     except (OSError, ValueError) as error:
         parser.error(f"{args.model}: {error}")
     steps = pipeline(args.model, args.limit, args.source, args.destination)
-    LocalPipelineExecutor(steps, tasks=args.tasks, workers=args.workers, logging_dir=args.logs).run()
+    # Windows lacks datatrove's usual way to start workers, "forkserver".
+    executor = LocalPipelineExecutor(
+        steps, tasks=args.tasks, workers=args.workers, logging_dir=args.logs, start_method="spawn"
+    )
+    executor.run()
 
 
 if __name__ == "__main__":
