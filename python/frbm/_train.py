@@ -39,8 +39,10 @@ def train(
     that `resume=True` carries on from. If training diverges after a good round, the `RuntimeError` has
     the best model as its `model`.
     """
-    if resume and (overwrite or output is None):
-        raise ValueError("resume needs output, and contradicts overwrite")
+    if resume and output is None:
+        raise ValueError("`resume=True` needs the `output` of the run to carry on")
+    if resume and overwrite:
+        raise ValueError("`resume=True` contradicts `overwrite=True`")
     if progress is not None and not callable(progress):
         raise TypeError("progress must be callable")
     scorer, outcome = _native.train(

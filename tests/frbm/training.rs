@@ -21,14 +21,15 @@ fn a_run_says_what_to_pass_when_it_has_more_threads_than_shards() {
     let run =
         training(&chain(12, 6000, 1), &flags("frbm", "--shards 2 --batch 2000 --epochs 1")).run(|event| {
             if let Event::Started(plan) = event {
-                notes.extend([2, 3, 16].map(|threads| plan.idle_threads_note(threads)));
+                notes.extend([2, 3, 16].map(|threads| plan.notes(threads)));
             }
             ControlFlow::Continue(())
         });
     run.unwrap();
-    assert_eq!(notes[0], None);
-    assert!(notes[1].as_ref().unwrap().to_string().contains("`shards: 3`"), "{notes:?}");
-    assert!(notes[2].as_ref().unwrap().to_string().contains("too small"), "{notes:?}");
+    // Each has one note more than the run without idle threads.
+    let [without_idle, few_idle, many_idle] = &notes[..] else { panic!("{notes:?}") };
+    assert_mentions(&few_idle[without_idle.len()], &["`shards: 3`"]);
+    assert_mentions(&many_idle[without_idle.len()], &["too small"]);
 }
 
 #[test]

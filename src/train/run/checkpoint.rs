@@ -73,7 +73,7 @@ impl Checkpoint {
 
         let file = TensorFile::open(path)?;
         if !file.has(ROWS) || !file.verified {
-            return Err(file.error("is not a checkpoint as `frbm train` wrote it"));
+            return Err(file.error("is not a checkpoint as training wrote it"));
         }
         let is_format_1 = file.header::<Version>()?.format == 1;
         let header = if is_format_1 {

@@ -53,7 +53,7 @@ pub struct Plan {
 
 impl Plan {
     /// What to tell a user whose run has more `threads` than it can use.
-    pub fn idle_threads_note(&self, threads: usize) -> Option<Message> {
+    pub(crate) fn idle_threads_note(&self, threads: usize) -> Option<Message> {
         /// With fewer steps in an epoch, more shards cost too much perplexity to be worth advising.
         const FEWEST_EPOCH_STEPS: usize = 50;
 

@@ -138,7 +138,7 @@ impl Run {
         let started = Instant::now();
         let Trainer { model, state, order, .. } = &self.trainer;
         let validation_perplexity = self.validation.as_ref().map(|sample| sample.perplexity(self.isa, model));
-        let seconds = started.elapsed().as_secs_f64();
+        let seconds = if self.validation.is_some() { started.elapsed().as_secs_f64() } else { 0.0 };
         self.results.curve.validation_seconds += seconds;
         CurvePoint {
             step: state.step,
