@@ -4,6 +4,7 @@
 #![deny(unsafe_code)]
 
 mod bytes;
+#[cfg(feature = "dense-product")]
 #[allow(unsafe_code)]
 mod dense;
 mod dispatch;
@@ -51,6 +52,7 @@ pub use bytes::{
     ByteAffine, ByteColumns, ByteFractions, ByteLeft, ByteRows, PackedBytes, multiply_add_bytes,
     multiply_bytes,
 };
+#[cfg(feature = "dense-product")]
 pub use dense::dense_product;
 pub use draw::{QuantizedWords, WordSampler};
 pub use elementwise::{add_scaled, blend, dot, scale, sigmoid_of_sum, through_sigmoid};

@@ -75,3 +75,15 @@ fn mismatched_shapes_are_refused() {
 fn a_gather_past_the_table_is_refused() {
     Matrix::zeros(2, 3).view().gather(&[0, 2]);
 }
+
+#[cfg(feature = "dense-product")]
+#[test]
+fn the_dense_product_reads_each_operand_either_way_round() {
+    let left = [(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0][..], false), (&[1.0, 4.0, 2.0, 5.0, 3.0, 6.0][..], true)];
+    let right = [(&[1.0, 0.0, 2.0, 1.0, 0.0, 3.0][..], false), (&[1.0, 2.0, 0.0, 0.0, 1.0, 3.0][..], true)];
+    for (left, right) in itertools::iproduct!(left, right) {
+        let mut out = [f32::NAN; 4];
+        frbm_kernels::dense_product([2, 3, 2], left, right, &mut out);
+        assert_eq!(out, [5.0, 11.0, 14.0, 23.0]);
+    }
+}
