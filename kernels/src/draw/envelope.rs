@@ -35,9 +35,10 @@ const FIXED_MARGIN: f32 = 1e-3;
 /// The share of a score's largest possible size that is added for the rounding of the `f32` score. One rounding is
 /// at most 6e-8 of it, so this allows over 150.
 const RELATIVE_MARGIN: f32 = 1e-5;
-/// A group whose largest bias is beyond ±this is scored in `f32`. Its margin would be over a tenth of a nat, and
-/// would loosen every other group's bounds too.
-const BIAS_LIMIT: f32 = 1e4;
+/// A group whose largest bias or largest possible product is beyond ±this is scored in `f32`. That holds each one's
+/// margin to a tenth of a nat. A large margin would loosen every group's bounds, and lift a weight so far above
+/// [`CEILING`] that it overflowed.
+const TERM_LIMIT: f32 = 1e4;
 
 /// A query as bytes.
 #[derive(Debug, Default)]
@@ -67,10 +68,7 @@ impl Query {
 
     /// Step 2, for words whose rounding is at most `worst_word` and whose biases are at most `largest_bias`.
     fn shift_for(&mut self, worst_word: Rounding, largest_bias: f32) {
-        let own = self.rounding;
-        // By Cauchy–Schwarz again, no byte product is above the product of the norms.
-        let largest_product =
-            (own.norm * worst_word.norm + own.slack(worst_word)) * own.scale * worst_word.scale;
+        let largest_product = self.rounding.largest_product(worst_word);
         self.shift = CEILING - largest_bias - largest_product;
         let margin = FIXED_MARGIN + RELATIVE_MARGIN * (largest_product + largest_bias.abs());
         self.shift_bits = (self.shift + margin) * BITS_PER_NAT + (EXPONENT_BIAS << MANTISSA_BITS) as f32;
@@ -91,10 +89,14 @@ pub(super) fn choose(
     in_bytes.clear();
     for group in groups {
         let error = worst_query.slack(group.worst) * worst_query.scale * group.worst.scale;
-        let is_tight = error <= loosest && group.largest_bias.abs() < BIAS_LIMIT;
+        // A small error does not imply a small product: some vectors round to bytes with no loss at any size.
+        let worst_with_group = worst_word.max(group.worst);
+        let largest_product = worst_query.largest_product(worst_with_group);
+        let is_tight =
+            error <= loosest && largest_product < TERM_LIMIT && group.largest_bias.abs() < TERM_LIMIT;
         in_bytes.push(is_tight);
         if is_tight {
-            worst_word = worst_word.max(group.worst);
+            worst_word = worst_with_group;
             largest_bias = largest_bias.max(group.largest_bias);
         }
     }

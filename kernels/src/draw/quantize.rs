@@ -60,6 +60,12 @@ impl Rounding {
     pub(super) fn slack(self, other: Self) -> f32 {
         self.norm * other.error + self.error * other.norm
     }
+
+    /// The most that the bound on two vectors' product can be, after scaling. By Cauchy–Schwarz, no product of
+    /// their bytes is above the product of the norms.
+    pub(super) fn largest_product(self, other: Self) -> f32 {
+        (self.norm * other.norm + self.slack(other)) * self.scale * other.scale
+    }
 }
 
 /// A group of up to 64 consecutive words, for [`WordSampler`](crate::WordSampler).

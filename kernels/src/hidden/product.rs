@@ -66,7 +66,7 @@ struct RunPlan {
 /// A factor y + E is y + 1, which is at least one, times something between e^−|g| and e^|g|. For one length of run,
 /// let C be the swing of the contexts' y + 1, and W that of the words' e^|g|. Both are in powers of two.
 ///
-/// 1. A run can lower a product by at most W. So it starts from the field ⌊W⌋ + `HEADROOM`, and never falls to zero.
+/// 1. A run can lower a product by at most W. So it starts from the field ⌊W⌋ + `HEADROOM`, and stays normal.
 /// 2. A run can raise a product by at most C + W. It starts under W + `HEADROOM` + 1, since its mantissa is under
 ///    two. So it stays under the field C + 2W + 4, which is finite if C + 2W ≤ 251.
 /// 3. Take the longest run for which C + 2W ≤ `RANGE`.

@@ -71,6 +71,18 @@ fn loose_bounds_and_extreme_words_do_not_bias_the_draw() {
     assert_exact("large biases", embeddings.view(), &biases, &query);
 }
 
+/// These vectors round to bytes with no error, so only their size can keep their weights from overflowing.
+#[test]
+fn huge_scores_that_round_without_loss_do_not_bias_the_draw() {
+    const FULL_GROUP: usize = QuantizedWords::WORDS;
+    let embeddings =
+        Matrix::from_fn(FULL_GROUP + 1, 1, |word, _| if word < FULL_GROUP { 4096.0 } else { 0.0 });
+    // This bias sends the last word to the `f32` draw, where it would win if the others' weights were lost.
+    let mut biases = [0.0; FULL_GROUP + 1];
+    biases[FULL_GROUP] = -2e4;
+    assert_exact("huge scores", embeddings.view(), &biases, &[4096.0]);
+}
+
 #[test]
 fn updating_changed_words_equals_quantising_afresh() {
     let mut random = Random::new(3);

@@ -188,6 +188,25 @@ mod from_ndarray {
     }
 
     #[test]
+    fn interleaved_mutable_views_are_written_at_once() {
+        let ones = Matrix::from_fn(5, 7, |_, _| 1.0);
+        let even_rows = s![..;2, ..];
+        let odd_rows = s![1..;2, ..];
+        for isa in Isa::available() {
+            let mut array = Array2::zeros((5, 7));
+            let (even, odd) = array.multi_slice_mut((even_rows, odd_rows));
+            std::thread::scope(|scope| {
+                for (part, value) in [(even, 1.0), (odd, 2.0)] {
+                    let part = MatMut::try_from(part).unwrap();
+                    let ones = ones.view().slice_rows(0..part.rows());
+                    scope.spawn(move || add_rows(isa, part, value, ones));
+                }
+            });
+            assert_eq!(array, Array2::from_shape_fn((5, 7), |(row, _)| (1 + row % 2) as f32), "{isa}");
+        }
+    }
+
+    #[test]
     fn other_layouts_are_refused_but_an_operand_may_be_column_major() {
         let mut array = numbered();
         assert!(MatRef::try_from(array.t()).is_err());
