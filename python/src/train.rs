@@ -8,7 +8,7 @@ use std::{
 };
 
 use frbm::{
-    Encoding, Error, Event, Existing, Interface, Isa, Message, Model, Report, Training, check_output,
+    Encoding, Error, Event, Existing, Interface, Isa, Message, Model, Plan, Report, Training, check_output,
     curve_files::CurveFiles,
 };
 use pyo3::{prelude::*, types::PyDict};
@@ -72,7 +72,8 @@ pub fn train(
         check_outputs(&training, &curve_files, text_files.collect())?;
         training.texts = texts.into_iter().map(|text| text.open(caller)).collect();
         training.valid = valid.map(|text| text.open(caller));
-        let mut observer = Observer { caller, progress: progress.map(Arc::new), next_step: Instant::now() };
+        let mut observer =
+            Observer { caller, threads, progress: progress.map(Arc::new), next_step: Instant::now() };
         let (model, outcome) = with_best_model(curve_files.run(training, |event| observer.observe(event)))?;
         Ok((Setup::default().scorer(model, isa, caller)?, outcome))
     })?;
@@ -118,6 +119,8 @@ fn with_best_model(outcome: frbm::Result<(Model, Report)>) -> frbm::Result<(Mode
 /// Passes a run's events and notes to the thread that called `train`.
 struct Observer<'a> {
     caller: &'a Caller,
+    /// What the user asked for.
+    threads: Threads,
     progress: Option<Arc<Py<PyAny>>>,
     /// When a step is next worth reporting.
     next_step: Instant,
@@ -127,7 +130,7 @@ impl Observer<'_> {
     fn observe(&mut self, event: Event<'_>) -> ControlFlow<()> {
         match event {
             Event::Started(plan) => {
-                for note in plan.notes(rayon::current_num_threads()) {
+                for note in plan.notes(self.threads_to_report(plan)) {
                     self.warn(note);
                 }
                 self.report(event);
@@ -142,6 +145,13 @@ impl Observer<'_> {
             _ => self.report(event),
         }
         self.caller.go_on()
+    }
+
+    /// A user who chose no thread count hears of idle threads only if more shards could put them to work.
+    fn threads_to_report(&self, plan: &Plan) -> usize {
+        let running = rayon::current_num_threads();
+        let was_chosen = self.threads != Threads(0);
+        if was_chosen || plan.could_use(running) { running } else { 1 }
     }
 
     fn warn(&self, note: Message) {

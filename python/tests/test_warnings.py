@@ -51,6 +51,7 @@ def test_single_sentences_are_judged_a_thousand_words_at_a_time(fresh: frbm.Mode
 
 def test_training_warns_of_idle_threads(data: Path, tiny: dict) -> None:
     frbm.train(data / "train.txt", threads=1, shards=1, **tiny)
+    frbm.train(data / "train.txt", shards=1, **tiny)
     with pytest.warns(frbm.FrbmWarning, match="`threads=1` is enough") as caught:
         frbm.train(data / "train.txt", threads=2, shards=1, **tiny)
     assert [warning.filename for warning in caught] == [__file__]

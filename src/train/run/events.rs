@@ -52,11 +52,16 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// What to tell a user whose run has more `threads` than it can use.
-    pub(crate) fn idle_threads_note(&self, threads: usize) -> Option<Message> {
+    /// Whether the text is large enough for a step to have a shard on each of `threads` threads.
+    pub fn could_use(&self, threads: usize) -> bool {
         /// With fewer steps in an epoch, more shards cost too much perplexity to be worth advising.
         const FEWEST_EPOCH_STEPS: usize = 50;
 
+        self.tokens >= (FEWEST_EPOCH_STEPS * threads * SMALLEST_SHARD) as u64
+    }
+
+    /// What to tell a user whose run has more `threads` than it can use.
+    pub(crate) fn idle_threads_note(&self, threads: usize) -> Option<Message> {
         let shards = self.settings.shards;
         if threads <= shards {
             return None;
@@ -68,7 +73,7 @@ impl Plan {
         );
         let advice = if self.first_step > 0 {
             message!("a resumed run keeps its shards, so {} is enough", enough)
-        } else if self.tokens < (FEWEST_EPOCH_STEPS * threads * SMALLEST_SHARD) as u64 {
+        } else if !self.could_use(threads) {
             message!("the text is too small for a shard on each, so {} is enough", enough)
         } else {
             message!(
