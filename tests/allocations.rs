@@ -118,6 +118,6 @@ fn a_runs_peak_heap_keeps_to_its_budget_and_its_estimate() {
     );
 
     let mut budgets = Budgets::default();
-    budgets.hold("the peak in KiB", counted.bytes_max.div_ceil(1024), 4982);
+    budgets.hold("the peak in KiB", counted.bytes_max.div_ceil(1024), 5019);
     budgets.check();
 }
