@@ -99,9 +99,11 @@ impl Options {
         match self.task().0 {
             Task::Compare => {}
             Task::Bisect => words.push("--bisect".to_owned()),
-            Task::History => {
-                words.extend([format!("--max-commits={}", self.max_commits), "--history".to_owned()])
-            }
+            Task::History => words.extend([
+                "--max-commits".to_owned(),
+                self.max_commits.to_string(),
+                "--history".to_owned(),
+            ]),
         }
         words.push(base.to_owned());
         for (flag, path) in [("--crate", &self.directory), ("--config", &self.config)] {

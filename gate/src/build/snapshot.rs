@@ -51,7 +51,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     attempt().with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
 }
 
-/// A hash of the names and contents of a directory's files.
+/// A hash of the names, contents and modes of a directory's files.
 pub fn digest(directory: &Path) -> Result<u64> {
     let mut hasher = DefaultHasher::new();
     for file in files(directory)? {
@@ -60,10 +60,19 @@ pub fn digest(directory: &Path) -> Result<u64> {
         if path.is_symlink() {
             fs::read_link(path)?.hash(&mut hasher);
         } else {
-            fs::read(path)?.hash(&mut hasher);
+            fs::read(&path)?.hash(&mut hasher);
+            #[cfg(unix)]
+            is_executable(&path)?.hash(&mut hasher);
         }
     }
     Ok(hasher.finish())
+}
+
+/// The one permission that git records.
+#[cfg(unix)]
+fn is_executable(file: &Path) -> io::Result<bool> {
+    use std::os::unix::fs::PermissionsExt;
+    Ok(file.metadata()?.permissions().mode() & 0o100 != 0)
 }
 
 /// The files and links under `directory`, relative to it and in order. A missing directory has none.

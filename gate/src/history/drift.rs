@@ -4,6 +4,8 @@ use std::ops::Range;
 
 /// A stretch is shortened while it keeps this much of its rise, since noise lengthens it by flat steps.
 const KEPT_SHARE: f64 = 0.9;
+/// Nor is it shortened to under this many thresholds, where the next measurement might let it pass.
+const KEPT_THRESHOLDS: f64 = 1.2;
 
 /// The stretches of two or more steps that rise by more than half of `threshold`, in order and not overlapping.
 ///
@@ -21,8 +23,7 @@ pub fn stretches(rises: &[f64], threshold: f64) -> Vec<Range<usize>> {
         unsearched.push(part.start..steepest.start);
         unsearched.push(steepest.end..part.end);
 
-        // Shortening must not take a drift under the threshold.
-        let enough = (KEPT_SHARE * total(&steepest)).max(1.5 * threshold);
+        let enough = (KEPT_SHARE * total(&steepest)).max(KEPT_THRESHOLDS * threshold);
         let shortest =
             all_within(&steepest).filter(|stretch| total(stretch) >= enough).min_by_key(Range::len);
         found.push(shortest.unwrap_or(steepest));
@@ -48,6 +49,11 @@ mod tests {
     #[test]
     fn a_drift_is_found_without_its_flat_ends() {
         assert_eq!(ends(&[0.1, 0.0, 1.5, 1.5, 0.0, 1.5, 0.1, -0.1]), [(2, 6)]);
+    }
+
+    #[test]
+    fn a_small_drift_loses_its_flat_ends_too() {
+        assert_eq!(ends(&[0.6, 0.6, 0.6, 0.6, 0.6, 0.02, 0.02]), [(0, 5)]);
     }
 
     #[test]
