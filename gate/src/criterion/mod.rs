@@ -83,9 +83,9 @@ impl Harness {
             }
             (true, true) => {}
         }
-        // Fractions of a second came with 0.4, as did this flag.
-        let takes_fractions = printed(&launch, "--help")?.contains("--quick");
-        Ok(Some(Self { launch, times: if takes_fractions { SHORT_TIMES } else { WHOLE_SECONDS } }))
+        // Fractions of a second came with 0.4, as did this flag. Version 0.5 refuses to print its help.
+        let is_before_0_4 = printed(&launch, "--help").is_ok_and(|help| !help.contains("--quick"));
+        Ok(Some(Self { launch, times: if is_before_0_4 { WHOLE_SECONDS } else { SHORT_TIMES } }))
     }
 
     /// Its benchmarks.
