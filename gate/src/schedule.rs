@@ -26,7 +26,7 @@ const ORDERS: [[Side; 2 * PAIRS_IN_A_ROUND]; 2] =
 /// Gives a verdict to every row that lacks one. `time` runs the row of that index once, in a new process.
 ///
 /// Benchmarks take turns, so a burst of noise spoils a few pairs of each and not all pairs of one.
-/// `patience` bounds the time spent after the pairs that every benchmark needs.
+/// `patience` bounds the time spent after the pairs that every benchmark needs, and that a suspect needs.
 pub fn measure(rows: &mut [Row], patience: Duration, mut time: impl FnMut(usize, Side) -> Result<f64>) {
     let mut extra_began: Option<Instant> = None;
     for round in 0..MAX_PAIRS / PAIRS_IN_A_ROUND {
@@ -35,12 +35,18 @@ pub fn measure(rows: &mut [Row], patience: Duration, mut time: impl FnMut(usize,
         }
         for (index, row) in rows.iter_mut().enumerate() {
             let is_out_of_time = extra_began.is_some_and(|began| began.elapsed() >= patience);
-            if row.verdict.is_none() && !is_out_of_time {
+            if row.verdict.is_none() && (!is_out_of_time || awaits_confirmation(row)) {
                 add_round(row, ORDERS[round % ORDERS.len()], |side| time(index, side));
             }
         }
     }
     rows.iter_mut().for_each(finish);
+}
+
+/// Whether the row looks slow, but has too few pairs for any verdict other than "too noisy".
+fn awaits_confirmation(row: &Row) -> bool {
+    let times = &row.nanoseconds;
+    times.pairs() < 2 * MIN_RATIOS && times.ratio().is_some_and(|ratio| ratio.low > row.limit())
 }
 
 fn add_round(row: &mut Row, order: [Side; 4], mut time: impl FnMut(Side) -> Result<f64>) {

@@ -143,10 +143,10 @@ fn the_sides_alternate_and_a_clear_pass_stops_early() {
 }
 
 #[test]
-fn a_suspect_with_no_time_left_does_not_pass() {
+fn a_suspect_is_confirmed_even_with_no_time_left() {
     let mut rows = [row()];
     measure(&mut rows, Duration::ZERO, |_, side| Ok(if side == Side::Base { 1.0 } else { 2.0 }));
-    assert_eq!(outcome(&rows), Outcome::TooNoisy);
+    assert_eq!(outcome(&rows), Outcome::Regression);
 }
 
 #[test]
