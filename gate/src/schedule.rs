@@ -66,7 +66,8 @@ fn add_round(row: &mut Row, order: [Side; 4], mut time: impl FnMut(Side) -> Resu
 
 fn finish(row: &mut Row) {
     row.ratio = row.nanoseconds.ratio();
-    let verdict = row.verdict.unwrap_or_else(|| verdict::conclude(&row.nanoseconds, row.limit()));
+    let verdict =
+        row.verdict.unwrap_or_else(|| verdict::conclude(&row.nanoseconds, row.limit(), row.threshold));
     let is_over_threshold = row.ratio.is_some_and(|ratio| ratio.estimate > row.threshold);
     let needed_allowance = verdict == Verdict::Pass && row.accepted.is_some() && is_over_threshold;
     row.verdict = Some(if needed_allowance { Verdict::Accepted } else { verdict });

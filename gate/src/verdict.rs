@@ -65,16 +65,17 @@ pub fn settled(times: &Times, limit: f64) -> Option<Verdict> {
 /// The verdict once no more times will come.
 ///
 /// No amount of measuring separates the limit from a ratio that sits on it. So the estimate decides,
-/// provided that the interval reaches no more than half a threshold past the limit.
-pub fn conclude(times: &Times, limit: f64) -> Verdict {
-    settled(times, limit).or_else(|| by_estimate(times, limit)).unwrap_or(Verdict::TooNoisy)
+/// provided that the interval reaches no more than half a threshold past the limit. The `limit` is
+/// the `threshold` times any known slowdown.
+pub fn conclude(times: &Times, limit: f64, threshold: f64) -> Verdict {
+    settled(times, limit).or_else(|| by_estimate(times, limit, threshold)).unwrap_or(Verdict::TooNoisy)
 }
 
-fn by_estimate(times: &Times, limit: f64) -> Option<Verdict> {
+fn by_estimate(times: &Times, limit: f64, threshold: f64) -> Option<Verdict> {
     let whole = times.ratio()?;
     let middle = times.pairs() / 2;
     let halves = [times.ratio_within(0..middle)?, times.ratio_within(middle..times.pairs())?];
-    let half_a_threshold = limit.sqrt();
+    let half_a_threshold = threshold.sqrt();
     if halves.iter().all(|half| half.estimate > limit) {
         (whole.low > limit / half_a_threshold).then_some(Verdict::Regression)
     } else {

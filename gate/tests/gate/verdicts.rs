@@ -95,7 +95,7 @@ fn a_ratio_on_the_limit_is_decided_when_the_machine_is_quiet() {
 #[test]
 fn an_overloaded_machine_is_too_noisy_until_there_are_more_pairs() {
     let recording = Recording::load("equal-overloaded");
-    assert_eq!(conclude(&recording.first(6), THRESHOLD), Verdict::TooNoisy);
+    assert_eq!(conclude(&recording.first(6), THRESHOLD, THRESHOLD), Verdict::TooNoisy);
     recording.always(Verdict::Pass);
 }
 
@@ -110,7 +110,7 @@ fn a_suspect_is_measured_again() {
     for count in 0..=pairs {
         assert_ne!(settled(&bad_start.first(count), THRESHOLD), Some(Verdict::Regression));
     }
-    assert_eq!(conclude(&bad_start.first(pairs), THRESHOLD), Verdict::Pass);
+    assert_eq!(conclude(&bad_start.first(pairs), THRESHOLD, THRESHOLD), Verdict::Pass);
 }
 
 #[test]
@@ -159,4 +159,10 @@ fn a_crash_does_not_stop_the_other_benchmarks() {
     );
     assert_eq!(outcome(&rows), Outcome::CouldNotMeasure);
     assert_eq!(rows.map(|row| row.verdict), [Some(Verdict::Failed), Some(Verdict::Pass)]);
+}
+
+#[test]
+fn an_accepted_slowdown_does_not_excuse_more_noise() {
+    let unsteady = Times { base: vec![1.0; 12], head: [1.2, 1.6, 2.3, 2.4, 2.5, 2.6].repeat(2) };
+    assert_eq!(conclude(&unsteady, 2.0 * THRESHOLD, THRESHOLD), Verdict::TooNoisy);
 }
