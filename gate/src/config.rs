@@ -83,10 +83,11 @@ impl Config {
         self.thresholds.get(benchmark).unwrap_or(&self.threshold_percent).ratio()
     }
 
-    /// The slowdown of a benchmark that this file accepts and `base` did not. One that the base had accepted
+    /// The slowdowns of a benchmark that this file accepts and `base` did not. One that the base had accepted
     /// is in the base's times, and allowing it again would hide a second slowdown.
-    pub fn accepted_since(&self, base: &Self, benchmark: &str) -> Option<&Accepted> {
-        self.accepted.iter().rfind(|entry| entry.benchmark == benchmark && !base.accepted.contains(entry))
+    pub fn accepted_since(&self, base: &Self, benchmark: &str) -> Vec<&Accepted> {
+        let is_new = |entry: &&Accepted| entry.benchmark == benchmark && !base.accepted.contains(entry);
+        self.accepted.iter().filter(is_new).collect()
     }
 
     /// Every benchmark that the file expects to exist.
@@ -127,8 +128,8 @@ mod tests {
     #[test]
     fn an_accepted_slowdown_expires_once_the_base_has_it() {
         let config = Config::parse(FILE.as_bytes()).unwrap();
-        assert!(config.accepted_since(&Config::default(), "a/b").is_some());
-        assert!(config.accepted_since(&Config::default(), "other").is_none());
-        assert!(config.accepted_since(&config, "a/b").is_none());
+        assert_eq!(config.accepted_since(&Config::default(), "a/b").len(), 1);
+        assert!(config.accepted_since(&Config::default(), "other").is_empty());
+        assert!(config.accepted_since(&config, "a/b").is_empty());
     }
 }

@@ -42,7 +42,7 @@ impl Plan {
             };
             // A new or vanished benchmark costs nothing to report, so it need not be in the default set.
             if self.wants(name, verdict.is_some() || self.is_in_default_set(name)) {
-                let row = self.row(name).accepting(self.config.accepted_since(&base.config, name));
+                let row = self.row(name).accepting(&self.config.accepted_since(&base.config, name));
                 rows.push(Row { verdict, ..row });
             }
         }

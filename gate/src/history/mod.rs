@@ -74,7 +74,7 @@ fn steps<'a>(gate: &Gate<'_>, series: &'a Series, built: &BTreeMap<usize, Conten
     let config = |point: usize| &built[&series.points[point].commit].config;
     let step = |to: usize| {
         let accepted = config(to).accepted_since(config(to - 1), &series.name);
-        Suspect { series, from: to - 1, to, row: gate.plan.row(&series.name).accepting(accepted) }
+        Suspect { series, from: to - 1, to, row: gate.plan.row(&series.name).accepting(&accepted) }
     };
     (1..series.points.len()).map(step).collect()
 }

@@ -34,11 +34,15 @@ impl Row {
         Self { name: name.to_owned(), threshold, ..Self::default() }
     }
 
-    /// With an allowance for a slowdown that was made on purpose.
-    pub fn accepting(self, slowdown: Option<&Accepted>) -> Self {
+    /// With an allowance for slowdowns that were made on purpose, one on top of another.
+    pub fn accepting(self, slowdowns: &[&Accepted]) -> Self {
+        if slowdowns.is_empty() {
+            return self;
+        }
+        let reasons: Vec<&str> = slowdowns.iter().map(|entry| entry.reason.as_str()).collect();
         Self {
-            accepted: slowdown.map(|entry| entry.percent.ratio()),
-            note: slowdown.map(|entry| format!("accepted slowdown: {}", entry.reason)),
+            accepted: Some(slowdowns.iter().map(|entry| entry.percent.ratio()).product()),
+            note: Some(format!("accepted slowdown: {}", reasons.join("; "))),
             ..self
         }
     }

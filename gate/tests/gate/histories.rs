@@ -3,6 +3,7 @@
 use cargo_perf_gate::config::Config;
 use cargo_perf_gate::lab::Revision;
 use cargo_perf_gate::report::{Change, Outcome, Report, Task};
+use cargo_perf_gate::verdict::Verdict;
 use cargo_perf_gate::{bisect, history};
 
 use crate::made_up::{KERNEL, MadeUp, place, revision};
@@ -140,4 +141,13 @@ fn bisection_follows_a_merge_into_its_branch() {
     let mut report = Report::default();
     bisect::run(&mut lab.gate(""), &[0, 4, 5].map(revision), &branches, &mut report).unwrap();
     assert_eq!(regressions(&report), [(Change::Step, 1, 2)]);
+}
+
+#[test]
+fn slowdowns_accepted_one_after_another_add_up() {
+    let file = ["first", "second"]
+        .map(|reason| format!("[[accepted]]\nbenchmark = 'kernel'\npercent = 20\nreason = '{reason}'\n"));
+    let mut lab = MadeUp::with_steps(&[20.0, 20.0]);
+    let rows = lab.gate(&file.concat()).compare(&revision(0), &revision(2)).unwrap();
+    assert_eq!(rows[0].verdict, Some(Verdict::Accepted));
 }
