@@ -7,6 +7,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::compare::Gate;
+use crate::config::Config;
 use crate::lab::Revision;
 use crate::report::{Change, Finding, Report, Row, Skipped};
 use crate::verdict::Verdict;
@@ -26,7 +27,7 @@ pub fn run(
     for row in report.benchmarks.iter().filter(|row| row.verdict == Some(Verdict::Regression)) {
         eprintln!("perf-gate: bisecting {}", row.name.escape_debug());
         let mut search = Search { gate, benchmark: &row.name, skipped: &mut report.skipped };
-        let mut finding = search.narrow(line, row.estimate());
+        let mut finding = search.narrow(line, row.unaccepted());
         while let Some(within) = search.enter_merge(&finding, branches)? {
             finding = within;
         }
@@ -42,7 +43,7 @@ struct Search<'s, 'a> {
 }
 
 impl Search<'_, '_> {
-    /// The step that holds the most of `slowdown`, which is the ratio between the ends of `line`.
+    /// The step that holds the most of `slowdown`, the unaccepted ratio between the ends of `line`.
     fn narrow(&mut self, line: &[Revision], mut slowdown: f64) -> Finding {
         let threshold = self.gate.plan.config.threshold(self.benchmark);
         // Places in the line. The first is good and the last is bad.
@@ -51,12 +52,12 @@ impl Search<'_, '_> {
             let middle = places.len() / 2;
             let half_of_it = slowdown.max(threshold).sqrt();
             match self.try_compare(&line[places[0]], &line[places[middle]], half_of_it) {
-                Some(first_half) if first_half.estimate() > half_of_it => {
-                    slowdown = first_half.estimate();
+                Some(first_half) if first_half.unaccepted() > half_of_it => {
+                    slowdown = first_half.unaccepted();
                     places.truncate(middle + 1);
                 }
                 Some(first_half) => {
-                    slowdown /= first_half.estimate();
+                    slowdown /= first_half.unaccepted();
                     places.drain(..middle);
                 }
                 None => _ = places.remove(middle),
@@ -80,7 +81,7 @@ impl Search<'_, '_> {
         let Some(whole) = whole.filter(|row| row.verdict == Some(Verdict::Regression)) else {
             return Ok(None);
         };
-        let within = self.narrow(&branch, whole.estimate());
+        let within = self.narrow(&branch, whole.unaccepted());
         Ok(within.is_regression().then_some(within))
     }
 
@@ -108,8 +109,18 @@ impl Search<'_, '_> {
         Ok(())
     }
 
+    /// The thresholds file of a revision that has been built.
+    fn config_at(&mut self, revision: &Revision) -> Config {
+        self.gate.lab.build(revision).map(|contents| contents.config).unwrap_or_default()
+    }
+
     fn judge(&mut self, base: &Revision, head: &Revision, limit: f64) -> Row {
-        let mut rows = [Row::new(self.benchmark, limit)];
+        let [before, after] = [base, head].map(|revision| self.config_at(revision));
+        // The search explains the first comparison, so it allows only the slowdowns that were allowed there.
+        let mut accepted = self.gate.plan.config.accepted_since(&before, self.benchmark);
+        accepted.retain(|entry| after.accepted.contains(entry));
+
+        let mut rows = [Row::new(self.benchmark, limit).accepting(&accepted)];
         self.gate.judge(&mut rows, |_| [base, head]);
         let [row] = rows;
         row

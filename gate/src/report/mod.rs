@@ -57,6 +57,11 @@ impl Row {
         self.ratio.map_or(1.0, |ratio| ratio.estimate)
     }
 
+    /// The part of the ratio that was not made on purpose.
+    pub fn unaccepted(&self) -> f64 {
+        self.estimate() / self.accepted.unwrap_or(1.0)
+    }
+
     /// The part of the ratio that no other finding accounts for.
     pub fn unexplained(&self) -> f64 {
         self.estimate() / self.explained.unwrap_or(1.0)

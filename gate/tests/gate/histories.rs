@@ -151,3 +151,21 @@ fn slowdowns_accepted_one_after_another_add_up() {
     let rows = lab.gate(&file.concat()).compare(&revision(0), &revision(2)).unwrap();
     assert_eq!(rows[0].verdict, Some(Verdict::Accepted));
 }
+
+#[test]
+fn bisection_does_not_blame_an_accepted_slowdown() {
+    let file = "[[accepted]]\nbenchmark = 'kernel'\npercent = 20\nreason = 'exact now'";
+    for (accepted, culprit) in [(1, 4), (4, 1), (2, 3)] {
+        let mut steps = [0.0; 5];
+        steps[accepted - 1] = 20.0;
+        steps[culprit - 1] = 10.0;
+        let mut lab = MadeUp::with_steps(&steps);
+        for place in accepted..=steps.len() {
+            lab.commit(place).config = Config::parse(file.as_bytes()).unwrap();
+        }
+        let line = lab.line();
+        let mut report = Report::default();
+        bisect::run(&mut lab.gate(file), &line, &|_| Ok(Vec::new()), &mut report).unwrap();
+        assert_eq!(regressions(&report), [(Change::Step, culprit - 1, culprit)]);
+    }
+}
