@@ -11,7 +11,7 @@ mod survey;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 pub use survey::{Point, Series, Survey};
 
 use crate::compare::Gate;
@@ -47,6 +47,13 @@ pub fn run(gate: &mut Gate<'_>, line: &[Revision], most: usize, report: &mut Rep
     }
     let known = built.values().flat_map(|contents| contents.benchmarks.iter().cloned()).collect();
     let names = gate.plan.names(&known)?;
+    let last = line.len() - 1;
+    if let Some(contents) = built.get(&last) {
+        for name in names.iter().filter(|name| !contents.benchmarks.contains(*name)) {
+            let error = anyhow!("it has vanished; if that is meant, add it to skip in the thresholds file");
+            report.skipped.push(Skipped::new(&line[last], Some(name), &error));
+        }
+    }
     let survey = Survey::take(gate.lab, line, &built, &names, &mut report.skipped);
 
     let suspect_steps = survey.series.iter().flat_map(|series| steps(gate, series, &built)).collect();

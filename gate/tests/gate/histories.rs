@@ -169,3 +169,12 @@ fn bisection_does_not_blame_an_accepted_slowdown() {
         assert_eq!(regressions(&report), [(Change::Step, culprit - 1, culprit)]);
     }
 }
+
+#[test]
+fn a_history_does_not_pass_a_benchmark_that_was_renamed_and_slowed() {
+    let mut lab = MadeUp::with_steps(&[0.0; 3]);
+    lab.commit(3).times = [("renamed".to_owned(), Some(3000.0))].into();
+    let report = history(&mut lab);
+    assert_eq!(report.outcome, Outcome::CouldNotMeasure);
+    assert!(report.text().contains("kernel at 3 (commit 3): it has vanished"));
+}
