@@ -53,6 +53,12 @@ impl Plan {
     /// The benchmarks to follow through a history. Old commits need not have all that today's file names.
     pub fn names(&self, known: &BTreeSet<String>) -> Result<Vec<String>> {
         self.check_only(known)?;
+        let is_missed = |name: &&String| !known.contains(*name) && self.is_asked_for(name) != Some(false);
+        for name in self.config.names().filter(is_missed) {
+            eprintln!(
+                "perf-gate: warning: the thresholds file names {name:?}, but no commit has that benchmark"
+            );
+        }
         let is_wanted = |name: &&String| self.wants(name, self.is_in_default_set(name));
         let names: Vec<String> = known.iter().filter(is_wanted).cloned().collect();
         ensure!(!names.is_empty(), NOTHING_CHOSEN);
