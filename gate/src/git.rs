@@ -22,7 +22,7 @@ impl Repository {
     /// The one that holds `directory`.
     pub fn around(directory: &Path) -> Result<Self> {
         let root = output(git(directory).args(["rev-parse", "--show-toplevel"]))?;
-        Ok(Self { root: Path::new(root.trim_end_matches('\n')).canonicalize()? })
+        Ok(Self { root: dunce::canonicalize(root.trim_end_matches('\n'))? })
     }
 
     /// The full hash of the commit that `name` stands for.

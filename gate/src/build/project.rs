@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::MetadataCommand;
+// On Windows the standard one gives `\\?\` paths, which git and many build tools cannot use.
+use dunce::canonicalize;
 
 use super::snapshot;
 use crate::config;
@@ -30,7 +32,7 @@ pub struct Project {
 impl Project {
     /// Finds the crate at or above `start`, and keeps other runs out of its builds.
     pub fn open(start: &Path) -> Result<Self> {
-        let start = start.canonicalize().with_context(|| format!("cannot open {}", start.display()))?;
+        let start = canonicalize(start).with_context(|| format!("cannot open {}", start.display()))?;
         ensure!(start.is_dir(), "{} is not a directory", start.display());
         let directory = start
             .ancestors()
@@ -39,7 +41,7 @@ impl Project {
         let repository = Repository::around(directory)?;
 
         let metadata = MetadataCommand::new().current_dir(directory).no_deps().exec()?;
-        let workspace = metadata.workspace_root.canonicalize()?;
+        let workspace = canonicalize(&metadata.workspace_root)?;
         let workspace_path =
             workspace.strip_prefix(&repository.root).context("the workspace is outside the repository")?;
 
@@ -50,10 +52,10 @@ impl Project {
             bail!("another run of the gate is using {home}");
         }
         Ok(Self {
-            home: home.canonicalize()?,
+            home: canonicalize(&home)?,
             crate_path: directory.strip_prefix(&repository.root)?.to_owned(),
             workspace_path: workspace_path.to_owned(),
-            target: metadata.target_directory.canonicalize()?,
+            target: canonicalize(&metadata.target_directory)?,
             repository,
             _claim: claim,
         })
@@ -67,7 +69,7 @@ impl Project {
 
     /// A file's path within the repository, if it is in there.
     pub(super) fn relative(&self, file: &Path) -> Option<PathBuf> {
-        let file = file.canonicalize().ok()?;
+        let file = canonicalize(file).ok()?;
         Some(file.strip_prefix(&self.repository.root).ok()?.to_owned())
     }
 
