@@ -16,7 +16,7 @@ use store::Store;
 use suite::Suite;
 
 use crate::config::Config;
-use crate::lab::{Contents, Lab, Revision, Timing};
+use crate::lab::{Amount, Contents, Lab, Revision, Timing};
 
 /// Builds and times the revisions of one project.
 #[derive(Debug)]
@@ -27,6 +27,8 @@ pub struct CargoLab<'a> {
     /// The thresholds file, relative to the repository, if it is in there.
     config_file: Option<PathBuf>,
     built: HashMap<Revision, Built>,
+    /// The amounts of work that each benchmark has declared so far.
+    amounts: HashMap<String, Vec<Amount>>,
 }
 
 #[derive(Debug)]
@@ -51,6 +53,7 @@ impl<'a> CargoLab<'a> {
             cargo_arguments,
             config_file: config_file.and_then(|file| project.relative(file)),
             built: HashMap::new(),
+            amounts: HashMap::new(),
         })
     }
 
@@ -97,6 +100,22 @@ impl<'a> CargoLab<'a> {
         Ok(built.record)
     }
 
+    /// The gate cannot tell a changed input from a corrected declaration, so it leaves that to the user.
+    fn warn_of_new_amount(&mut self, benchmark: &str, amount: Amount) {
+        let seen = self.amounts.entry(benchmark.to_owned()).or_default();
+        if seen.contains(&amount) {
+            return;
+        }
+        if let Some(first) = seen.first() {
+            eprintln!(
+                "perf-gate: warning: {benchmark:?} declares {} {} in one revision and {} {} in another, \
+                 but its verdict compares whole iterations",
+                first.count, first.unit, amount.count, amount.unit
+            );
+        }
+        seen.push(amount);
+    }
+
     /// An old revision may have no thresholds file, or one that no longer parses.
     fn staged_config(&self) -> Config {
         let file = self.config_file.as_ref().map(|file| self.store.source().join(file));
@@ -116,6 +135,8 @@ impl Lab for CargoLab<'_> {
     fn time(&mut self, revision: &Revision, benchmark: &str) -> Result<Timing> {
         let built = &self.built[revision];
         self.store.stage(&built.key)?;
-        built.suite[benchmark].time().with_context(|| format!("in {revision}"))
+        let timing = built.suite[benchmark].time().with_context(|| format!("in {revision}"))?;
+        self.warn_of_new_amount(benchmark, timing.amount);
+        Ok(timing)
     }
 }
