@@ -31,8 +31,19 @@ pub const CACHE_TOKENS: usize = 100_000;
 /// Threads.
 pub const THREADS: usize = 1024;
 
+/// A smaller job is not checked, since asking the system could take longer than the job.
+const SMALLEST_CHECKED_BYTES: u64 = 1 << 24;
+
 /// Refuses a job whose `bytes` exceed the free memory, a control group's limit or the address space.
-pub(crate) fn check_memory(job: &str, bytes: u64, advice: impl Into<Message>) -> Result<()> {
+pub(crate) fn check_memory(job: &str, bytes: u64) -> Result<()> {
+    check_memory_with_advice(job, bytes, "free some memory")
+}
+
+/// [`check_memory`] for a job that the user can make smaller, as `advice` says.
+pub(crate) fn check_memory_with_advice(job: &str, bytes: u64, advice: impl Into<Message>) -> Result<()> {
+    if bytes < SMALLEST_CHECKED_BYTES {
+        return Ok(());
+    }
     let shortage = if let Some(free) = free_memory().filter(|&free| free < bytes) {
         format!("only {} MB is available", free / 1_000_000)
     } else if !can_reserve(bytes) {
@@ -43,11 +54,6 @@ pub(crate) fn check_memory(job: &str, bytes: u64, advice: impl Into<Message>) ->
     let megabytes = bytes.div_ceil(1_000_000);
     let advice = advice.into();
     Err(Error::Memory(message!("{job} needs about {megabytes} MB of memory, but {shortage}; {}", advice)))
-}
-
-/// [`check_memory`] for a job that is usually so small that asking the system would take longer.
-pub(crate) fn check_memory_if_large(job: &str, bytes: u64) -> Result<()> {
-    if bytes < 1 << 24 { Ok(()) } else { check_memory(job, bytes, "free some memory") }
 }
 
 /// `None` on a system that does not say.

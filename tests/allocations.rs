@@ -91,6 +91,7 @@ fn fitted_scoring_keeps_to_its_budgets() {
     budgets.check();
 }
 
+/// The run is too small to check its memory first. That check reserves the whole estimate, which would be the peak.
 #[test]
 fn a_runs_peak_heap_keeps_to_its_budget_and_its_estimate() {
     let word = |at: usize| format!("w{}{}", at * at % 4999, if at % 20 == 19 { "\n" } else { " " });

@@ -39,7 +39,11 @@ impl Subject {
         let workloads = 4 * (8 * shape.parameters() + 3 * tables) as u64;
         // The program, the vocabulary and what the heap holds back.
         let rest = 40 << 20;
-        limits::check_memory("this shape", workloads + BEYOND_CACHES as u64 + rest, "try a smaller one")?;
+        limits::check_memory_with_advice(
+            "this shape",
+            workloads + BEYOND_CACHES as u64 + rest,
+            "try a smaller one",
+        )?;
         let model = model.filter(|model| model.shape == shape).map_or_else(|| random_model(shape), Ok)?;
         Ok(Self { sizes, model })
     }

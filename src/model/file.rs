@@ -221,7 +221,7 @@ fn check_room(file: &TensorFile<'_>, shape: Shape, words: &StoredWords<'_>) -> R
     /// The program itself, its threads and its buffers.
     const PROGRAM_BYTES: u64 = 8 << 20;
     let model = shape.parameter_bytes() + Vocabulary::bytes_for(words.iter()) + words.joined.len() as u64;
-    limits::check_memory_if_large(&format!("{}: loading", file.name()), model + PROGRAM_BYTES)
+    limits::check_memory(&format!("{}: loading", file.name()), model + PROGRAM_BYTES)
 }
 
 /// Works out the model's sizes from the shape of its first layer's weights.

@@ -93,7 +93,7 @@ impl Table {
         let homes = (room as f64 / LOAD) as usize + 1;
         check_node(homes)?;
         let cells = (homes + 1) * self.width;
-        limits::check_memory_if_large("the n-gram model", size_of::<u32>() as u64 * cells as u64)?;
+        limits::check_memory("the n-gram model", size_of::<u32>() as u64 * cells as u64)?;
         let grown = Self { cells: vec![u32::MAX; cells], homes, room, pruned: HashMap::default(), ..*self };
         let old = std::mem::replace(self, grown);
         for node in old.nodes() {

@@ -291,7 +291,7 @@ impl Scorer {
         let settings = CacheSettings { tokens, ..self.model.cache_settings() }
             .check()
             .map_err(|cause| Error::out_of_range("cache", cause.into()))?;
-        crate::limits::check_memory_if_large("the cache", matrix_bytes(tokens, self.model.shape.hidden))?;
+        crate::limits::check_memory("the cache", matrix_bytes(tokens, self.model.shape.hidden))?;
         self.cache = Some(Arc::new(CacheSetup { settings, keys: Keys::new(&self.engine, &self.model) }));
         Ok(())
     }

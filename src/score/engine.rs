@@ -321,5 +321,5 @@ pub(crate) fn pass_bytes(shape: crate::Shape, rows: usize, slot_words: usize) ->
 pub(super) fn check_room(shape: crate::Shape, tokens: usize) -> Result<()> {
     let rows = tokens.min(pass_size(shape));
     let bytes = pass_bytes(shape, rows, rows.min(shape.words)) + normalize::word_block_bytes(shape);
-    limits::check_memory_if_large("exact scoring", bytes)
+    limits::check_memory("exact scoring", bytes)
 }

@@ -169,7 +169,7 @@ impl Scorer {
     /// [`with_isa`](Self::with_isa), which fails if there is no room for its packed copy of the weights.
     pub fn try_with_isa(model: Model, isa: Isa) -> Result<Self> {
         let packed_bytes = size_of::<f32>() * model.shape.dense_parameters();
-        crate::limits::check_memory_if_large("packing the model's weights", packed_bytes as u64)?;
+        crate::limits::check_memory("packing the model's weights", packed_bytes as u64)?;
         Ok(Self::with_isa(model, isa))
     }
 

@@ -171,7 +171,7 @@ impl ExactNormalizer {
         }
         // A word has its input and that input's factors.
         let bytes = 2 * size_of::<f32>() as u64 * shape.words as u64 * shape.hidden as u64;
-        let fits = crate::limits::check_memory_if_large("the table", bytes).is_ok();
+        let fits = crate::limits::check_memory("the table", bytes).is_ok();
         fits && !self.table_is_claimed.swap(true, Ordering::Relaxed)
     }
 

@@ -165,7 +165,7 @@ impl Tables {
 }
 
 fn check_room(bytes: usize) -> Result<()> {
-    limits::check_memory_if_large("fitted scoring's table of words", bytes as u64)
+    limits::check_memory("fitted scoring's table of words", bytes as u64)
 }
 
 #[inline]

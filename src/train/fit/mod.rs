@@ -88,7 +88,7 @@ impl Model {
             pad(self, &mut held_out, FEWEST_TOKENS / HELD_OUT_PART, &mut random);
             let text = FitText { training: &training, held_out: Some(&held_out) };
             let plan = FitPlan::on_its_own(self.shape, training.len());
-            limits::check_memory_if_large("the fit", plan.bytes(self.shape))?;
+            limits::check_memory("the fit", plan.bytes(self.shape))?;
             let engine = Engine::new(isa, self);
             fit_normalizer(&engine, self, &text, &plan).map(|(error, _)| error)
         })

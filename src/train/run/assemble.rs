@@ -55,7 +55,7 @@ pub(super) fn assemble(
         option("hidden"),
         option("batch")
     );
-    limits::check_memory("this run", memory.still_needed, advice)?;
+    limits::check_memory_with_advice("this run", memory.still_needed, advice)?;
 
     let mut trainer = new_trainer(isa, &identity, text.training, init);
     let model_bytes = size_of::<f32>() * shape.parameters() + trainer.model.vocabulary.file_bytes();
