@@ -56,3 +56,16 @@ jobs:
       - run: rustup update stable --no-self-update
       - run: sudo apt-get update && sudo apt-get install --yes qemu-user
       - run: scripts/other-machines nehalem
+
+  # These build more than `.ci/run` has time for.
+  slow-checks:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - run: rustup update stable --no-self-update
+      - run: scripts/sanitize-kernels
+      - name: Try the gate on each version of criterion
+        run: cargo test --locked -p cargo-perf-gate -- --ignored

@@ -15,7 +15,7 @@ jobs:
     timeout-minutes: 30
     steps:
       # A pull request is checked out merged, so the first parent is the branch without it.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2
           persist-credentials: false
@@ -31,7 +31,7 @@ jobs:
         run: |
           summary="$RUNNER_TEMP/report/summary.md"
           if [ -f "$summary" ]; then cat "$summary" >> "$GITHUB_STEP_SUMMARY"; fi
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: perf-gate
