@@ -119,6 +119,6 @@ fn a_runs_peak_heap_keeps_to_its_budget_and_its_estimate() {
     );
 
     let mut budgets = Budgets::default();
-    budgets.hold("the peak in KiB", counted.bytes_max.div_ceil(1024), 5019);
+    budgets.hold("the peak in KiB", counted.bytes_max.div_ceil(1024), 3473);
     budgets.check();
 }

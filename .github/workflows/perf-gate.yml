@@ -19,6 +19,7 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
+      - run: rustup update stable --no-self-update
       - name: Compare with the base
         run: |
           # Outside the checkout, the base cannot inherit the pull request's cargo settings.
