@@ -16,7 +16,7 @@ pub struct Features {
     text: PathBuf,
     #[command(flatten)]
     layout: Layout,
-    /// The .npy file for the hidden probabilities: a row for each token, with each </s>
+    /// The .npy file for the hidden probabilities: a row for each token, with each `</s>`
     #[arg(short, long, value_name = "FILE", required_unless_present = "free_energies")]
     output: Option<PathBuf>,
     /// The .npy file for each token's free energy

@@ -30,7 +30,7 @@ pub struct Score {
     /// Lines do not start sentences: the words before them are taken to be average ones
     #[arg(long)]
     no_bos: bool,
-    /// Lines do not end sentences: </s> is scored only where it is written
+    /// Lines do not end sentences: `</s>` is scored only where it is written
     #[arg(long)]
     no_eos: bool,
 }
