@@ -24,6 +24,14 @@ pub enum Existing {
     Resume,
 }
 
+impl Existing {
+    /// What the program's `--overwrite`, or Python's keyword of that name, asks for.
+    #[doc(hidden)]
+    pub fn from_overwrite(overwrite: bool) -> Self {
+        if overwrite { Self::Overwrite } else { Self::Refuse }
+    }
+}
+
 /// Where `path` leads, so that a link is written through and not replaced.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.to_path_buf())

@@ -2,7 +2,6 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use frbm::Existing;
 use numpy::{Element, PyArray1};
 use pyo3::{exceptions::PyValueError, prelude::*};
 
@@ -16,11 +15,6 @@ impl<T: FromStr<Err: Display>> FromPyObject<'_, '_> for Named<T> {
         let parsed = object.extract::<&str>()?.parse::<T>();
         parsed.map(Self).map_err(|error| PyValueError::new_err(error.to_string()))
     }
-}
-
-/// What `overwrite` says of an output that is there already.
-pub fn existing(overwrite: bool) -> Existing {
-    if overwrite { Existing::Overwrite } else { Existing::Refuse }
 }
 
 pub fn array<T: Element>(py: Python<'_>, values: Vec<T>) -> PyResult<Bound<'_, PyArray1<T>>> {

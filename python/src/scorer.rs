@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use frbm::{Boundaries, Isa, Model, Normalizer, Scored, check_output, write_atomically};
+use frbm::{Boundaries, Existing, Isa, Model, Normalizer, Scored, check_output, write_atomically};
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::{
     prelude::*,
@@ -16,7 +16,7 @@ use pythonize::pythonize;
 
 use crate::{
     call::{self, OnStop},
-    convert::{Named, array, existing},
+    convert::{Named, array},
     exception::exception,
     keywords,
     lines::Lines,
@@ -227,7 +227,11 @@ impl Scorer {
                 match output {
                     None => scorer.rescore(nbest.open(caller), format, &mut lines)?,
                     Some(path) => {
-                        check_output(&path, existing(overwrite), nbest.path.as_deref().as_slice())?;
+                        check_output(
+                            &path,
+                            Existing::from_overwrite(overwrite),
+                            nbest.path.as_deref().as_slice(),
+                        )?;
                         write_or_leave(&path, |out| scorer.rescore(nbest.open(caller), format, out))?;
                     }
                 }
@@ -240,7 +244,7 @@ impl Scorer {
         self.run(py, move |scorer, _| {
             // A model without embeddings is refused before any file is touched.
             scorer.model().embeddings()?;
-            check_output(&path, existing(overwrite), &[])?;
+            check_output(&path, Existing::from_overwrite(overwrite), &[])?;
             write_atomically(&path, |out| scorer.model().write_word2vec(out))
         })
     }

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::{
     call::{self, Caller, OnStop},
-    convert::{Named, existing},
+    convert::Named,
     exception::exception,
     keywords,
     loaded::Scorer,
@@ -57,7 +57,7 @@ pub fn train(
         options: keywords::read_struct(options)?,
         init: init.map(|scorer| scorer.get().model().clone()),
         output,
-        existing: if resume { Existing::Resume } else { existing(overwrite) },
+        existing: if resume { Existing::Resume } else { Existing::from_overwrite(overwrite) },
         encoding: encoding.0,
         isa,
         ..Training::default()
@@ -147,7 +147,8 @@ impl Observer<'_> {
         self.caller.go_on()
     }
 
-    /// A user who chose no thread count hears of idle threads only if more shards could put them to work.
+    /// The thread count for [`Plan::notes`]. A user who chose none should hear of idle threads only if more shards
+    /// could put them to work. Otherwise this is one, since a single thread is never idle.
     fn threads_to_report(&self, plan: &Plan) -> usize {
         let running = rayon::current_num_threads();
         let was_chosen = self.threads != Threads(0);

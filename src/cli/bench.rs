@@ -117,7 +117,7 @@ impl Bench {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let inputs = self.model.iter().chain(&self.compare).chain(&self.own_run.text);
         let inputs: Vec<&Path> = inputs.map(PathBuf::as_path).collect();
-        let existing = if self.overwrite { Existing::Overwrite } else { Existing::Refuse };
+        let existing = Existing::from_overwrite(self.overwrite);
         self.plot.iter().try_for_each(|path| crate::check_output(path, existing, &inputs))?;
         let earlier = self.compare.as_deref().map(SavedProfile::load).transpose()?;
 

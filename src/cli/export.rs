@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Out, existing};
-use crate::{Model, Result, check_output, write_atomically};
+use super::Out;
+use crate::{Existing, Model, Result, check_output, write_atomically};
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -25,7 +25,7 @@ impl Export {
         let Some(path) = self.output.filter(|path| path != Path::new("-")) else {
             return out.with(|out| model.write_word2vec(out));
         };
-        check_output(&path, existing(self.overwrite), &[&self.model])?;
+        check_output(&path, Existing::from_overwrite(self.overwrite), &[&self.model])?;
         write_atomically(&path, |out| model.write_word2vec(out))
     }
 }

@@ -5,8 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Global, Out, existing};
-use crate::{Error, Layout, Model, Result, Scorer, check_output, output::place_of, write_atomically};
+use super::{Global, Out};
+use crate::{
+    Error, Existing, Layout, Model, Result, Scorer, check_output, output::place_of, write_atomically,
+};
 
 #[derive(clap::Args)]
 pub struct Features {
@@ -31,7 +33,7 @@ impl Features {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
         let outputs = [&self.output, &self.free_energies];
         for output in outputs.into_iter().flatten().filter(|&path| path != "-") {
-            check_output(output, existing(self.overwrite), &[&self.model, &self.text])?;
+            check_output(output, Existing::from_overwrite(self.overwrite), &[&self.model, &self.text])?;
         }
         if self.output.as_deref().map(place_of) == self.free_energies.as_deref().map(place_of) {
             return Err(Error::Invalid("--output and --free-energies name the same file".into()));

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Global, Out, existing, summary};
-use crate::{Model, Result, check_output};
+use super::{Global, Out, summary};
+use crate::{Existing, Model, Result, check_output};
 
 #[derive(clap::Args)]
 pub struct FitNormalizer {
@@ -24,7 +24,7 @@ pub struct FitNormalizer {
 
 impl FitNormalizer {
     pub fn run(self, global: &Global, out: &mut Out) -> Result<()> {
-        check_output(&self.output, existing(self.overwrite), &[&self.model, &self.text])?;
+        check_output(&self.output, Existing::from_overwrite(self.overwrite), &[&self.model, &self.text])?;
         let text = global.open(&self.text)?;
         let mut model = Model::load(&self.model)?;
         let error = model.fit_normalizer(text, global.isa)?;

@@ -34,7 +34,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use global::Global;
 use out::{Out, note};
 
-use crate::{Error, Existing, Interface, Result, usable_threads};
+use crate::{Error, Interface, Result, usable_threads};
 
 /// The exit status after Ctrl-C, as shells report it.
 const INTERRUPTED: u8 = 130;
@@ -168,9 +168,4 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
     let mut out = Out::new();
     pool.install(|| command.run(&global, &mut out))?;
     out.flush()
-}
-
-/// What `--overwrite` says of an output that is there already.
-fn existing(overwrite: bool) -> Existing {
-    if overwrite { Existing::Overwrite } else { Existing::Refuse }
 }

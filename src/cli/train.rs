@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use super::{Global, Out, existing, note, progress::Display, signals, summary};
+use super::{Global, Out, note, progress::Display, signals, summary};
 use crate::{Error, Event, Existing, Interface, Options, Report, Result, Training, curve_files::CurveFiles};
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ impl Train {
             valid: self.valid.as_ref().map(|path| global.open(path)).transpose()?,
             options: self.options.clone(),
             output: Some(self.output.clone()),
-            existing: if self.resume { Existing::Resume } else { existing(self.overwrite) },
+            existing: if self.resume { Existing::Resume } else { Existing::from_overwrite(self.overwrite) },
             encoding: global.encoding,
             isa: global.isa,
             ..Training::default()
