@@ -3,6 +3,9 @@
 //! A token makes a level's instructions safe to call. To make them fast, the compiler must also be allowed to
 //! inline them, which it is only inside a function with that level's `target_feature`. These macros define such an
 //! entry point at each use, so a profile shows names like `hidden_product::avx2`.
+//!
+//! Each arm repeats its `unsafe` call on purpose. A shared macro that made the call would let any code in the crate
+//! pair a token with features that it does not prove.
 
 /// Evaluates `$body` with `$simd` as the [token](crate::simd::Simd) of `$isa`, and that level's instructions enabled.
 ///

@@ -188,9 +188,10 @@ impl Recipe {
                 settings.bptt *= 2;
                 settings.epochs = settings.epochs.max(3.0 * self.regularized_epochs);
                 settings.learning_rate = 0.02;
-                // Its state is most of its memory, so it drops little of it unless the text is small.
+                // Its window is short, so it relies on its state. Only a small text is worth dropping much of that.
                 let is_small_text = settings.dropout >= SMALL_TEXT_DROPOUT;
-                settings.state_dropout = settings.dropout / if is_small_text { 4.0 } else { 10.0 };
+                let divisor = if is_small_text { 4.0 } else { 10.0 };
+                settings.state_dropout = settings.dropout / divisor;
                 settings.dropout = 0.0;
             }
         }
@@ -293,12 +294,10 @@ impl Recipe {
         if shape.kind.has_embeddings() && shape.features > usual {
             self.settings.learning_rate *= usual as f64 / shape.features as f64;
         }
-        // Many features and a long context already take the rate as high as it can go.
-        if shape.kind.has_hidden_units()
-            && shape.kind.has_embeddings()
-            && self.features > MANY_FEATURES
-            && shape.hidden > self.hidden
-        {
+        // A recipe with many features is already at the highest steady rate, so more hidden units need a lower one.
+        let is_frbm = shape.kind.has_hidden_units() && shape.kind.has_embeddings();
+        let has_many_features = self.features > MANY_FEATURES;
+        if is_frbm && has_many_features && shape.hidden > self.hidden {
             self.settings.learning_rate *= self.hidden as f64 / shape.hidden as f64;
         }
     }
